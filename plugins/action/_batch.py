@@ -13,16 +13,16 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import GpufleetError, about
 from ..module_utils._host import files
-from ..module_utils._module import auto_or_bool, required
 from ..module_utils._rules.doctor import report
 from ..plugin_utils._batch import azure, google
+from ..plugin_utils._step_options import automatic, required
 
 _TEXTS = "name image machine boot_image region gpu_type driver_version shm_size existing directory"
 _MIRRORS = (f"{part}_{name}" for part in ("toolkit", "docker") for name in ("repo_url", "key_url", "key_fingerprint"))
 _NODE = {
     **required(str, "toolkit_version", "proxy", "no_proxy", *_MIRRORS),
     **required(bool, "install_docker", "no_add_repos"),
-    **{name: {"type": auto_or_bool} for name in ("default", "cdi", "no_cgroups")},
+    **automatic("default", "cdi", "no_cgroups"),
     "cgroup_driver": {"type": "str", "choices": ["", "cgroupfs", "systemd"]},
     "ignore": {"type": "list", "elements": "str"},
 }
@@ -31,7 +31,7 @@ _OPTIONS = {
     **required(int, "nodes", "warm_nodes", "gpus", "disk_gb", "wait"),
     **required(bool, "torchrun", "spot"),
     **required(dict, "environment"),
-    **{name: {"type": auto_or_bool} for name in ("install_driver", "gpus_flag")},
+    **automatic("install_driver", "gpus_flag"),
     "provider": {"type": "str", "required": True},
     "command": {"type": "raw"},
     "docker_options": {"type": "list", "elements": "str"},

@@ -1,24 +1,49 @@
-"""Runs a step of the bright role. To the first it adds what the controller works out."""
+"""The steps of the bright role. To the first it adds what the controller works out."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from typing import Any
 
 from ..module_utils._errors import GpufleetError
 from ..plugin_utils import _addresses
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import Options, automatic, lists_of, optional, required, secret
 
 _SSH_OPTIONS = {"port": "Port", "remote_user": "User", "private_key_file": "IdentityFile"}
+_SETTINGS: Options = {
+    **required(
+        str,
+        *"""image image_root image_tarball ssh_keys_from category base_category network bmc_address
+    bmc_user bmc_ca_file slurm_instance slurm_overlay slurm_queue slurm_oversubscribe
+    slurm_autodetect kubernetes_config thin_pool_disk disk_setup_file registry registry_config
+    imageupdate kernel""".split(),
+    ),
+    **required(dict, "macs", "bmcs", "slurm_settings", "kubernetes_users"),
+    **required(bool, *"""bmc_verify_tls bmc_reset slurm singularity kubernetes repartition driver_changes""".split()),
+    **required(int, "slurm_gpus"),
+    "nodes": {"type": "list", "elements": "str"},
+}
 
 
-class ActionModule(CarryingAction):
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    steps = {
+        "prepare": "bright.steps.prepare",
+        "add_packages": "bright.steps.add_packages",
+        "configure": "bright.steps.configure",
+    }
+    options = {
+        "settings": {"type": "dict", "options": _SETTINGS},
+        **automatic("default_runtime"),
+        **optional(dict, "image", "addresses", "registry"),
+        **optional(int, "lock_timeout"),
+        **lists_of(str, "packages"),
+        **secret(str, "bmc_password"),
+    }
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        result = super().run(tmp, task_vars)
-        if result.get("failed") or self._task.args["step"] != "prepare":
+    def perform(self, options: Options) -> Options:
+        result = super().perform(options)
+        if result.get("failed") or options["step"] != "prepare":
             return result
         nodes = result.pop("nodes")
         try:

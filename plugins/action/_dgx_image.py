@@ -1,24 +1,24 @@
-"""Runs the dgx_image role's module with the reference image's SSH files, which only the build host can read."""
+"""The work of the dgx_image role."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from ansible.plugins.action import ActionBase
-
-from ..module_utils._errors import GpufleetError
 from ..module_utils._ops import root_ssh_keys
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, Options, required
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        arguments = dict(self._task.args)
-        try:
-            if arguments["ssh_keys_from"]:
-                arguments["ssh_files"] = root_ssh_keys.pack(arguments["ssh_keys_from"])
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
-        except GpufleetError as error:
-            return {"failed": True, "msg": str(error)}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+class ActionModule(StepAction):
+    step = "dgx_image.ensure"
+    options = {
+        "skip": {"type": "list", "elements": "str", "required": True},
+        "extra_packages": {"type": "list", "elements": "str", "required": True},
+        **required(str, "cuda", "cuda_version", "driver_version", "ssh_keys_from"),
+        **required(dict, "driver_repository"),
+        **required(bool, "add_repos"),
+        **PLATFORM,
+    }
+
+    def perform(self, options: Options) -> Options:
+        # Only the build host can read the reference image.
+        reference = options["ssh_keys_from"]
+        return super().perform({**options, "ssh_files": root_ssh_keys.pack(reference) if reference else None})

@@ -1,9 +1,20 @@
-"""Runs the gpu_runtime role's module with the controller's tomli."""
+"""The work of the gpu_runtime role."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, required
 
 
-class ActionModule(CarryingAction):
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    step = "engines.ensure"
+    options = {
+        **required(bool, "install_docker", "toolkit_coming", "scheduled_by_slurm", "enable_cri", "in_kubernetes"),
+        **required(str, "shm_size", "cgroup_driver", "state"),
+        **required(dict, "ulimits", "settings"),
+        **automatic("default", "cdi"),
+        "engines": {"type": "list", "elements": "str", "required": True},
+        "rootless_users": {"type": "list", "elements": "str", "required": True},
+        **PLATFORM,
+        **REPOSITORY,
+    }

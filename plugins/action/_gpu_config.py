@@ -1,16 +1,27 @@
-"""Runs the gpu_config role's module with its queries answered, its file read, and the node tool."""
+"""The steps of the gpu_config role, with its queries answered and its file read."""
 
 from __future__ import annotations
 
-from typing import Any
+from ..module_utils._module import GPU_SETTINGS
+from ..plugin_utils import _gpu_choice, _tool_archive
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
-from ..plugin_utils import _tool_archive
-from ..plugin_utils._configuring_action import ConfiguringAction
 
+class ActionModule(StepAction):
+    steps = {"ensure": "gpu_config.role.ensure", "follow": "gpu_config.role.follow"}
+    options = {
+        "settings": {"type": "list", "elements": "dict", "options": GPU_SETTINGS},
+        **lists_of(dict, "layout"),
+        **optional(bool, "has_controller", "changes_coming"),
+        **PLATFORM,
+    }
 
-class ActionModule(ConfiguringAction):
-    def prepared(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def prepared(self, arguments: Options) -> Options:
         if arguments["step"] != "ensure":
             return arguments
-        settings = self.with_uuids(arguments["settings"])
-        return {**self.with_layout(arguments), "settings": settings, "tool": _tool_archive.encoded()}
+        settings = _gpu_choice.with_uuids(arguments["settings"], self.gather_facts)
+        return {**_gpu_choice.with_layout(arguments), "settings": settings}
+
+    def perform(self, options: Options) -> Options:
+        return super().perform({**options, "tool": _tool_archive.encoded()} if options["step"] == "ensure" else options)

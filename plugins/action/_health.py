@@ -1,21 +1,23 @@
-"""Runs the gpu_health role's module with the node tool, and the libraries that the doctor needs."""
+"""The work of the gpu_health role."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from ansible.plugins.action import ActionBase
-
 from ..plugin_utils import _tool_archive
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, Options, automatic, required
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    step = "health.ensure"
+    options = {
+        **required(float, "probe_timeout"),
+        **required(bool, "gate", "dcgm", "in_slurm", "changes_coming"),
+        **required(int, "gate_timeout", "interval", "gpus"),
+        **required(str, "metrics_file", "driver_version"),
+        **automatic("slurm"),
+        "ignore": {"type": "list", "elements": "str", "required": True},
+        **PLATFORM,
+    }
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        ActionBase.run(self, tmp, task_vars)
-        return self.run_carrying(
-            "gpufleet.core._health", {**self._task.args, "tool": _tool_archive.encoded()}, task_vars
-        )
+    def perform(self, options: Options) -> Options:
+        return super().perform({**options, "tool": _tool_archive.encoded()})

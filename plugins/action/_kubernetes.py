@@ -1,10 +1,29 @@
-"""Runs a step of the kubernetes_gpu role with the controller's pynvml and tomli."""
+"""The steps of the kubernetes_gpu role."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import Options, lists_of, optional, required
+
+_SETTINGS: Options = {
+    **required(str, "kubeconfig", "plugin_image", "mig_strategy"),
+    **required(int, "time_slices", "timeout"),
+    **required(bool, "isolate", "swap_off"),
+}
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    steps = {
+        "survey": "kubernetes.cluster.survey",
+        "prepare": "kubernetes.node.prepare",
+        "deploy": "kubernetes.cluster.deploy",
+        "isolate": "kubernetes.node.isolate",
+    }
+    options = {
+        "settings": {"type": "dict", "options": _SETTINGS},
+        **optional(dict, "cluster"),
+        **optional(str, "name"),
+        **optional(bool, "toolkit_coming", "is_pending", "allow_container_stop"),
+        **lists_of(str, "hosts"),
+        **lists_of(dict, "nodes"),
+    }

@@ -5,13 +5,13 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from ansible.plugins.action import ActionBase
 from ansible.release import __version__ as ansible_core
 
 from ..module_utils._errors import GpufleetError
 from ..module_utils._formats import key_value, versions
 from ..module_utils._rules import machines, needs, platforms
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, Options
 
 # Plain shell, since the host may have no Python.
 _PROBE = (
@@ -24,26 +24,26 @@ _PROBE = (
 )
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
+class ActionModule(StepAction):
+    options = {**PLATFORM, "needs_gpu": {"type": "bool", "default": True}}
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        ActionBase.run(self, tmp, task_vars)
+    def perform(self, options: Options) -> Options:
+        self._settings, self._needs_gpu = options["platform"], options["needs_gpu"]
         result = {"changed": False, "skip": "", "python": "", "is_image": False, "actions": [], "pending": []}
         try:
-            self._decide(result, task_vars or {})
+            self._decide(result)
         except GpufleetError as error:
             result.update(failed=True, msg=str(error))
         return result
 
-    def _decide(self, result: dict[str, Any], task_vars: dict[str, Any]) -> None:
-        named = self._templar.template(task_vars.get("ansible_python_interpreter", "auto"))
+    def _decide(self, result: dict[str, Any]) -> None:
+        named = self._templar.template(self.variables.get("ansible_python_interpreter", "auto"))
         pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
         found, result["python"] = self._probe(pythons)
         result["has_gpu_config"] = "PROBE_GPU_CONFIG" in found
         result["host_name"] = found["PROBE_NAME"]
         is_image = result["is_image"] = "PROBE_IMAGE" in found
-        if is_image and (model := self._task.args["platform"]["image_gpu"]):
+        if is_image and (model := self._settings["image_gpu"]):
             machines.declared(str(model), "", False)  # a wrong name is refused before Python is installed
         if (
             self._needs_gpu
@@ -52,7 +52,7 @@ class ActionModule(CarryingAction):
         ):
             result["skip"] = reason
             return
-        if result["python"] and not self._gather(result, task_vars):
+        if result["python"] and not self._gather(result):
             return
         system = platforms.check_host(found, found["PROBE_MACHINE"], is_image or "PROBE_SYSTEMD" in found)
         if warning := platforms.controller_warning(system, versions.parse(ansible_core)):
@@ -65,11 +65,7 @@ class ActionModule(CarryingAction):
             result["needs"] = needs.of_role(system, found["PROBE_MACHINE"], [], system.pythons[:1])
             return
         result["python"] = self._install_python(system, pythons)
-        self._gather(result, task_vars)
-
-    @property
-    def _needs_gpu(self) -> bool:
-        return bool(self._task.args.get("needs_gpu", True))
+        self._gather(result)
 
     def _probe(self, pythons: list[str]) -> tuple[dict[str, str], str]:
         """The host's os-release with the probe's answers, and the first of `pythons` that suits."""
@@ -81,19 +77,19 @@ class ActionModule(CarryingAction):
             raise GpufleetError(f"Cannot run a shell command on this host: {probe['stderr'].strip()}")
         return found, pythons[int(found["PROBE_PYTHON"])] if "PROBE_PYTHON" in found else ""
 
-    def _gather(self, result: dict[str, Any], task_vars: dict[str, Any]) -> bool:
+    def _gather(self, result: dict[str, Any]) -> bool:
         """Says whether the roles go on."""
         if not self._needs_gpu:
             return True
-        variables = {**task_vars, "ansible_python_interpreter": result["python"]}
-        facts = self.run_carrying("gpufleet.core.gpu_facts", {}, variables)
+        self.variables = {**self.variables, "ansible_python_interpreter": result["python"]}
+        facts = self.gather_facts()
         result.update({name: value for name, value in facts.items() if name not in ("changed", "actions")})
         if not facts.get("failed") and not result["is_image"]:
             result["skip"] = platforms.skip_after_facts(facts["ansible_facts"]["gpufleet"]) or ""
         return not (facts.get("failed") or result["skip"])
 
     def _install_python(self, system: platforms.Distribution, pythons: list[str]) -> str:
-        settings, said = self._task.args["platform"], ""
+        settings, said = self._settings, ""
         variables = {**platforms.proxy_environment(settings), "DEBIAN_FRONTEND": "noninteractive"}
         words = [f"{name}={value}" for name, value in {**variables, "NEEDRESTART_SUSPEND": "1"}.items()]
         for argv in platforms.python_commands(system, int(settings["lock_timeout"])):

@@ -1,9 +1,22 @@
-"""Runs a step of the image_registry role with the controller's tomli."""
+"""The steps of the image_registry role."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import lists_of, optional, secret
 
 
-class ActionModule(CarryingAction):
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    steps = {
+        "serve": "registry.server.ensure",
+        "describe": "registry.server.describe",
+        "trust": "registry.trust.ensure",
+    }
+    options = {
+        **optional(str, "name", "storage", "package", "address", "certificate"),
+        **optional(int, "port", "push_port", "lock_timeout"),
+        **lists_of(str, "other_names", "images"),
+        **secret(str, "ngc_api_key"),
+        **secret(dict, "logins"),
+        "root": {"type": "str", "default": "/"},
+    }

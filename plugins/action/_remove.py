@@ -1,10 +1,23 @@
-"""Runs a step of remove.yml with the controller's pynvml and tomli."""
+"""The steps of remove.yml."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, lists_of, optional
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    steps = {
+        "survey": "undo.node.survey",
+        "plan_slurm": "undo.slurm.plan",
+        "restore_slurm": "undo.slurm.restore",
+        "restart_slurm": "undo.slurm.restart",
+        "remove": "undo.node.remove",
+    }
+    keeps_record = False
+    options = {
+        **optional(bool, "driver", "slurm_is_pending"),
+        **optional(dict, "texts", "earlier"),
+        **lists_of(str, "outside"),
+        **PLATFORM,
+    }

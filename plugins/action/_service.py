@@ -1,29 +1,41 @@
-"""Runs a step of a drain. A wait goes on in rounds, with a line of progress after each."""
+"""The steps of a drain. A wait goes on in rounds, with a line of progress after each."""
 
 from __future__ import annotations
 
 import time
-from typing import Any
-
-from ansible.plugins.action import ActionBase
 
 from ..module_utils._formats import printable
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import Options, optional
 
 _SECONDS_TO_DIE = 180
 
 
-class ActionModule(CarryingAction):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        ActionBase.run(self, tmp, task_vars)
-        arguments, start = dict(self._task.args), time.monotonic()
-        if not arguments["step"].startswith("wait") or self._task.check_mode:
-            return self.run_carrying("gpufleet.core._service", {**arguments, "seconds": 0}, task_vars)
-        limit, may_kill, actions = int(arguments["seconds"]), arguments["kill"], []
+class ActionModule(StepAction):
+    steps = {
+        "drain": "service.drain",
+        "wait": "service.wait",
+        "resume": "service.resume",
+        "cordon": "kubernetes.service.cordon",
+        "wait_for_pods": "kubernetes.service.wait",
+        "uncordon": "kubernetes.service.uncordon",
+        "leave_kubernetes": "kubernetes.service.remove",
+    }
+    options = {
+        **optional(str, "purpose", "reason", "kubeconfig", "node_name", "host_name"),
+        **optional(bool, "every", "kill"),
+        **optional(int, "seconds"),
+    }
+
+    def perform(self, options: Options) -> Options:
+        if not options["step"].startswith("wait") or self._task.check_mode:
+            return super().perform({**options, "seconds": 0})
+        start = time.monotonic()
+        limit, may_kill, actions = options["seconds"], options["kill"], []
         while True:
             is_late = (spent := time.monotonic() - start) >= limit
             turn = {"kill": may_kill if is_late else False, "seconds": 20 if is_late else max(1, int(limit - spent))}
-            result = self.run_carrying("gpufleet.core._service", {**arguments, **turn}, task_vars)
+            result = super().perform({**options, **turn})
             actions += result.get("actions", [])
             result |= {"actions": actions, "changed": bool(actions)}
             if result.get("failed") or not result["work"]:
@@ -33,5 +45,5 @@ class ActionModule(CarryingAction):
                 remedy = "Raise gpufleet_drain_timeout, or set gpufleet_drain_kill"
                 return {**result, "failed": True, "msg": f"After {spent:.0f} s the node still has {work}. {remedy}."}
             self._display.display(
-                f"{(task_vars or {})['inventory_hostname']}: {spent:.0f} of {limit} s, waiting for {work}"
+                f"{self.variables['inventory_hostname']}: {spent:.0f} of {limit} s, waiting for {work}"
             )

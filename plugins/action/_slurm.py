@@ -1,22 +1,55 @@
-"""Runs a step of the slurm_gpu role. The first gets the controller's pynvml, and the node tool built with it."""
+"""The steps of the slurm_gpu role."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from ansible.plugins.action import ActionBase
-
 from ..plugin_utils import _tool_archive
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional, required, secret
+
+_CLUSTER: Options = {
+    **required(dict, "settings", "cgroup_settings"),
+    **required(str, "partition", "oversubscribe", "config_path"),
+    **required(int, "shards", "mps"),
+    **required(bool, "configless", "spank", "allow_unsafe_changes", "overwrite_node_files"),
+    **required(list, "compute_modes"),
+}
+_HOST: Options = {
+    **required(str, "name"),
+    **{name: {"type": "bool", "default": False} for name in ("is_in_play", "is_controller", "is_node")},
+    "address": {"type": "str"},
+    "autodetect": {"type": "str", "choices": ["auto", "nvml", "nvidia", "off"]},  # YAML reads a bare off as false
+    "gpus": {"type": lambda value: None if value == "discover" else value},
+    "node_settings": {"type": "dict"},
+}
 
 
-class ActionModule(CarryingAction):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        ActionBase.run(self, tmp, task_vars)
-        arguments = dict(self._task.args)
-        if arguments["step"] == "prepare":
-            self.required = ("pynvml",)
-            arguments["tool"] = _tool_archive.encoded()
-        elif arguments["step"] == "recover":
-            arguments["failure"] = (task_vars or {}).get("ansible_failed_result", {}).get("msg", "")
-        return self.run_carrying("gpufleet.core._slurm", arguments, task_vars)
+class ActionModule(StepAction):
+    steps = {
+        "prepare": "slurm_host.prepare",
+        "plan": "slurm_plan.plan",
+        "check": "slurm_checks.check_node",
+        "commit": "slurm_controller.commit",
+        "write": "slurm_member.write",
+        "apply": "slurm_controller.apply",
+        "restore": "slurm_member.restore",
+        "recover": "slurm_controller.recover",
+        "start": "slurm_member.start",
+        "verify": "slurm_controller.verify",
+    }
+    options = {
+        "cluster": {"type": "dict", "required": True, "options": _CLUSTER},
+        "host": {"type": "dict", "options": _HOST},
+        **lists_of(dict, "hosts"),
+        **lists_of(str, "inventory"),
+        **optional(dict, "plan"),
+        **optional(str, "spank_source"),
+        **secret(str, "key"),
+        **PLATFORM,
+    }
+
+    def perform(self, options: Options) -> Options:
+        if options["step"] == "prepare":
+            options["tool"] = _tool_archive.encoded()
+        elif options["step"] == "recover":
+            options["failure"] = self.variables.get("ansible_failed_result", {}).get("msg", "")
+        return super().perform(options)

@@ -1,10 +1,18 @@
-"""Runs the toolkit role's module with the controller's pynvml and tomli."""
+"""The work of the nvidia_container_toolkit role."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, required
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    step = "toolkit.ensure"
+    options = {
+        **required(str, "version"),
+        **required(dict, "settings"),
+        **required(bool, "cdi"),
+        **automatic("no_cgroups"),
+        **PLATFORM,
+        **REPOSITORY,
+    }

@@ -1,10 +1,24 @@
-"""Runs a step of upgrade.yml with the controller's pynvml and tomli."""
+"""The steps of upgrade.yml."""
 
 from __future__ import annotations
 
-from ..plugin_utils._carrying_action import CarryingAction
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, lists_of, optional
 
 
-class ActionModule(CarryingAction):
-    required = ("pynvml",)
-    optional = ("tomli",)
+class ActionModule(StepAction):
+    steps = {
+        "preview": "upgrade.plan.preview",
+        "fetch": "upgrade.plan.fetch",
+        "begin": "upgrade.move.begin",
+        "install": "upgrade.move.install",
+        "bring_up": "upgrade.move.bring_up",
+        "end": "upgrade.move.end",
+    }
+    options = {
+        **optional(str, "driver", "toolkit", "side"),
+        **optional(bool, "reboot", "hold"),
+        **optional(int, "timeout", "gpus"),
+        **lists_of(str, "ignore"),
+        **PLATFORM,
+    }

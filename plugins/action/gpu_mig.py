@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._configuring_action import ConfiguringAction
+from ..plugin_utils import _gpu_choice
+from ..plugin_utils._carrying_action import CarryingAction
 
 
-class ActionModule(ConfiguringAction):
+class ActionModule(CarryingAction):
+    required = ("pynvml",)
+
     def prepared(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return self.with_layout(arguments)
+        return _gpu_choice.with_layout(arguments)

@@ -55,11 +55,8 @@ lines:
   elements: str
 """
 
-from ..module_utils._errors import VerdictError
 from ..module_utils._module import DOCTOR_OPTIONS, Options, run_module
-from ..module_utils._ops.doctor import diagnosis
-from ..module_utils._ops.run import Run
-from ..module_utils._rules.doctor import node_text, report
+from ..module_utils._ops.doctor import diagnosis, verdict
 
 OPTIONS: Options = {
     "container": {"type": "str"},
@@ -70,14 +67,5 @@ OPTIONS: Options = {
 }
 
 
-def work(run: Run, options: Options) -> Options:
-    found = diagnosis.diagnose(diagnosis.Request.of(options)._replace(is_preview=run.check_mode))
-    result = {"report": found, "lines": list(filter(None, node_text.terminal(found).splitlines()))}
-    errors = [one for one in report.errors(found) if options["fail_on"] == "error" or not one["cured_by"]]
-    if errors and options["fail_on"] != "never":
-        raise VerdictError("\n".join(["The GPUs are not usable.", *node_text.explained(errors[0])]), result)
-    return result
-
-
 if __name__ == "__main__":
-    run_module(OPTIONS, work)
+    run_module(OPTIONS, verdict.give)

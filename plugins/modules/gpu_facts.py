@@ -91,14 +91,9 @@ ansible_facts:
 
 from ..module_utils._module import LIBRARY_OPTIONS, Options, run_module
 from ..module_utils._ops import facts
-from ..module_utils._ops.run import Run
 
 OPTIONS: Options = {"timeout": {"type": "float", "default": facts.NVML_SECONDS}, **LIBRARY_OPTIONS}
 
 
-def work(run: Run, options: Options) -> Options:
-    return {"ansible_facts": {"gpufleet": facts.gather(options["timeout"])}}
-
-
 if __name__ == "__main__":
-    run_module(OPTIONS, work)
+    run_module(OPTIONS, facts.as_result)

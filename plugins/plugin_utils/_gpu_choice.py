@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import yaml
 
 from ..module_utils._errors import GpufleetError
 from ..module_utils._host import files
+
+
+def with_uuids(entries: list[dict[str, Any]], gather: Callable[[], Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """`gather` gives the result of gpu_facts, and is called only if an entry has a query."""
+    facts = gather() if any(entry.get("query") for entry in entries) else {}
+    return [resolved(entry, facts.get("ansible_facts", {}).get("gpufleet", {}).get("gpus", [])) for entry in entries]
+
+
+def with_layout(arguments: dict[str, Any]) -> dict[str, Any]:
+    path, name = arguments.pop("config_file", ""), arguments.pop("config_name", "")
+    if path and arguments.get("layout"):
+        raise GpufleetError("Give a MIG layout or a file with one, and not both.")
+    return {**arguments, "layout": layout_in(path, name)} if path else arguments
 
 
 def resolved(entry: Mapping[str, Any], gpus: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._host import carried
-from ansible_collections.gpufleet.core.plugins.plugin_utils import _carrying_action
+from ansible_collections.gpufleet.core.plugins.plugin_utils import _sources
 
 from tests.lab.client import CHECKOUT, TOOLS
 from tests.playing import local_tasks
@@ -49,7 +49,7 @@ def test_a_python_with_no_toml_parser_uses_the_carried_one():
         f"from {library}._host import carried; from {library}._formats import toml_text\n"
         "carried.make_importable(input()); print(toml_text.parse('a = 1'))"
     )
-    packed = carried.pack(_carrying_action.library_sources("tomli"))
+    packed = carried.pack(_sources.library_sources("tomli"))
     result = subprocess.run(
         [sys.executable, "-I", "-S", "-c", script], input=packed, text=True, capture_output=True, cwd=CHECKOUT
     )

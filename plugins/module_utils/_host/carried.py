@@ -1,11 +1,9 @@
-"""Pure-Python libraries carried from the controller to a node, where they are imported from memory."""
+"""Python source carried from the controller to a node, where it is imported from memory."""
 
 from __future__ import annotations
 
 import base64
-import importlib.abc
 import importlib.machinery
-import importlib.util
 import json
 import sys
 import types
@@ -19,10 +17,16 @@ def pack(sources: Mapping[str, str]) -> str:
 
 
 def make_importable(packed: str) -> None:
-    sys.meta_path.insert(0, _Importer(json.loads(zlib.decompress(base64.b64decode(packed)))))
+    install(json.loads(zlib.decompress(base64.b64decode(packed))))
 
 
-class _Importer(importlib.abc.Loader, importlib.abc.MetaPathFinder):
+def install(sources: Mapping[str, str]) -> None:
+    sys.meta_path.insert(0, _Importer(sources))
+
+
+class _Importer:
+    """A finder and loader. It does without importlib.abc, which is slow to import."""
+
     def __init__(self, sources: Mapping[str, str]) -> None:
         self.sources = sources
 
@@ -30,7 +34,10 @@ class _Importer(importlib.abc.Loader, importlib.abc.MetaPathFinder):
         if name not in self.sources:
             return None
         is_package = any(other.startswith(f"{name}.") for other in self.sources)
-        return importlib.util.spec_from_loader(name, self, is_package=is_package)
+        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: object) -> None:
+        return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        exec(compile(self.sources[module.__name__], f"<{module.__name__}>", "exec"), module.__dict__)
+        exec(compile(self.sources[module.__name__], f"<{module.__name__}>", "exec", dont_inherit=True), module.__dict__)

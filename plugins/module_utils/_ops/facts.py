@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
 from .._host import engines, hardware, nvml, time_limit
 from .._rules import gpus
+from .run import Run
 
 NVML_SECONDS = 20
+
+
+def as_result(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"ansible_facts": {"gpufleet": gather(options.get("timeout", NVML_SECONDS))}}
 
 
 def gather(timeout: float = NVML_SECONDS) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 ---
 - name: Ask the doctor
-  gpufleet.core.gpu_doctor:
+  gpufleet.core._doctor:
     gpus: "{{ gpufleet_expected_gpus }}"
     ignore: "{{ __doctor_ignore }}"
     container: "{{ gpufleet_doctor_container or omit }}"

@@ -1,0 +1,19 @@
+"""The work of the nvidia_driver role."""
+
+from __future__ import annotations
+
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, required
+
+
+class ActionModule(StepAction):
+    step = "driver.ensure"
+    options = {
+        **required(str, "branch", "ubuntu_branch", "rhel_branch", "version", "state", "modules", "source"),
+        **required(str, "ubuntu_cuda_repo_baseurl", "rhel_cuda_repo_baseurl", "rhel_cuda_repo_gpgkey"),
+        **required(str, "signing_key", "signing_certificate", "module_file", "module_params"),
+        **required(bool, "hold", "persistence", "peermem", "skip_reboot", "has_rebooted"),
+        **automatic("ubuntu_install_from_cuda_repo", "fabric_manager", "imex"),
+        **PLATFORM,
+        **REPOSITORY,
+    }

@@ -1,0 +1,15 @@
+"""Unpacks an image's tarball."""
+
+from __future__ import annotations
+
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._step_options import required
+
+
+class ActionModule(StepAction):
+    step = "image_root.unpack"
+    keeps_record = False
+    options = {
+        **required(str, "root"),
+        "tarball": {"type": "path", "required": True},
+    }

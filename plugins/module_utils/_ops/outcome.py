@@ -1,0 +1,43 @@
+"""An operation's result, diffs and error, as a task reports them."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Optional
+
+from .._errors import GpufleetError, VerdictError
+from .run import Run
+
+Work = Callable[[Run, dict[str, Any]], Optional[Mapping[str, Any]]]
+
+
+def of(work: Work, run: Run, options: dict[str, Any], with_diff: bool) -> dict[str, Any]:
+    try:
+        result = work(run, options) or {}
+    except (GpufleetError, OSError) as error:
+        result = {"failed": True, "msg": str(error), **(error.result if isinstance(error, VerdictError) else {})}
+    account: dict[str, Any] = {"changed": bool(run.actions), "actions": run.actions, "pending": run.pending}
+    if warnings := run.warnings + ([] if run.keeps_record else run.pending):
+        account["warnings"] = list(dict.fromkeys(warnings))
+    if with_diff and run.diffs:
+        account["diff"] = [
+            {"before_header": path, "after_header": path, "before": _printable(before), "after": _printable(after)}
+            for path, before, after in run.diffs
+        ]
+    if run.backup_files:
+        account["backup_file"] = run.backup_files[0]
+    return {**account, **result}
+
+
+def of_step(arguments: Mapping[str, Any]) -> str:
+    """Takes the arguments of the module `_step`, and gives its output."""
+    module, _, name = arguments["function"].rpartition(".")
+    work = getattr(importlib.import_module(f".{module}", __package__), name)
+    run = Run(arguments["_ansible_check_mode"], keeps_record=arguments["keeps_record"])
+    return json.dumps(of(work, run, arguments["options"], arguments["_ansible_diff"]), default=list)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="replace")

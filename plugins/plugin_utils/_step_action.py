@@ -1,0 +1,74 @@
+"""The action behind each role: it checks the options here, and runs one function of the library on the node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.module_utils.common.parameters import remove_values
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._errors import GpufleetError
+from ..module_utils._host import carried
+from . import _sources
+from ._step_options import Options
+
+
+class StepAction(ActionBase):
+    # Functions are named from `_ops` on, and not imported, since Ansible compiles a collection's code at each start.
+    step = ""
+    steps: Mapping[str, str] = {}  # where the option `step` chooses among several
+    options: Mapping[str, Any] = {}
+    keeps_record = True
+
+    def run(self, tmp: None = None, task_vars: Options | None = None) -> Options:
+        super().run(tmp, task_vars)
+        self.variables = task_vars or {}
+        spec = {**self.options, **({"step": {"required": True, "choices": list(self.steps)}} if self.steps else {})}
+        try:
+            checked = ArgumentSpecValidator(spec).validate(self.prepared(dict(self._task.args)))
+        except GpufleetError as error:
+            return {"failed": True, "msg": str(error)}
+        try:
+            if checked.error_messages:
+                raise GpufleetError(checked.errors.msg)
+            result = self.perform(checked.validated_parameters)
+        except GpufleetError as error:
+            result = {"failed": True, "msg": str(error)}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        secrets = set(_secrets(spec, checked.validated_parameters))
+        return dict(remove_values(result, secrets)) if secrets else result
+
+    def prepared(self, arguments: Options) -> Options:
+        """Before the options are checked."""
+        return arguments
+
+    def perform(self, options: Options) -> Options:
+        return self._call(self.step or self.steps[options["step"]], options)
+
+    def gather_facts(self) -> Options:
+        return self._call("facts.as_result", {})
+
+    def _call(self, function: str, options: Options) -> Options:
+        module = f"_ops.{function.rpartition('.')[0]}"
+        entries = (module, "_ops.outcome", "_host.carried")
+        library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by(entries)))
+        arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
+        return dict(self._execute_module("gpufleet.core._step", arguments, task_vars=self.variables))
+
+
+def _secrets(spec: Mapping[str, Any], values: Any) -> Iterator[str]:
+    for name, option in spec.items() if isinstance(values, Mapping) else ():
+        yield from (
+            _texts(values.get(name)) if option.get("no_log") else _secrets(option.get("options", {}), values.get(name))
+        )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, (Mapping, list)):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(inner)
+    elif value and not isinstance(value, bool):
+        yield str(value)

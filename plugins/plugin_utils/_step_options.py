@@ -1,0 +1,50 @@
+"""Pieces of the argument specs with which the roles' actions check and convert their options."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+Options = dict[str, Any]
+
+
+def required(kind: type, *names: str) -> Options:
+    return {name: {"type": kind.__name__, "required": True} for name in names}
+
+
+def optional(kind: type, *names: str) -> Options:
+    return {name: {"type": kind.__name__} for name in names}
+
+
+def secret(kind: type, *names: str) -> Options:
+    """Their values are masked in the result."""
+    return {name: {"type": kind.__name__, "no_log": True} for name in names}
+
+
+def lists_of(kind: type, *names: str) -> Options:
+    return {name: {"type": "list", "elements": kind.__name__} for name in names}
+
+
+def automatic(*names: str) -> Options:
+    """True, false, or None for auto."""
+    return {name: {"type": _auto_or_bool} for name in names}
+
+
+def _auto_or_bool(value: Any) -> bool | None:
+    return None if value in (None, "auto") else bool(boolean(value))
+
+
+PLATFORM: Options = {
+    "platform": {
+        "type": "dict",
+        "options": {
+            **required(int, "lock_timeout"),
+            **required(bool, "allow_container_stop", "list_needs", "add_epel", "image_secure_boot"),
+            **required(str, "no_proxy", "image_gpu", "image_kernel"),
+            **required(dict, "epel"),
+            "proxy": {"type": "str", "required": True, "no_log": True},  # it may hold a password
+        },
+    }
+}
+REPOSITORY: Options = {**required(bool, "add_repos"), **required(str, "repo_url", "key_url", "key_fingerprint")}
