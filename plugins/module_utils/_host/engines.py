@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 from typing import Any
 
 from .._formats import versions
@@ -24,6 +25,16 @@ def installed() -> dict[str, dict[str, Any]]:
 
 
 def version_of(program: str) -> str | None:
+    try:
+        status = os.stat(commands.which(program) or program)
+    except OSError:
+        return None
+    return _version(program, (status.st_ino, status.st_ctime_ns))
+
+
+@cache
+def _version(program: str, identity: tuple[int, int]) -> str | None:
+    """Asked once for each file, since a daemon's program is slow to start."""
     return versions.find(commands.run([program, "--version"], timeout=10).stdout)
 
 

@@ -172,8 +172,10 @@ def require_module(run: Run, packages: Packages, machine: Machine, version: str,
     if run.check_mode and just_installed:
         return
     for release in machine.kernels:
+        if has_module(release, version):
+            continue
         said, started = "", time.time() - 1
-        if not has_module(release, version) and kernel.has_headers(release) and commands.which("dkms"):
+        if kernel.has_headers(release) and commands.which("dkms"):
             if not run.act(f"build the module for kernel {release}"):
                 continue
             with packages.keeping_no_secrets():

@@ -11,6 +11,7 @@ from .._rules import gpus
 from .run import Run
 
 NVML_SECONDS = 20
+_ENGINES_SECONDS = 120  # each program has a shorter limit of its own
 
 
 def as_result(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,7 +19,8 @@ def as_result(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def gather(timeout: float = NVML_SECONDS) -> dict[str, Any]:
-    return {**gpu_state(timeout), "secure_boot": hardware.secure_boot(), "engines": engines.installed()}
+    programs = time_limit.Call(engines.installed, _ENGINES_SECONDS)  # while the driver is asked
+    return {**gpu_state(timeout), "secure_boot": hardware.secure_boot(), "engines": programs.result()}
 
 
 def gpu_state(timeout: float = NVML_SECONDS) -> dict[str, Any]:

@@ -8,11 +8,8 @@ from typing import Any
 
 from .._host import hardware, slurm, systemd
 from .._rules import health_units as rules
-from .._rules import slurm_health
-from .._rules.doctor import node_text
-from . import dcgm, node_tool, platform, units
+from . import node_tool, platform, units
 from .config_file import edit_text, remove_text
-from .doctor import diagnosis
 from .run import Run
 
 
@@ -22,6 +19,8 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if drains is None:
         drains = options["in_slurm"] or (here.is_image and bool(slurm.program("slurmd")))
     text = rules.options_text(options, drains)
+    if options["dcgm"]:
+        from . import dcgm  # late, like the doctor below: a node compiles what it imports
     if here.lists_needs:
         return {"needs": dcgm.list_needs(here, options)} if options["dcgm"] else {}
     node_tool.install(run, options["tool"])
@@ -67,9 +66,16 @@ def _schedule(run: Run, options: Mapping[str, Any], drains: bool, is_live: bool)
         run.pending.append("the new gpu_health_interval, which applies from the next boot or daemon-reload.")
     is_new = rules.OPTIONS_PATH in run.written or f"start {rules.TIMER}" in run.actions
     if drains and is_new and not options["changes_coming"]:
-        for error in slurm_health.draining_errors(
-            diagnosis.diagnose(diagnosis.Request.of({**options, "timeout": options["probe_timeout"]}))
-        )[:1]:
-            run.warnings.append(
-                f"The health check will drain this node, unless this is mended: {node_text.headline(error)}."
-            )
+        _warn_of_drain(run, options)
+
+
+def _warn_of_drain(run: Run, options: Mapping[str, Any]) -> None:
+    from .._rules import slurm_health
+    from .._rules.doctor import node_text
+    from .doctor import diagnosis
+
+    found = diagnosis.diagnose(diagnosis.Request.of({**options, "timeout": options["probe_timeout"]}))
+    for error in slurm_health.draining_errors(found)[:1]:
+        run.warnings.append(
+            f"The health check will drain this node, unless this is mended: {node_text.headline(error)}."
+        )

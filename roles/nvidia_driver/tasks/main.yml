@@ -4,14 +4,5 @@
   when: __platform.skip == ''
 
 - name: Reboot into the driver
+  ansible.builtin.include_tasks: reboot.yml
   when: __nvidia_driver_result.reboot | default(false)
-  block:
-    - name: Reboot
-      ansible.builtin.reboot:
-        reboot_timeout: 1800  # a DGX takes a quarter of an hour
-
-    - name: Finish after the reboot
-      ansible.builtin.include_tasks: ensure.yml
-      vars:
-        __nvidia_driver_has_rebooted: true
-      when: not ansible_check_mode

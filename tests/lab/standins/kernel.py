@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -IS
 """Stands in for the PCI bus, the kernel's module loader and their tools. The name it is called by says which."""
 
 import json

@@ -1,4 +1,4 @@
-#!/usr/bin/python3
+#!/usr/bin/python3 -IS
 """Stands in for the NVIDIA Container Toolkit's programs. The name it is called by says which."""
 
 import ctypes
