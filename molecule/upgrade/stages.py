@@ -10,7 +10,7 @@ import pytest
 from tests.lab import slurm
 from tests.lab.client import CHECKOUT, TOOLS, Lab
 from tests.lab.slurm import as_user, start_job, submit, wait_for, wait_until_idle
-from tests.playing import inherited_environment, module, play, site
+from tests.playing import inherited_environment, module, play, site, tasks
 
 LAB = Lab("upgrade")
 HEAD, DOCKER, NODES = LAB["head"], LAB["docker"], [LAB[f"gpu{n}"] for n in (1, 2, 3)]
@@ -141,6 +141,18 @@ class TestVerify:
         assert (loaded()[1:], drained()) == ([NEXT_BRANCH] * 2, "")
         assert [one.sh("journalctl --list-boots -q | wc -l") for one in NODES[1:]] == ["2", "2"]
         NODES[2].sh(f"grep {NEXT_BRANCH} /etc/apt/preferences.d/gpufleet-nvidia-driver")
+
+    def test_a_drain_of_the_health_checks_is_handed_back_to_it(self):
+        node, steps = NODES[0], [{"step": "drain", "reason": "why"}, {"step": "resume"}]
+        steps = [{"gpufleet.core._service": {**step, "purpose": "upgrade"}} for step in steps]
+        node.sh("mv /dev/nvidia-uvm /dev/away; systemctl start gpufleet-health")
+        before = drained()
+        tasks(LAB.inventory, node.name, steps).ok()
+        after = drained()
+        node.sh("mv /dev/away /dev/nvidia-uvm")
+        assert (before.startswith("gpu1 gpufleet health: devices.no_uvm"), after) == (True, before)
+        tasks(LAB.inventory, node.name, steps).ok()
+        assert drained() == ""
 
     def test_a_kernel_for_which_the_module_does_not_build_is_not_booted(self):
         node, boot = NODES[2], "cat /proc/sys/kernel/random/boot_id"

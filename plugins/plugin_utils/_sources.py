@@ -8,8 +8,6 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ansible import constants
-
 from ..module_utils._errors import GpufleetError
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
@@ -51,6 +49,8 @@ def library_sources(name: str, required: bool = False) -> dict[str, str]:
 
 def once_per_run(name: str, make: Callable[[], str]) -> str:
     """Each host's task has a process of its own, so they share the text in the folder that Ansible removes at exit."""
+    from ansible import constants  # late, so that the node tool can be built without Ansible
+
     path = Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{name}")
     if not path.exists():
         draft = path.with_name(f"{path.name}-{os.getpid()}")

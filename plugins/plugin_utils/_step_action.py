@@ -33,6 +33,7 @@ class StepAction(ActionBase):
         try:
             if checked.error_messages:
                 raise GpufleetError(checked.errors.msg)
+            self._refuse_mistaken_host()
             result = self.perform(checked.validated_parameters)
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
@@ -50,6 +51,18 @@ class StepAction(ActionBase):
 
     def gather_facts(self) -> Options:
         return self._call("facts.as_result", {})
+
+    def _refuse_mistaken_host(self) -> None:
+        """Under ansible-pull every host is local, so a step that is meant for another would be done here."""
+        name, other = self.variables["inventory_hostname"], self._task.delegate_to
+        if other in (None, "", name) or self._connection.transport != "local":
+            return
+        own = self.variables["hostvars"][name].get("ansible_connection") or self._task.connection
+        if own.removeprefix("ansible.builtin.") == "local":
+            raise GpufleetError(
+                f"A step for {other} would run on {name}, since both have a local connection. With ansible-pull, "
+                "run gpufleet.core.node, and set Slurm, Kubernetes and the registry up from a controller."
+            )
 
     def _call(self, function: str, options: Options) -> Options:
         module = f"_ops.{function.rpartition('.')[0]}"

@@ -21,6 +21,7 @@ def parser() -> argparse.ArgumentParser:
     _wait(commands)
     _configure(commands)
     _check_image(commands)
+    _check_gpu(commands)
     apply = _command(commands, "apply", "apply what the role gpu_config has declared, as each boot does", "0 once done")
     apply.add_argument("--timeout", type=seconds, default=900, metavar="S", help="for the driver (%(default)s s)")
     _slurm(commands.add_parser("slurm", help="what Slurm runs on a node").add_subparsers(dest="step", required=True))
@@ -112,6 +113,13 @@ def _check_image(commands: Any) -> None:
     node = image.add_argument_group("the node that it is to run on, if not this one")
     for name, example in (("driver", "535.183.01"), ("cuda", "12.2"), ("arch", "9.0"), ("brand", "nvidia or tesla")):
         node.add_argument(f"--{name}", help=f"such as {example}")
+
+
+def _check_gpu(commands: Any) -> None:
+    purpose = "run the doctor, and compare gpu_facts with nvidia-smi, without changing anything"
+    check = _command(commands, "check-gpu", purpose, "0 if they agree and the doctor finds no error, 1 if not")
+    check.add_argument("--save", metavar="FILE", help="write a hardware profile with no identifiers; - prints it")
+    check.add_argument("--timeout", type=seconds, default=20, metavar="S", help="for each probe (%(default)s s)")
 
 
 def _slurm(steps: Any) -> None:

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 from argparse import Namespace
-from typing import Any
+from typing import Any, TextIO
 
 from .._host import files
 from .._ops.doctor import diagnosis
@@ -71,17 +71,34 @@ def _check_image(options: Namespace) -> int:
     return int(not verdict["gets_gpu"])
 
 
-def _show(text: str) -> None:
-    encoding = sys.stdout.encoding or "ascii"
-    print(text.encode(encoding, "replace").decode(encoding), flush=True)
+def _check_gpu(options: Namespace) -> int:
+    from .._ops import hardware_check
+
+    outcome = hardware_check.check(options.timeout)
+    _show("\n".join(outcome.lines), sys.stderr if options.save == "-" else None)
+    if outcome.profile and options.save == "-":
+        _show(json.dumps(outcome.profile, indent=1))
+    elif outcome.profile and options.save:
+        _write(options.save, json.dumps(outcome.profile, indent=1) + "\n")
+        _show(f"Saved the hardware profile as {options.save}.")
+    return int(not outcome.passes)
+
+
+def _show(text: str, stream: TextIO | None = None) -> None:
+    encoding = (stream or sys.stdout).encoding or "ascii"
+    print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
 def _write_metrics(found: dict[str, Any], path: str | None) -> None:
     if path:
-        real = files.resolve(path)
-        files.make_directory(os.path.dirname(real))
-        with files.locked(os.path.dirname(real)):
-            files.replace(real, node_text.metrics(found, time.time()).encode())
+        _write(path, node_text.metrics(found, time.time()))
+
+
+def _write(path: str, text: str) -> None:
+    real = files.resolve(path)
+    files.make_directory(os.path.dirname(real))
+    with files.locked(os.path.dirname(real)):
+        files.replace(real, text.encode())
 
 
 COMMANDS = {
@@ -91,4 +108,5 @@ COMMANDS = {
     "configure": _configure,
     "health": _health,
     "check-image": _check_image,
+    "check-gpu": _check_gpu,
 }

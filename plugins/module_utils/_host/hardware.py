@@ -84,10 +84,10 @@ def is_enrolled(certificate: bytes) -> bool:
     return any(certificate in _bytes_of(path) for path in (*lists, "/sys/firmware/efi/mok-variables/MokListRT"))
 
 
-def has_fabric_bridge() -> bool:
+def fabric_bridges() -> list[str]:
     """HGX B200 and later reach their NVSwitches through ConnectX functions that are marked for it."""
-    directories = (f"/sys/bus/pci/devices/{address}" for address in names_in("/sys/bus/pci/devices"))
-    return any(peek(f"{d}/vendor") == _MELLANOX and b"SW_MNG" in _bytes_of(f"{d}/vpd") for d in directories)
+    places = {address: f"/sys/bus/pci/devices/{address}" for address in names_in("/sys/bus/pci/devices")}
+    return [a for a, d in places.items() if peek(f"{d}/vendor") == _MELLANOX and b"SW_MNG" in _bytes_of(f"{d}/vpd")]
 
 
 def is_azure() -> bool:

@@ -38,7 +38,7 @@ class Platform(NamedTuple):
         cards = [
             Gpu(g["device_id"], g["bus_id"], g["subsystem_id"], g["kernel_driver"]) for g in gpus.gpus(devices, [])
         ]
-        fabric = machines.NVSWITCH if gpus.nvswitches(devices) else machines.NVLSM * hardware.has_fabric_bridge()
+        fabric = machines.NVSWITCH if gpus.nvswitches(devices) else machines.NVLSM * bool(hardware.fabric_bridges())
         return Machine(
             [card for card in cards if card.kernel_driver != "vfio-pci"],
             kernel.running(),

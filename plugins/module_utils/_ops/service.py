@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import printable
-from .._host import commands, containers, hardware, slurm
-from .._rules import toolkit
+from .._host import commands, containers, hardware, slurm, systemd
+from .._rules import health_units, toolkit
 from .doctor import slurm_probe
 from .run import Run
 
 _ROUND_SECONDS = 20
+_HEALTH = "gpufleet health: "
 
 
 def _in_slurm() -> tuple[str, str] | None:
@@ -31,12 +33,9 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
     (name, config), ours = place, f"gpufleet {options['purpose']}: "
     node, wanted = slurm.node(config, name), ours + printable.line(options["reason"], 200).replace('"', "'")
     reason, is_drained = node.get("Reason", ""), "DRAIN" in node["State"]
-    # The health check's is taken over, or that would resume the node part of the way.
-    if (
-        reason
-        and not reason.startswith((ours, "gpufleet health: "))
-        and (is_drained or not reason.startswith("Not responding"))
-    ):
+    # The health check's is taken over, or that would resume the node part of the way. It is kept, to be handed back.
+    wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
+    if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
         return
     if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})"):
         slurm.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={wanted}")
@@ -46,12 +45,24 @@ def resume(run: Run, options: Mapping[str, Any]) -> None:
     if not (place := _in_slurm()):
         return
     name, config = place
-    is_ours = slurm.node(config, name).get("Reason", "").startswith(f"gpufleet {options['purpose']}: ")
-    if is_ours and run.act(f"resume {name} in Slurm"):
+    reason, check = slurm.node(config, name).get("Reason", ""), systemd.Unit(health_units.CHECK)
+    if not reason.startswith(f"gpufleet {options['purpose']}: "):
+        return
+    if (earlier := _health_reason(reason)) and os.path.exists(f"/etc/systemd/system/{check.name}"):
+        if run.act(f"hand {name} back to the health check, which had drained it"):
+            slurm.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={earlier}")
+            check.control("start")
+    elif run.act(f"resume {name} in Slurm"):
         _bring_into_service(config, name)
         # A slurmd that reports only now, after our reboot, is taken for a crash.
         if "unexpectedly rebooted" in slurm.node(config, name).get("Reason", ""):
             _bring_into_service(config, name)
+
+
+def _health_reason(reason: str) -> str:
+    """Without the user and time that Slurm adds."""
+    found = re.search(rf"(?:^| \| )({_HEALTH}.*?)(?: \[[^\[\]]*\])?$", reason)
+    return found[1] if found else ""
 
 
 def _bring_into_service(config: str, name: str) -> None:

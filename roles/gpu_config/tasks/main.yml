@@ -6,7 +6,8 @@
     layout: "{{ gpu_config_mig }}"
     config_file: "{{ gpu_config_mig_file }}"
     config_name: "{{ gpu_config_mig_name }}"
-    has_controller: "{{ 'slurm_controllers' in groups and 'slurm_nodes' in group_names }}"
+    has_controller: >-
+      {{ 'slurm_controllers' in groups and 'slurm_nodes' in group_names and __gpu_config_without_slurm is not defined }}
     changes_coming: "{{ ansible_check_mode and __nvidia_driver_result.changed | default(false) }}"
     platform: "{{ __platform_settings }}"
   vars:

@@ -61,7 +61,7 @@ def _is_trusted(signer: str) -> bool:
 
 
 def fabric(seen: dict[str, Any]) -> dict[str, Any]:
-    count, has_bridge = len(seen["nvswitches"]), hardware.has_fabric_bridge()
+    count, has_bridge = len(seen["nvswitches"]), bool(hardware.fabric_bridges())
     kind = f"{count} NVSwitches" if count else "NVLink bridges" * has_bridge
     could_have = any(gpu["generation"] in _FIRST_WITH_BRIDGES for gpu in seen["gpus"])
     if not kind:

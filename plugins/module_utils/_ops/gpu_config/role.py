@@ -61,7 +61,8 @@ def _mark(run: Run) -> None:
 def _partition(run: Run, layout: Sequence[Mapping[str, Any]], has_controller: bool) -> bool:
     """A job that has been given a GPU need not have opened it yet, so any work on the node counts."""
     if commands.is_running("slurmd") and not has_controller:
-        run.pending.append("the MIG layout, since Slurm could not be told. List slurm_controllers and slurm_nodes.")
+        remedy = "Run site.yml, with slurm_controllers and slurm_nodes listed."
+        run.pending.append(f"the MIG layout, since Slurm could not be told. {remedy}")
         return False
     had_marker, before = os.path.exists(REGROUPED), list(map(mig_rules.present, devices.read()))
     if not (work := _work()):

@@ -1,0 +1,9 @@
+---
+# The part of site.yml that needs no other host, for ansible-pull.
+- name: Turn nodes into GPU container hosts
+  ansible.builtin.import_playbook: _provision.yml
+  vars:
+    __gpu_config_without_slurm: true
+
+- name: See that the GPUs are usable
+  ansible.builtin.import_playbook: _verify.yml
