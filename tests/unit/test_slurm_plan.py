@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_document import Document
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import slurm_cluster, slurm_drift
+from ansible_collections.gpufleet.core.plugins.module_utils._rules import gres_edit, slurm_cluster, slurm_drift
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_defaults import HOOKS
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_draft import Draft
 
@@ -62,3 +62,13 @@ def test_our_epilog_comes_before_the_sites_and_our_prolog_after():
 def test_what_a_reconfiguration_would_take_from_a_partition(flags, loaded, loss):
     main = Document(PATH, lambda _: f"{flags}\nNodeName=a,b\nPartitionName=p Nodes=a\n")
     assert slurm_drift.of_partitions(main, {"p": loaded}, is_restart=False) == loss
+
+
+def test_nodes_own_gres_files_are_taken_in_together(monkeypatch):
+    edits, apply = [], gres_edit.apply
+    monkeypatch.setattr(gres_edit, "apply", lambda *arguments: edits.append(1) or apply(*arguments))
+    own = ["Name=gpu File=/dev/nvidia0\n", "Name=gpu File=/dev/nvidia0\nName=nic Count=2\n"]
+    nodes = {f"n{n}": {**host([0]), "own_gres": own[n % 2]} for n in range(40)}
+    draft = planned({PATH: "GresTypes=gpu\nNodeName=n[0-39] Gres=gpu:1\n"}, nodes)
+    kinds = [[record["name"] for record in gres_edit.Lines(draft.gres).records(name)] for name in nodes]
+    assert (kinds, len(edits) <= 3) == ([["gpu"], ["gpu", "nic"]] * 20, True)

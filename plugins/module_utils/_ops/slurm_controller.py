@@ -105,10 +105,8 @@ def verify(run: Run, options: Mapping[str, Any]) -> None:
     plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=True)
     if run.check_mode or not slurm.answers(config):
         return
-    state = load_state()
-    expected = {
-        node["name"]: node for host, node in plan["nodes"].items() if host in options["inventory"] and node["will_run"]
-    }
+    state, in_play = load_state(), set(options["inventory"])
+    expected = {node["name"]: node for host, node in plan["nodes"].items() if host in in_play and node["will_run"]}
     watched = [name for name in state["in_service"] if name in expected]
     faults: dict[str, str] = {}
 

@@ -40,9 +40,7 @@ def plan(draft: Draft, controller: Host, nodes: Mapping[str, Host], options: Map
         draft.main = draft.with_asked(draft.main, options["settings"])
         draft.cgroup = draft.with_asked(draft.cgroup, options["cgroup_settings"])
         slurm_nodes.define(draft, nodes, options)
-    for name, host in nodes.items():
-        if host["own_gres"] is not None:
-            slurm_nodes.take_own_gres(draft, name, host["own_gres"])
+    slurm_nodes.take_own_gres(draft, {name: h["own_gres"] for name, h in nodes.items() if h["own_gres"] is not None})
     slurm_nodes.give_gpus(draft, nodes, options)
     _add_what_gpus_need(draft, options, has_cgroups)
     slurm_hooks.plan(draft, nodes.keys(), options)

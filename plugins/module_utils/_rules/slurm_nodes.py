@@ -31,7 +31,8 @@ def define(draft: Draft, nodes: Mapping[str, Host], options: Mapping[str, Any]) 
         asked[name] = nodes[name]["node_settings"]
         changing += [name] * bool(differing - {"features", "feature", "weight", "nodeaddr"})
     if changing and not draft.may(f"giving {listed(changing)} their slurm_gpu_node_settings", is_asked=True):
-        asked = {name: values for name, values in asked.items() if name not in changing}
+        for name in changing:
+            del asked[name]
     draft.main = slurm_edit.apply(draft.main, nodes=asked, partitions=_partition(draft, new, options))
     # A DEFAULT record's GPUs are those of other nodes.
     inherited = {
@@ -62,14 +63,25 @@ def _partition(draft: Draft, new: list[str], options: Mapping[str, Any]) -> dict
     return {name: values if partitions else {**values, "Default": "YES"}}
 
 
-def take_own_gres(draft: Draft, name: str, text: str) -> None:
+def take_own_gres(draft: Draft, texts: Mapping[str, str]) -> None:
     """Many sites give each node its own gres.conf. Its records go into the cluster's, under the node's name."""
-    own = gres_edit.Lines(Document(f"gres.conf of {name}", lambda _: text))
-    spelled = {key.lower(): key for key in _GRES_KEYS}
-    records = [{spelled.get(k, k): v for k, v in record.items() if k != "autodetect"} for record in own.records(name)]
-    kinds = {record["name"].lower() for record in (*own.records(name), *gres_edit.Lines(draft.gres).records(name))}
+    spelled, shared = {key.lower(): key for key in _GRES_KEYS}, gres_edit.Lines(draft.gres)
+    parsed: dict[str, gres_edit.Lines] = {}
+    by_kinds: dict[frozenset[str], dict[str, list[gres.Record]]] = defaultdict(dict)
+    for name, text in texts.items():
+        if text not in parsed:
+            parsed[text] = _own_lines(name, text)
+        own = parsed[text].records(name)
+        kinds = frozenset(record["name"].lower() for record in (*own, *shared.records(name)))
+        by_kinds[kinds][name] = [{spelled.get(k, k): v for k, v in one.items() if k != "autodetect"} for one in own]
+    methods = {name: parsed[text].autodetect(name) for name, text in texts.items()}
     others = [other for other, record in draft.main.nodes.items() if record.values.get("gres")]
-    draft.gres = gres_edit.apply(draft.gres, {name: records}, {name: own.autodetect(name)}, others, kinds)
+    for kinds, wanted in by_kinds.items():
+        draft.gres = gres_edit.apply(draft.gres, wanted, methods, others, kinds)
+
+
+def _own_lines(name: str, text: str) -> gres_edit.Lines:
+    return gres_edit.Lines(Document(f"gres.conf of {name}", lambda _: text))
 
 
 def give_gpus(draft: Draft, nodes: Mapping[str, Host], options: Mapping[str, Any]) -> None:
