@@ -1,13 +1,16 @@
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
+VENV := .venv
+BIN := $(abspath $(VENV))/bin
 SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
 export PATH := $(BIN):$(PATH)
+# Without bytecode, each of Ansible's many processes compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site test lint pytest scenario scenarios bench tool clean
+.PHONY: site setup test test-quick test-lab lint pytest scenario scenarios bench docs dist tool check-gpu clean
 .NOTPARALLEL:
 
 # ARGS goes to ansible-playbook, as in ARGS="--check --diff".
-site: .venv/run-tools
+site: setup
 ifeq ($(origin INVENTORY),undefined)
 	$(BIN)/python -m tests.lab.demo $(ARGS)
 else
@@ -15,47 +18,87 @@ else
 	ANSIBLE_INVENTORY_UNPARSED_FAILED=true $(BIN)/ansible-playbook -i "$(INVENTORY)" site.yml $(ARGS)
 endif
 
-test: lint pytest scenarios
+setup: $(VENV)/run-tools
 
-lint: .venv/test-tools
+# One lab runs at a time, and often waits. All that needs none runs beside it, and is shown at the end.
+test: $(VENV)/test-tools
+	@log=$$(mktemp); trap 'rm $$log' EXIT; \
+	nice sh -c '$(BIN)/python -m tests.lab build && $(BIN)/python -m tests.toolchains && $(MAKE) test-quick' >$$log 2>&1 & \
+	$(MAKE) test-lab; lab=$$?; wait $$!; quick=$$?; \
+	if [ $$lab = 0 ] || [ $$quick != 0 ]; then cat $$log; fi; test $$lab$$quick = 00
+
+test-quick: lint $(VENV)/release-tools
+	$(BIN)/pytest tests/unit tests/release
+
+test-lab: scenarios
+	$(BIN)/pytest tests/integration
+
+lint: $(VENV)/test-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p ansible_collections.gpufleet.core.plugins
 	PYTHONPATH=collections $(BIN)/lint-imports
 	$(BIN)/ansible-lint
 
-pytest: .venv/test-tools
+pytest: $(VENV)/test-tools $(VENV)/release-tools
 	$(BIN)/pytest $(ARGS)
 
 # real_driver takes minutes, and depends on Debian's archive.
 scenarios:
-	@set -e; for name in $(filter-out real_driver,$(SCENARIOS)); do $(MAKE) --no-print-directory scenario S=$$name; done
+	@set -e; for name in default $(filter-out default real_driver,$(SCENARIOS)); do $(MAKE) --no-print-directory scenario S=$$name; done
 
 # A failure is repeated at the end, where a CI log that is cut short still has it.
-scenario: .venv/test-tools
+scenario: $(VENV)/test-tools
 	@test -f "molecule/$(S)/molecule.yml" || { echo "Usage: make scenario S=NAME, one of: $(SCENARIOS)"; exit 2; }
 	export ANSIBLE_LOG_PATH=$$(mktemp); trap '$(BIN)/python -m tests.lab down $(S); rm $$ANSIBLE_LOG_PATH' EXIT; \
 	trap 'exit 130' INT TERM HUP; \
 	$(BIN)/molecule test -s $(S) || { grep -A60 'fatal:' $$ANSIBLE_LOG_PATH | sed '/PLAY RECAP/,$$d' | tail -n 40; exit 2; }
 
-bench: .venv/run-tools
-	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks.editors
-	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks.slurm
-	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks.doctor
+bench: $(VENV)/test-tools
+	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks $(ARGS)
 
-tool: .venv/run-tools
+docs: setup $(VENV)/release-tools
+	PYTHONPATH=collections $(BIN)/python -m tests.release.surface
+	$(BIN)/python -m tests.release.reference
+
+dist: setup
+	rm -f dist/gpufleet-core*.tar.gz
+	$(BIN)/ansible-galaxy collection build --output-path dist
+	cp dist/gpufleet-core-*.tar.gz dist/gpufleet-core.tar.gz
+
+tool: $(VENV)/tool-libraries
 	PYTHONPATH=collections $(BIN)/python -m ansible_collections.gpufleet.core.plugins.plugin_utils._tool_archive dist/gpufleet
+
+# With HOST, the tool goes there over SSH for the length of the run.
+check-gpu: tool
+ifeq ($(origin HOST),command line)
+	@ssh $(HOST) 'tool=$$(mktemp) || exit; cat >$$tool; python3 $$tool check-gpu --save -; s=$$?; rm $$tool; exit $$s' \
+	  <dist/gpufleet >dist/received; status=$$?; \
+	if [ -s dist/received ]; then mv dist/received dist/gpu-profile.json; echo "Saved the hardware profile as dist/gpu-profile.json."; fi; \
+	rm -f dist/received; exit $$status
+else
+	@$(BIN)/python dist/gpufleet check-gpu --save dist/gpu-profile.json
+endif
 
 clean:
 	$(PYTHON) -m tests.lab down
 	rm -rf dist .ansible .hypothesis .*_cache
 
-.venv/run-tools: requirements.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Needs Python 3.10 or newer: set PYTHON=")'
-	$(PYTHON) -m venv .venv || { echo "On Debian and Ubuntu, first: apt-get install python3-venv"; exit 1; }
-	$(BIN)/pip install --quiet 'ansible-core>=2.16' -r requirements.txt
+$(VENV)/tool-libraries: requirements.txt
+	$(PYTHON) -m venv $(VENV) || { echo "On Debian and Ubuntu, first: apt-get install python3-venv"; exit 1; }
+	$(BIN)/pip install --quiet -r requirements.txt
 	@touch $@
 
-.venv/test-tools: .venv/run-tools requirements-dev.txt
+$(VENV)/run-tools: $(VENV)/tool-libraries
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Needs Python 3.10 or newer: delete $(VENV), and set PYTHON=")'
+	$(BIN)/pip install --quiet 'ansible-core>=2.16'
+	@touch $@
+
+$(VENV)/test-tools: $(VENV)/run-tools requirements-dev.txt
 	$(BIN)/pip install --quiet -r requirements-dev.txt
+	@touch $@
+
+$(VENV)/release-tools: $(VENV)/run-tools requirements-release.txt
+	$(BIN)/python -m venv $(VENV)/release
+	$(VENV)/release/bin/pip install --quiet -r requirements-release.txt
 	@touch $@

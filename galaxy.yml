@@ -18,10 +18,14 @@ build_ignore:
   - ansible.cfg
   - collections
   - dist
+  - execution-environment.yml
   - gpufleet-batch
   - gpufleet-report
+  - hosts.yml
+  - base.tar
+  - node-image
   - molecule
   - pyproject.toml
-  - requirements-dev.txt
+  - requirements-*.txt
   - site.yml
   - tests

@@ -30,6 +30,10 @@ class Played:
     def listed(self, field):
         return [entry for result in self.results for entry in result.get(field, [])]
 
+    def commands_on(self, address):
+        """Of a play with -vvv: each module run, and each other command that went over SSH."""
+        return self.output.count(f"<{address}> SSH: EXEC")
+
     def ok(self):
         assert self.results, self.output
         assert not self.failure, f"{self.failure}\n{self.output[-3000:]}"
@@ -41,13 +45,13 @@ def inherited_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
 
 
-def play(inventory, playbook, *arguments, variables=None, cwd=CHECKOUT, env=None, timeout=900):
+def play(inventory, playbook, *arguments, variables=None, cwd=CHECKOUT, env=None, tools=TOOLS, timeout=900):
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results")
         results.touch()
         environment = {"ANSIBLE_CALLBACK_PLUGINS": str(CHECKOUT / "tests/callback"), "RESULTS_FILE": str(results)}
         process = subprocess.run(
-            [TOOLS / "ansible-playbook", "-i", inventory, playbook, "-e", json.dumps(variables or {}), *arguments],
+            [tools / "ansible-playbook", "-i", inventory, playbook, "-e", json.dumps(variables or {}), *arguments],
             cwd=cwd,
             env={**inherited_environment(), **environment, **(env or {})},
             stdin=subprocess.DEVNULL,

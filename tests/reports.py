@@ -31,7 +31,7 @@ def node_report(*findings, driver="595.71.05", gpus=8):
     }
 
 
-def fleet_nodes(count):
+def fleet_results(count, healthy=None):
     """Mostly healthy, with the second, the third and then every so many in some trouble."""
 
     def result(n):
@@ -40,6 +40,12 @@ def fleet_nodes(count):
         if n % 61 == 2:
             return {"report": node_report(finding("gpus.lost", "error", "1 of 8 GPUs do not answer"), gpus=7)}
         old = [finding("toolkit.old", "warning", "toolkit 1.17.8 has known container escapes")] * (n % 13 == 0)
+        if healthy and not old:
+            return healthy
         return {"report": node_report(*old, driver="580.95.05" if 200 < n <= 240 else "595.71.05")}
 
-    return [_fleet.node(f"gpu{n:04}", result(n)) for n in range(1, count + 1)]
+    return {f"gpu{n:04}": result(n) for n in range(1, count + 1)}
+
+
+def fleet_nodes(count):
+    return [_fleet.node(name, result) for name, result in fleet_results(count).items()]

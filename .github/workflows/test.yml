@@ -15,4 +15,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      - uses: mamba-org/setup-micromamba@v2  # with CI=true, the tests that need it fail without it
       - run: make test

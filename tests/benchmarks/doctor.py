@@ -3,9 +3,7 @@
 from ansible_collections.gpufleet.core.plugins.plugin_utils._batch import bootstrap
 
 from tests.batching import NODE
-from tests.benchmarks.slurm import row
-from tests.lab.client import running
-from tests.playing import site
+from tests.benchmarks.table import timed
 
 TIMER = """
 import os, statistics, subprocess, time
@@ -34,15 +32,10 @@ def mirror(lab):
     }
 
 
-def measure(lab):
+def rows(cluster):
+    lab = cluster.lab
     lab["gpu1"].write("/root/bootstrap.sh", bootstrap.for_any_system(60, {**NODE, **mirror(lab)}))
     bare, doctor, ready, wait = map(float, lab["gpu1"].sh("python3 -", TIMER).split())
-    row("gpufleet doctor, 8 GPUs and Docker", doctor, 1, f"{doctor / bare:.0f}x starting Python")
-    row("gpufleet wait, after the node is ready", wait, 1, f"{wait / doctor:.1f}x the doctor")
-    row("The bootstrap, on a ready node", ready, 2, f"{ready / doctor:.1f}x the doctor")
-
-
-if __name__ == "__main__":
-    with running("bench", gpu1="hgx-h100") as lab:
-        site(lab).ok()
-        measure(lab)
+    yield timed("gpufleet doctor, 8 GPUs and Docker", doctor, 1, f"{doctor / bare:.0f}x starting Python")
+    yield timed("gpufleet wait, after the node is ready", wait, 1, f"{wait / doctor:.1f}x the doctor")
+    yield timed("The bootstrap, on a ready node", ready, 2, f"{ready / doctor:.1f}x the doctor")

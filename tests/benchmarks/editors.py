@@ -2,7 +2,6 @@
 
 import gc
 import json
-import platform
 import statistics
 import tempfile
 import time
@@ -13,9 +12,10 @@ from ansible_collections.gpufleet.core.plugins.module_utils._ops import runtime,
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.runtime_request import RuntimeRequest
 
+from tests.benchmarks.table import Row, growth
+
 SIZES = (300, 3_000, 30_000)
 ROUNDS = 15
-TARGET_MILLISECONDS, TARGET_GROWTH = 20, 12
 
 
 def daemon_json(lines):
@@ -61,15 +61,7 @@ def peak_bytes(edit, path, text):
     return peak
 
 
-def growth(values):
-    ratios = [larger / smaller for smaller, larger in zip(values, values[1:])]
-    return ", ".join(f"{ratio:.1f}x" + " MISSED" * (ratio > TARGET_GROWTH) for ratio in ratios)
-
-
-def main():
-    print(f"Python {platform.python_version()}, {platform.machine()}; sizes {SIZES} lines; median of {ROUNDS} rounds")
-    print(f"Targets: under {TARGET_MILLISECONDS} ms, and at most {TARGET_GROWTH}x for each tenfold size\n")
-    print(f"| Edit | {SIZES[0]} lines | Time, for each tenfold | Peak memory, for each tenfold |\n|---|---|---|---|")
+def rows(_):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "config")
         for name, (make, edit) in EDITS.items():
@@ -77,10 +69,6 @@ def main():
             # The sizes take turns, so that a busy moment falls on all of them.
             rounds = [[seconds(edit, path, text) for text in texts] for _ in range(ROUNDS)]
             times = [statistics.median(column) for column in zip(*rounds)]
-            peaks = [peak_bytes(edit, path, text) for text in texts]
-            small = f"{times[0] * 1000:.1f} ms" + " MISSED" * (times[0] * 1000 >= TARGET_MILLISECONDS)
-            print(f"| {name} | {small} | {growth(times)} | {growth(peaks)} |")
-
-
-if __name__ == "__main__":
-    main()
+            yield Row(f"{name}: one edit of 300 lines", f"{times[0] * 1000:.1f} ms", "under 20 ms", times[0] < 0.02)
+            yield growth("Its time for each tenfold size", times)
+            yield growth("Its memory for each tenfold size", [peak_bytes(edit, path, text) for text in texts])

@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 import pytest
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _tool_archive
 
-from tests import conda
 from tests.lab import faults, pods
 from tests.lab.client import running
 from tests.lab.slurm import start_job, submit, wait_for, wait_until_idle
@@ -104,19 +103,6 @@ class TestHealthy:
         )
         with planted(lab, fault) as node:
             assert ids(doctor(node)) == []
-
-    @pytest.mark.parametrize("python", ["python=3.9", "python>=3.14"])
-    def test_the_tool_on_the_oldest_python_and_the_newest(self, lab, tmp_path, python):
-        if not conda.is_available():
-            pytest.skip("micromamba is missing")
-        conda.create(tmp_path / "python", python)
-        (tmp_path / "gpufleet").write_bytes(_tool_archive.build())
-        lab["gpu1"].copy_in(tmp_path, "/root/other")
-        command = "/root/other/python/bin/python3 -I -S /root/other/"
-        assert doctor(lab["gpu1"], prefix=command) == doctor(lab["gpu1"])
-        lab["gpu1"].sh(
-            f"{command}gpufleet wait; {command}gpufleet check-image --runtime docker probe; rm -r /root/other"
-        )
 
     def test_the_proofs(self, lab):
         node = lab["gpu1"]

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from . import lifecycle
-from .cache import CACHE, LabError
+from .cache import CACHE, LabError, exclusive
 
 _TOOLS = {
     "mmdebstrap": "mmdebstrap",
@@ -26,6 +26,7 @@ _TOOLS = {
 }
 
 
+@exclusive("lock-tools")
 def install_tools():
     missing = [package for tool, package in _TOOLS.items() if not (shutil.which(tool) or os.path.isfile(tool))]
     if missing and not shutil.which("apt-get"):
@@ -56,6 +57,7 @@ def main():
     up = commands.add_parser("up", help="start a lab, or reuse it")
     up.add_argument("lab", type=plain_name)
     up.add_argument("nodes", nargs="+", type=node_pair, metavar="NAME=PROFILE[+TRAIT...][@IMAGE]")
+    commands.add_parser("build", help="build what any lab may need, and start none")
     commands.add_parser("down", help="stop one lab, or all").add_argument("lab", nargs="?", type=plain_name)
     arguments = parser.parse_args()
 
@@ -70,6 +72,9 @@ def main():
     if arguments.command == "up":
         install_tools()
         lifecycle.up(arguments.lab, dict(arguments.nodes))
+    elif arguments.command == "build":
+        install_tools()
+        lifecycle.build_all()
     elif arguments.lab:
         lifecycle.down(arguments.lab)
     else:

@@ -30,9 +30,9 @@ def write(path, text, mode=0o644):
 
 
 @contextmanager
-def exclusive():
+def exclusive(name="lock"):
     CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "lock", "w") as lock:
+    with open(CACHE / name, "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -40,14 +40,15 @@ def exclusive():
 def built(name, recipe, build):
     """A folder that `build` fills once for each recipe."""
     folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:10]}"
-    if not folder.exists():
-        print(f"lab: building {name}, once", flush=True)
-        draft = CACHE / f"draft-{name}"
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir()
-        try:
-            build(draft)
-            draft.rename(folder)
-        finally:
+    with exclusive(f"lock-{name}"):
+        if not folder.exists():
+            print(f"lab: building {name}, once", flush=True)
+            draft = CACHE / f"draft-{name}"
             shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                build(draft)
+                draft.rename(folder)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
     return folder

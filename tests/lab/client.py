@@ -53,6 +53,10 @@ class Node:
     def __init__(self, lab, name):
         self.lab, self.name = lab, name
 
+    @property
+    def address(self):
+        return json.loads(self.lab.inventory.with_name("addresses.json").read_text())[self.name]
+
     def attempt(self, script, stdin=""):
         """Runs a shell script as root."""
         argv = ["ssh", "-F", self.lab.ssh_config, self.name, shlex.join(["sudo", "bash", "-ec", script])]

@@ -4,7 +4,7 @@ import json
 import os
 
 from . import roots, systems
-from .cache import exclusive, run, write
+from .cache import run, write
 from .lifecycle import LABS
 from .packages import IMAGE_KERNEL
 
@@ -18,8 +18,7 @@ def folder(lab):
 def fresh(lab, name, system="debian13"):
     """A Debian has neither Python nor sshd. The lab must be up, with a node of the same family, for its mirror."""
     root = "image" if system == "debian13" else systems.SYSTEMS[system][0]
-    with exclusive():
-        base = roots.root(root)
+    base = roots.root(root)
     tree, served = folder(lab) / name, LABS / lab / "mirror" / root
     if not os.path.lexists(served):
         served.symlink_to(base / "debian")

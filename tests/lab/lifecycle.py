@@ -35,6 +35,12 @@ def up(lab, nodes):
             raise
 
 
+def build_all():
+    for name in roots.NAMES:
+        roots.root(name)
+    vendor.repositories(with_rpms=True)
+
+
 def down(lab):
     isolation.end(isolation.CGROUPS / lab)
     isolation.remove_network(lab)

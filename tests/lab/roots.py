@@ -22,11 +22,16 @@ _DGX = (
 # The suite, what is installed, and what the mirror offers.
 _ROOTS = {
     "debian12": ("bookworm", _NODE, f"docker.io podman crun {_SLURM}"),
-    "debian13": ("trixie", _NODE, f"{_DOCKER} podman crun rootlesskit slirp4netns uidmap dbus-user-session {_SLURM}"),
+    "debian13": (
+        "trixie",
+        _NODE,
+        f"{_DOCKER} podman crun rootlesskit slirp4netns uidmap dbus-user-session git {_SLURM}",
+    ),
     "cluster": ("trixie", _NODE, f"--no-install-recommends {_SLURM} {_CLUSTER}"),
     "image": ("trixie", f"{_BOOTABLE} passwd", f"python3 openssh-server apparmor {_DOCKER} {_DGX} slurmd"),
     "rhel": ("trixie", f"{_NODE} {_DOCKER} dnf python3-dnf dnf-plugins-core rpm createrepo-c gpg gpg-agent", ""),
 }
+NAMES = ("rhel", "debian12", "cluster", "image", "debian13")
 
 
 def root(name):

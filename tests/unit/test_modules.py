@@ -73,6 +73,6 @@ def test_documented_options_are_the_real_ones():
     "spec", sorted(CHECKOUT.glob("roles/*/meta/argument_specs.yml")), ids=lambda path: path.parts[-3]
 )
 def test_role_defaults_agree_with_their_spec(spec):
-    options = yaml.safe_load(spec.read_text())["argument_specs"]["main"]["options"]
+    (options,) = (entry["options"] for entry in yaml.safe_load(spec.read_text())["argument_specs"].values())
     defaults = yaml.safe_load((spec.parents[1] / "defaults/main.yml").read_text())
     assert {name: option["default"] for name, option in options.items()} == defaults

@@ -19,7 +19,9 @@
 - name: Add what a DGX node needs
   ansible.builtin.import_role:
     name: gpufleet.core.dgx_image
-  when: gpufleet_image_dgx | bool and nvidia_driver_package_state != 'absent'
+  when:
+    - gpufleet_image_gpu | lower is match('dgx') if gpufleet_image_dgx == 'auto' else gpufleet_image_dgx | bool
+    - nvidia_driver_package_state != 'absent'
 
 - name: Add Slurm's node daemon
   ansible.builtin.import_role:

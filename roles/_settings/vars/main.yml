@@ -1,6 +1,6 @@
 ---
 # What each role hands to its module.
-__platform_settings:  # noqa: var-naming[no-role-prefix]
+__platform_settings:
   lock_timeout: "{{ gpufleet_package_lock_timeout }}"
   allow_container_stop: "{{ gpufleet_allow_container_stop }}"
   proxy: "{{ gpufleet_proxy }}"
@@ -15,11 +15,11 @@ __platform_settings:  # noqa: var-naming[no-role-prefix]
   image_kernel: "{{ gpufleet_image_kernel }}"
   image_secure_boot: "{{ gpufleet_image_secure_boot }}"
 # Of the roles that make a node's GPUs usable, as far as they have run.
-__platform_results:  # noqa: var-naming[no-role-prefix]
+__platform_results:
   - "{{ __nvidia_driver_result | default({'changed': false}) }}"
   - "{{ __nvidia_container_toolkit_result | default({'changed': false}) }}"
   - "{{ __gpu_runtime_result | default({'changed': false}) }}"
   - "{{ {'changed': __slurm_gpu_planned.plan.has_work | default(false)} }}"
 # Engines from which the runtime was taken on purpose are no fault.
-__doctor_ignore: >-  # noqa: var-naming[no-role-prefix]
+__doctor_ignore: >-
   {{ gpufleet_doctor_ignore + (['engines'] if gpu_runtime_state | default('') == 'absent' else []) }}

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Install Apptainer or SingularityCE, and pull shared images
+    description:
+      - Keeps either one that is installed already, gives each user node-local scratch space, and pulls shared images.
     options:
       apptainer_flavour:
         description: What to install where there is neither.

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Add to an image what a DGX node needs in a cluster
+    description:
+      - Adds time, NFS, network, Slurm client and build packages in one transaction, and on request CUDA and root's SSH files.
     options:
       dgx_image_skip:
         description: The needs to leave out.

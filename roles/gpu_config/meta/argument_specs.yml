@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Set GPUs and their MIG layout, now and at each boot
+    description:
+      - Sets power, clocks, ECC, compute mode and persistence, and partitions idle GPUs. A unit does so again at each boot.
     options:
       gpu_config_settings:
         description: Entries with the options of the module gpu_settings. A later one outranks an earlier one.

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Give the container engines access to the GPUs
+    description:
+      - Merges the nvidia runtime and CDI into each engine's configuration. A restart that would stop containers is left pending.
     options:
       gpu_runtime_install_docker:
         description: Whether to install Docker where there is none. The RHEL family gets docker-ce, and others their own.

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Serve mirrored images with TLS, and make the nodes trust the registry
+    description:
+      - Serves mirrored images with TLS from one host, and makes the others trust it.
     options:
       image_registry_host:
         description: >-

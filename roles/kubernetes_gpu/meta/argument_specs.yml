@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Let an existing Kubernetes cluster schedule GPUs
+    description:
+      - Sets up the nodes' runtime, deploys the device plugin, and waits until the GPUs are allocatable.
     options:
       kubernetes_gpu_control_host:
         description: >-

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Install the NVIDIA Container Toolkit and keep its CDI spec current
+    description:
+      - Keeps the installed version unless another is asked for, and edits its config.toml in place.
     options:
       nvidia_container_toolkit_version:
         description: >-

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Install the NVIDIA driver, or adopt the one that is there
+    description:
+      - Each node's hardware decides the branch and the modules. It neither changes an installed branch nor reboots unless allowed.
     options:
       nvidia_driver_branch:
         description: The branch, such as 580. Empty lets the GPUs and the distribution decide.

@@ -2,6 +2,8 @@
 argument_specs:
   main:
     short_description: Give Slurm the nodes' GPUs, in a new cluster or in the site's
+    description:
+      - Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty queue.
     options:
       slurm_gpu_settings:
         description: Settings for slurm.conf, merged as slurm_config merges them. Unsafe ones wait for an empty queue.

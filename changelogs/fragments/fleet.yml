@@ -1,0 +1,5 @@
+---
+minor_changes:
+  - The ``node`` playbook is the part of ``site`` that needs no other host, for ``ansible-pull``.
+  - "``execution-environment.yml`` describes an image for AWX."
+  - "``make check-gpu`` and ``gpufleet check-gpu`` compare ``gpu_facts`` with ``nvidia-smi``, and save a hardware profile."

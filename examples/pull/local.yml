@@ -1,0 +1,3 @@
+---
+- name: Keep this node's GPUs usable
+  ansible.builtin.import_playbook: gpufleet.core.node

@@ -1,0 +1,105 @@
+---
+argument_specs:
+  # Not "main", which every run would spend a task on. The actions check these values where they use them.
+  shared:
+    short_description: The variables that all roles and playbooks share
+    description: Set them in the inventory. The roles depend on this one, so there is no need to run it.
+    author: The gpufleet project
+    options:
+      gpufleet_package_lock_timeout:
+        description: Seconds to wait for apt's or dnf's lock.
+        type: int
+        default: 600
+      gpufleet_allow_container_stop:
+        description: Go ahead with a restart or an installation that stops containers, or takes their GPUs.
+        type: bool
+        default: false
+      gpufleet_proxy:
+        description: A proxy for packages and keys, for the run alone.
+        type: str
+        default: ""
+      gpufleet_no_proxy:
+        description: The hosts that are reached without it, with commas between.
+        type: str
+        default: ""
+      gpufleet_add_epel:
+        description: On the RHEL family, add EPEL where no repository offers a package.
+        type: bool
+        default: true
+      gpufleet_epel_repo_url:
+        description: A mirror of EPEL.
+        type: str
+        default: ""
+      gpufleet_epel_key_url:
+        description: The address of its key.
+        type: str
+        default: ""
+      gpufleet_epel_key_fingerprint:
+        description: For a mirror that signs with its own key.
+        type: str
+        default: ""
+      gpufleet_image_gpu:
+        description: The GPU, system or PCI id that an image is for, such as V(h100), V(dgx-h100) or V(10de:2330).
+        type: str
+        default: ""
+      gpufleet_image_kernel:
+        description: The kernel to build an image's module for, if not its newest.
+        type: str
+        default: ""
+      gpufleet_image_secure_boot:
+        description: The nodes that boot the image have Secure Boot on.
+        type: bool
+        default: false
+      gpufleet_image_dgx:
+        description: Run the role C(dgx_image) in an image. V(auto) does if the GPU's name starts with V(dgx).
+        type: raw
+        default: auto
+      gpufleet_image_slurm:
+        description: Add Slurm's node daemon to an image.
+        type: bool
+        default: false
+      gpufleet_apptainer:
+        description: Run the role C(apptainer) on C(slurm_nodes), and in images.
+        type: bool
+        default: false
+      gpufleet_health:
+        description: Run the role C(gpu_health).
+        type: bool
+        default: true
+      gpufleet_kubernetes:
+        description: Run the role C(kubernetes_gpu) on C(kubernetes_nodes).
+        type: bool
+        default: true
+      gpufleet_drain_timeout:
+        description: Seconds for which an upgrade or a removal waits for a node's work to end.
+        type: int
+        default: 3600
+      gpufleet_drain_kill:
+        description: At that limit, cancel the jobs, delete the pods and stop the containers that are in the way.
+        type: bool
+        default: false
+      gpufleet_remove_driver:
+        description: Let the playbook C(remove) take off a driver that the role had installed.
+        type: bool
+        default: false
+      gpufleet_expected_gpus:
+        description: The least number of GPUs that the doctor expects on the PCI bus.
+        type: int
+        default: 0
+      gpufleet_doctor_ignore:
+        description: The ids of findings, or the names of whole checks, that do not count.
+        type: list
+        elements: str
+        default: []
+      gpufleet_doctor_container:
+        description: A local image in which the doctor also runs C(nvidia-smi).
+        type: str
+        default: ""
+      gpufleet_doctor_cuda:
+        description: Have the doctor initialise CUDA too.
+        type: bool
+        default: false
+      gpufleet_doctor_timeout:
+        description: Seconds after which one of the doctor's probes counts as hung.
+        type: float
+        default: 20

@@ -1,0 +1,70 @@
+"""The Slurm plan and the fleet's report for 1,000 and 10,000 nodes, which are copies of what a lab node has said."""
+
+import json
+import statistics
+import subprocess
+import sys
+
+from tests.benchmarks.table import Row, growth
+from tests.lab.client import CHECKOUT
+from tests.playing import site
+from tests.reports import fleet_results
+
+SIZES, ROUNDS = (1_000, 10_000), 3
+# Each round is a process of its own, so that its peak memory is too.
+TIMER = """
+import json, sys, time
+{imports}
+start = time.perf_counter()
+given = json.load(sys.stdin)
+result = {call}
+assert {check}
+json.dumps(result)
+print(time.perf_counter() - start, open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+PLAN = TIMER.format(
+    imports="sys.path.append('/root/library'); from gpufleet._ops import run, slurm_plan",
+    call="slurm_plan.plan(run.Run(), given)['plan']",
+    check="[node['gpus'] for node in result['nodes'].values()] == [8] * len(given['hosts'])",
+)
+REPORT = TIMER.format(
+    imports="from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet_files",
+    call="_fleet_files.publish(given, '', sys.argv[1], False)",
+    check="result['summary'][0].startswith(f'{len(given)} nodes')",
+)
+ROLE = {"settings": {}, "cgroup_settings": {}, "partition": "", "oversubscribe": "", "shards": 0, "mps": 0}
+ROLE |= dict.fromkeys(("configless", "spank", "allow_unsafe_changes", "overwrite_node_files"), False)
+ROLE |= {"config_path": "", "compute_modes": ["default", "exclusive"]}
+OWN_GRES = {"gres_text": "Name=gpu Type=h100 File=/dev/nvidia[0-7]\n", "copies": {"gres.conf": ["own", "own"]}}
+
+
+def measured(name, once, inputs):
+    rounds = [[tuple(map(float, once(text).split())) for text in inputs] for _ in range(ROUNDS)]
+    times, peaks = ([statistics.median(one[part] for one in size) for size in zip(*rounds)] for part in (0, 1))
+    result = f"{times[1]:.1f} s, {peaks[1] / 1024:.0f} MiB"
+    yield Row(f"{name}, 10,000 nodes", result, "under 10 s and 1 GiB", times[1] < 10 and peaks[1] < 2**20)
+    yield growth("Its time against 1,000 nodes", times)
+    yield growth("Its memory against 1,000 nodes", peaks)
+
+
+def planning(host, size):
+    names = [f"node{n:05}" for n in range(size)]
+    hosts = [
+        {**host, "name": name, "host_name": name, "address": f"10.1.{n >> 8}.{n & 255}"} for n, name in enumerate(names)
+    ]
+    return json.dumps({"cluster": ROLE, "hosts": hosts, "inventory": names})
+
+
+def rows(cluster):
+    head, played = cluster.lab["head"], site(cluster.lab, *cluster.inventory, "--limit", "slurm1").ok()
+    host = next(result["described"] for result in played.results if result["described"])
+    head.copy_in(CHECKOUT / "plugins/module_utils", "/root/library/gpufleet")
+    head.write("/root/plan.py", PLAN)
+    for name, one in (("GRES of a cluster", host), ("The same, with a gres.conf on each", host | OWN_GRES)):
+        inputs = [planning(one, size) for size in SIZES]
+        yield from measured(name, lambda text: head.sh("python3 /root/plan.py", text), inputs)
+
+    healthy = {"report": next(result["report"] for result in played.results if "report" in result)}
+    argv = [sys.executable, "-c", REPORT, cluster.scratch / "report"]
+    inputs = [json.dumps(fleet_results(size, healthy)) for size in SIZES]
+    yield from measured("The fleet's report", lambda text: subprocess.check_output(argv, input=text, text=True), inputs)

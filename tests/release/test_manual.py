@@ -1,0 +1,41 @@
+"""The manual's links lead somewhere, and its examples use names that exist."""
+
+import re
+
+import pytest
+import yaml
+
+from tests.guides import blocks
+from tests.lab.client import CHECKOUT
+from tests.release import surface
+
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md"), *CHECKOUT.glob("roles/*/README.md")])
+ROLES = "|".join(path.name for path in CHECKOUT.glob("roles/[a-z]*"))
+KNOWN = {line.split()[1] for line in surface.listed()}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    readme = (CHECKOUT / "README.md").read_text()
+    assert [page.name for page in CHECKOUT.glob("docs/**/*.md") if f"({page.relative_to(CHECKOUT)}" not in readme] == []
+
+
+def test_examples_parse_and_set_only_variables_that_exist():
+    texts = [block for page in PAGES for block in blocks(page.read_text(), "yaml")]
+    texts += [path.read_text() for path in CHECKOUT.glob("examples/inventories/*.yml")]
+    assert all(map(yaml.safe_load, texts))
+    used = set(re.findall(rf"\b((?:gpufleet|{ROLES})_\w+):", "".join(texts)))
+    assert len(used) > 20
+    assert used - KNOWN == set()
