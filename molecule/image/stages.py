@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests import guides, packaging
 from tests.imaging import PLAYBOOK, build, build_host, fingerprint, inside, traces
 from tests.lab import images
 from tests.lab.cache import run, write
@@ -200,6 +201,13 @@ class TestVerify:
         before = fingerprint(ROCKY)
         assert message in build(LAB, ROCKY, **variables).failure
         assert fingerprint(ROCKY) == before
+
+    def test_the_guide(self):
+        checkout = packaging.clone(FOLDER / "guide")
+        guides.point_at(LAB, checkout)
+        (checkout / "base.tar").symlink_to(TARBALL)
+        assert '"gpu": "hgx-h100"' in guides.follow(guides.script("guides/image.md"), checkout)
+        assert "nvidia" in (checkout / "node-image/etc/docker/daemon.json").read_text()
 
     def test_declared_gpus_go_into_the_images_gres_conf(self):
         build(LAB, DGX, slurm_gpu_gpus={"count": 8, "type": "h100"}, **SETTINGS).ok()

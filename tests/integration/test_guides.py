@@ -35,7 +35,12 @@ def lab(tmp_path_factory):
         )
         lab.checkout = packaging.clone(tmp_path_factory.mktemp("checkout"))
         guides.point_at(lab, lab.checkout)
-        lab.slurm_output = guides.follow(guides.script("guides/slurm.md"), lab.checkout)
+        commands = guides.script("guides/slurm.md")
+        lab.without_names = guides.follow(commands.partition("--diff")[0] + "|| :", lab.checkout)
+        names = "".join(f"{lab[name].address} {name}\n" for name in NODES)
+        for name in ("head", "gpu01", "gpu02"):
+            lab[name].sh("cat >> /etc/hosts", names)
+        lab.slurm_output = guides.follow(commands, lab.checkout)
         yield lab
 
 
@@ -51,6 +56,10 @@ def test_slurm(lab):
     assert lab.slurm_output.count("(UUID: GPU-") == 2
     assert "3 nodes: 2 ok, 1 without a GPU" in lab.slurm_output
     assert "gpu02" in (lab.checkout / "gpufleet-report/doctor.html").read_text()
+
+
+def test_a_name_that_only_ssh_knows_is_refused(lab):
+    assert "finds no address for gpu01, so no file of Slurm's was changed" in lab.without_names
 
 
 def test_mitogen_finds_and_mends_drift(lab):

@@ -14,6 +14,7 @@ from tests.playing import play, tasks
 pytestmark = pytest.mark.skipif(not conda.is_available(), reason="micromamba is missing")
 AGES = {"oldest": ("oldest-node", packaging.tarball), "newest": ("newest", packaging.git_url)}
 PYTHON = f"{toolchains.ON_NODE}/python3"
+ANSIBLES_OWN = "Using a mapping for `action`"  # 2.16 says it of the task that it adds to check a role's arguments
 MODULES = {
     "gpu_facts": {},
     "gpu_wait": {"timeout": 60},
@@ -25,7 +26,7 @@ MODULES = {
     "container_runtime": {"engine": "containerd", "path": "/root/containerd.toml"},
     "toml_config": {"path": "/root/containerd.toml", "settings": {"debug": {"level": "warn"}}},
     "slurm_config": {"path": "/root/slurm.conf", "nodes": {"n1": {"CPUs": 2}}},
-    "slurm_gres": {"path": "/root/gres.conf", "nodes": {"n1": {"gpus": 2}}},
+    "slurm_gres": {"path": "/root/gres.conf", "nodes": {"n1": [{"count": 2}]}},
 }
 IMPORT_ALL = """
 import pkgutil, sys
@@ -85,7 +86,8 @@ def test_site_previews_converges_and_then_changes_nothing(seen):
     assert (seen.preview.ok().changed, seen.first.changed, seen.second.ok().changed) == (True, True, False)
     assert seen.listed.count("H100") == 8
     assert not (seen.scratch / "installed/ansible_collections/gpufleet/core/tests").exists()
-    assert "DEPRECATION" not in seen.first.output + seen.modules.output + seen.report.output
+    said = (seen.first.output + seen.modules.output + seen.report.output).splitlines()
+    assert not [line for line in said if "DEPRECATION" in line and ANSIBLES_OWN not in line]
 
 
 def test_an_unchanged_node_takes_few_module_runs(seen):

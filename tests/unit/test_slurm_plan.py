@@ -1,7 +1,11 @@
 """Planning a site's cluster, without one."""
 
+import socket
+
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_document import Document
+from ansible_collections.gpufleet.core.plugins.module_utils._ops.slurm_addresses import with_needed_address
 from ansible_collections.gpufleet.core.plugins.module_utils._rules import gres_edit, slurm_cluster, slurm_drift
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_defaults import HOOKS
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_draft import Draft
@@ -72,3 +76,30 @@ def test_nodes_own_gres_files_are_taken_in_together(monkeypatch):
     draft = planned({PATH: "GresTypes=gpu\nNodeName=n[0-39] Gres=gpu:1\n"}, nodes)
     kinds = [[record["name"] for record in gres_edit.Lines(draft.gres).records(name)] for name in nodes]
     assert (kinds, len(edits) <= 3) == ([["gpu"], ["gpu", "nic"]] * 20, True)
+
+
+@pytest.mark.parametrize(
+    ("known", "given", "taken"),
+    [
+        ({"a": "10.0.0.1"}, "10.9.9.9", ""),
+        ({"a": "fd00::1"}, "a", ""),
+        ({"a": "127.0.1.1", "10.9.9.9": "10.9.9.9"}, "10.9.9.9", "10.9.9.9"),
+        ({"a": "127.0.1.1", "localhost": "::1"}, "localhost", ""),
+        ({"a.mgmt": "10.9.9.9"}, "a.mgmt", "a.mgmt"),
+        ({}, "a", None),
+        ({}, "ssh-alias", None),
+    ],
+)
+def test_a_new_nodes_address(monkeypatch, known, given, taken):
+    def resolve(name, *_, **__):
+        if name not in known:
+            raise socket.gaierror(name)
+        return [(0, 0, 0, "", (known[name], 0))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    node = {**host([0]), "name": "a", "host_name": "a", "address": given}
+    if taken is None:
+        with pytest.raises(GpufleetError, match=f"no address for .*{given}, .* set slurm_gpu_address for a"):
+            with_needed_address(node)
+    else:
+        assert with_needed_address(node)["address"] == taken

@@ -21,6 +21,7 @@ from .run import Run
 _STATE = f"{state_file.DIRECTORY}/slurm.json"
 _FIELDS = {"digests": list, "unapplied": str, "in_service": list}
 _KEPT_DIGESTS, _SECONDS = 1000, 90
+_UNLISTED: Mapping[str, str] = {"State": "UNKNOWN to slurmctld, which has stopped or cannot resolve the name"}
 
 
 def load_state() -> dict[str, Any]:
@@ -111,7 +112,7 @@ def verify(run: Run, options: Mapping[str, Any]) -> None:
     faults: dict[str, str] = {}
 
     def has_settled() -> bool:
-        nodes = slurm.nodes(config)
+        nodes = dict.fromkeys(watched, _UNLISTED) | slurm.nodes(config)
         drained = [
             n for n in watched if nodes[n].get("Reason", "").startswith("gres/") and "INVALID" not in nodes[n]["State"]
         ]

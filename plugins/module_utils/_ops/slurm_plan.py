@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import socket
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from .._errors import GpufleetError
@@ -16,10 +14,11 @@ from .._rules.slurm_draft import Draft, listed
 from .._rules.slurm_nodes import Host
 from . import slurm_checks, slurm_controller, slurm_copies, slurm_files, slurm_host
 from .run import Run
+from .slurm_addresses import with_needed_address
 
 
 def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    cluster, hosts = options["cluster"], [_with_needed_address(host) for host in options["hosts"]]
+    cluster, hosts = options["cluster"], options["hosts"]
     config = slurm_host.config_path(cluster, is_controller=True)
     controller = next((host for host in hosts if host["is_controller"]), None) or _outside_the_play(config)
     jobs = slurm.job_count(config)
@@ -36,7 +35,8 @@ def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         known = [*state["digests"], *(slurm_copies.digests(text)[1] for text in earlier.values())]
         nodes = slurm_cluster.nodes_by_name(draft.main, [_with_own_gres(host, known) for host in hosts])
         draft.dynamic_nodes = [name for name, node in slurm.nodes(config).items() if "DYNAMIC" in node["State"]]
-        slurm_cluster.plan(draft, controller, nodes, cluster)
+        nodes |= {name: with_needed_address(host) for name, host in nodes.items() if name not in draft.main.nodes}
+        slurm_cluster.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
         texts = {slurm_copies.name_of(path, config): text for path, text in draft.texts.items()}
         before = {name: group.read(slurm_copies.path_of(name, config)) for name in texts}
         seeds = _seeds(draft, texts, has_new_nodes=bool(nodes.keys() - draft.original["main"].nodes.keys()))
@@ -81,14 +81,6 @@ def _outside_the_play(config: str) -> Host:
     if not (version := slurm.version()) or slurm_copies.read(config) is None:
         raise GpufleetError(f"The controller has no Slurm, or no {config}. Add it to --limit, and to the first batch.")
     return {"name": slurm.host_name(), "version": version, "is_installed": True}
-
-
-def _with_needed_address(host: Host) -> Host:
-    """Slurm is given an address only for a name that does not resolve, or does so to loopback alone."""
-    with suppress(OSError):
-        if not socket.gethostbyname(host["host_name"]).startswith("127."):
-            return {**host, "address": ""}
-    return {**host, "address": ""} if host["address"] in (host["host_name"], "localhost", "127.0.0.1") else host
 
 
 def _with_own_gres(host: Host, known: Sequence[str]) -> Host:
