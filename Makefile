@@ -52,7 +52,7 @@ scenario: $(VENV)/test-tools
 	@test -f "molecule/$(S)/molecule.yml" || { echo "Usage: make scenario S=NAME, one of: $(SCENARIOS)"; exit 2; }
 	export ANSIBLE_LOG_PATH=$$(mktemp); trap '$(BIN)/python -m tests.lab down $(S); rm $$ANSIBLE_LOG_PATH' EXIT; \
 	trap 'exit 130' INT TERM HUP; \
-	$(BIN)/molecule test -s $(S) || { grep -A60 'fatal:' $$ANSIBLE_LOG_PATH | sed '/PLAY RECAP/,$$d' | tail -n 40; exit 2; }
+	$(BIN)/molecule -c .config/molecule/config.yml test -s $(S) || { grep -A60 'fatal:' $$ANSIBLE_LOG_PATH | sed '/PLAY RECAP/,$$d' | tail -n 40; exit 2; }
 
 bench: $(VENV)/test-tools
 	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks $(ARGS)
