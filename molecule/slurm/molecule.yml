@@ -1,5 +1,5 @@
 ---
-# A new cluster on bare hosts: a controller and two nodes. The site's own cluster, and a third node, come in verify.
+# A new cluster on bare hosts: a controller and two nodes.
 ansible:
   executor:
     args:

@@ -1,15 +1,14 @@
 import json
 import os
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 
 from tests import conda
-from tests.lab import apptainer, slurm
-from tests.lab.client import CHECKOUT, Lab, running
-from tests.lab.slurm import as_user, start_job, submit, wait_for, wait_until_idle
+from tests.lab import apptainer
+from tests.lab.client import CHECKOUT, Lab
+from tests.lab.slurm import OPENS, as_user, start_job, submit, wait_for, wait_until_idle
 from tests.playing import site
 
 LAB = Lab("slurm")
@@ -17,25 +16,6 @@ HEAD, NODES = LAB["head"], ("gpu1", "gpu2")  # gpu1 lists its device files, and 
 INVENTORY = ("-i", Path(__file__).with_name("inventory.yml"))
 MINORS = [2, 3, 0, 1, 6, 7, 4, 5]  # in bus order, from the profile
 EXCLUSIVE = "--comment=gpumode=exclusive"
-# Prints the minors that the device cgroup lets through.
-OPENS = "for n in 0 1 2 3 4 5 6 7; do cat /dev/nvidia$n 2>&1 | grep -q 'No such device' && echo $n; done; true"
-SITE_CONFIG = """\
-# The site's own
-ClusterName=site
-SlurmUser=slurm
-SlurmctldPidFile=/run/slurmctld/slurmctld.pid
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SelectType = select/cons_tres
-SelectTypeParameters=CR_CPU
-ProctrackType=proctrack/linuxproc
-JobAcctGatherType=jobacct_gather/linux
-AccountingStorageType=accounting_storage/slurmdbd
-AccountingStorageHost={head}
-Prolog=/etc/slurm/site-prolog
-NodeName=old1 NodeAddr={old1} CPUs=2   # rack 4
-PartitionName=work Nodes=old1 Default=YES
-"""
 
 
 def notes():
@@ -198,35 +178,3 @@ class TestVerify:
             HEAD, "IMAGE=/srv/sif/probe.sif APPTAINER_BIND=/run/lab sbatch --parsable --wait -w gpu2 /tmp/job"
         )
         assert LAB["gpu2"].read(f"/home/admin/slurm-{job}.out").count("GPU-") == 1
-
-    def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(self, tmp_path):
-        with running("adopted", head="none+cluster", old1="l4+cluster+slurm", new1="l4+cluster+slurm") as lab:
-            head, node = lab["head"], lab["old1"]
-            slurm.set_up_by_hand(head, [node], SITE_CONFIG, database=True)
-            before, job = head.read("/etc/slurm/slurm.conf"), start_job(head)
-            inventory = slurm.inventory(tmp_path, "head", ["old1"], slurm_gpu_allow_unsafe_changes=True)
-
-            played = site(lab, *inventory, "--limit", "head,old1").ok()
-            assert "ConstrainDevices=yes" in " ".join(played.listed("pending"))
-            after = head.read("/etc/slurm/slurm.conf")
-            assert [line for line in before.splitlines() if line not in after] == [before.splitlines()[-2]]
-            assert "# rack 4" in after
-            assert as_user(head, f"srun --gres=gpu:1 {EXCLUSIVE} cat /run/lab/modes/1") == "3"
-            wait_for(head, "sacct -n -X -o AllocTRES%80 | grep -q gres/gpu=1")
-            assert node.read("/var/log/site-prolog").split() == [job, str(int(job) + 1)]
-            assert not site(lab, *inventory, "--limit", "head,old1").ok().changed
-
-            inventory = slurm.inventory(tmp_path, "head", ["old1", "new1"])
-            lab["new1"].write("/etc/slurm/site-prolog", slurm.SITE_PROLOG)
-            lab["new1"].sh("chmod +x /etc/slurm/site-prolog")
-            site(lab, *inventory, "--limit", "new1").ok()
-            assert (
-                len({lab[name].sh("cat /etc/slurm/{slurm,gres,cgroup}.conf") for name in ("head", "old1", "new1")}) == 1
-            )
-            assert as_user(head, "srun -N2 --gres=gpu:2 hostname").split() in (["new1", "old1"], ["old1", "new1"])
-            assert head.sh(f"squeue -h -j {job} -o %T") == "RUNNING"
-
-            head.sh(f"scancel {job}")
-            wait_until_idle(head)
-            site(lab, *inventory, slurm_gpu_allow_unsafe_changes=True).ok()
-            assert as_user(head, f"srun -w old1 --gres=gpu:1 sh -c {shlex.quote(OPENS)}") == "1"

@@ -1,10 +1,12 @@
 """The slurm_gpu role on clusters that someone else set up, each under a running job."""
 
+import shlex
+
 import pytest
 
 from tests.lab import slurm
 from tests.lab.client import running
-from tests.lab.slurm import as_user, start_job
+from tests.lab.slurm import OPENS, as_user, start_job, wait_for, wait_until_idle
 from tests.playing import module, site, tasks
 
 COMMON = """\
@@ -17,6 +19,23 @@ SelectTypeParameters=CR_CPU
 Prolog=/etc/slurm/site-*
 NodeName=a NodeAddr={a} CPUs=2
 PartitionName=work Nodes=ALL Default=YES
+"""
+WITH_DATABASE = """\
+# The site's own
+ClusterName=site
+SlurmUser=slurm
+SlurmctldPidFile=/run/slurmctld/slurmctld.pid
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SelectType = select/cons_tres
+SelectTypeParameters=CR_CPU
+ProctrackType=proctrack/linuxproc
+JobAcctGatherType=jobacct_gather/linux
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost={head}
+Prolog=/etc/slurm/site-prolog
+NodeName=old1 NodeAddr={old1} CPUs=2   # rack 4
+PartitionName=work Nodes=old1 Default=YES
 """
 CUTS_THE_CONNECTION = """\
 #!/bin/sh
@@ -167,3 +186,34 @@ class TestConfigless:
         role(lab, **asked).ok()
         assert "123" in head.sh("scontrol show config | grep MinJobAge")
         assert_undisturbed(lab)
+
+
+def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(tmp_path):
+    with running("adopted", head="none+cluster", old1="l4+cluster+slurm", new1="l4+cluster+slurm") as lab:
+        head, node = lab["head"], lab["old1"]
+        slurm.set_up_by_hand(head, [node], WITH_DATABASE, database=True)
+        before, job = head.read("/etc/slurm/slurm.conf"), start_job(head)
+        inventory = slurm.inventory(tmp_path, "head", ["old1"], slurm_gpu_allow_unsafe_changes=True)
+
+        played = site(lab, *inventory, "--limit", "head,old1").ok()
+        assert "ConstrainDevices=yes" in " ".join(played.listed("pending"))
+        after = head.read("/etc/slurm/slurm.conf")
+        assert [line for line in before.splitlines() if line not in after] == [before.splitlines()[-2]]
+        assert "# rack 4" in after
+        assert as_user(head, "srun --gres=gpu:1 --comment=gpumode=exclusive cat /run/lab/modes/1") == "3"
+        wait_for(head, "sacct -n -X -o AllocTRES%80 | grep -q gres/gpu=1")
+        assert node.read("/var/log/site-prolog").split() == [job, str(int(job) + 1)]
+        assert not site(lab, *inventory, "--limit", "head,old1").ok().changed
+
+        inventory = slurm.inventory(tmp_path, "head", ["old1", "new1"])
+        lab["new1"].write("/etc/slurm/site-prolog", slurm.SITE_PROLOG)
+        lab["new1"].sh("chmod +x /etc/slurm/site-prolog")
+        site(lab, *inventory, "--limit", "new1").ok()
+        assert len({lab[name].sh("cat /etc/slurm/{slurm,gres,cgroup}.conf") for name in ("head", "old1", "new1")}) == 1
+        assert as_user(head, "srun -N2 --gres=gpu:2 hostname").split() in (["new1", "old1"], ["old1", "new1"])
+        assert head.sh(f"squeue -h -j {job} -o %T") == "RUNNING"
+
+        head.sh(f"scancel {job}")
+        wait_until_idle(head)
+        site(lab, *inventory, slurm_gpu_allow_unsafe_changes=True).ok()
+        assert as_user(head, f"srun -w old1 --gres=gpu:1 sh -c {shlex.quote(OPENS)}") == "1"

@@ -4,6 +4,8 @@ import json
 import shlex
 import time
 
+# Prints the minors that the device cgroup lets through.
+OPENS = "for n in 0 1 2 3 4 5 6 7; do cat /dev/nvidia$n 2>&1 | grep -q 'No such device' && echo $n; done; true"
 SITE_PROLOG = "#!/bin/sh\necho $SLURM_JOB_ID >> /var/log/site-prolog\n"
 _DATABASE = """\
 DbdHost=localhost
