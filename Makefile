@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(abspath $(VENV))/bin
 SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
+# MAIN is what fits into `make test`. real_driver depends on Debian's archive, and runs only by name.
+MAIN_SCENARIOS := default slurm image
+MORE_SCENARIOS := $(filter-out $(MAIN_SCENARIOS) real_driver,$(SCENARIOS))
+MAIN_TESTS := $(patsubst %,tests/integration/test_%.py,guides versions)
 export PATH := $(BIN):$(PATH)
 # Without bytecode, each of Ansible's many processes compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site setup test test-quick test-lab lint pytest scenario scenarios bench docs dist tool check-gpu clean
+.PHONY: site setup test test-all test-quick test-lab test-more lint pytest scenario scenarios bench docs dist tool check-gpu clean
 .NOTPARALLEL:
 
 # ARGS goes to ansible-playbook, as in ARGS="--check --diff".
@@ -30,8 +34,13 @@ test: $(VENV)/test-tools
 test-quick: lint $(VENV)/release-tools
 	$(BIN)/pytest tests/unit tests/release
 
-test-lab: scenarios
-	$(BIN)/pytest tests/integration
+test-lab: $(addprefix scenario-,$(MAIN_SCENARIOS))
+	$(BIN)/pytest $(MAIN_TESTS)
+
+test-more: $(addprefix scenario-,$(MORE_SCENARIOS))
+	$(BIN)/pytest $(filter-out $(MAIN_TESTS),$(wildcard tests/integration/test_*.py))
+
+test-all: test test-more
 
 lint: $(VENV)/test-tools
 	$(BIN)/ruff check .
@@ -43,9 +52,10 @@ lint: $(VENV)/test-tools
 pytest: $(VENV)/test-tools $(VENV)/release-tools
 	$(BIN)/pytest $(ARGS)
 
-# real_driver takes minutes, and depends on Debian's archive.
-scenarios:
-	@set -e; for name in default $(filter-out default real_driver,$(SCENARIOS)); do $(MAKE) --no-print-directory scenario S=$$name; done
+scenarios: $(addprefix scenario-,$(MAIN_SCENARIOS) $(MORE_SCENARIOS))
+
+scenario-%:
+	@$(MAKE) --no-print-directory scenario S=$*
 
 # A failure is repeated at the end, where a CI log that is cut short still has it.
 scenario: $(VENV)/test-tools

@@ -9,11 +9,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
       - uses: mamba-org/setup-micromamba@v2  # with CI=true, the tests that need it fail without it
-      - run: make test
+      - run: make test-all
