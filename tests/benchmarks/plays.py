@@ -55,8 +55,11 @@ def per_host(cluster, count):
 def rows(cluster):
     yield from unchanged(cluster, "container node", "gpu1", 12, 4)
     yield from unchanged(cluster, "Slurm GPU node", "slurm1", 20, 7)
-    for name, unit, scale, few, many in zip(
-        ("time", "controller memory"), ("s", "MiB"), (1, 2**20), per_host(cluster, 10), per_host(cluster, 100)
-    ):
+    costs = zip(*(per_host(cluster, count) for count in (1, 10, 100)))
+    for (name, unit, scale), (one, few, many) in zip((("time", "s", 1), ("controller memory", "MiB", 2**20)), costs):
         result = f"{many / scale:.0f} against {few / scale:.0f} {unit}, {many / few / 10:.2f}x for each host"
         yield Row(f"100 hosts against 10: {name}", result, "under 1.25x", many / few / 10 < 1.25)
+        # Ansible's own start-up flatters the row above.
+        early, late = (few - one) / 9 / scale, (many - one) / 99 / scale
+        result = f"{late:.2f} against {early:.2f} {unit}, {late / early:.2f}x"
+        yield Row("The same for each host after the first", result, "under 1.25x", late / early < 1.25)
