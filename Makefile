@@ -79,14 +79,17 @@ dist: setup
 tool: $(VENV)/tool-libraries
 	PYTHONPATH=collections $(BIN)/python -m ansible_collections.gpufleet.core.plugins.plugin_utils._tool_archive dist/gpufleet
 
-# With HOST, the tool goes there over SSH for the length of the run.
+# With HOST, the tool goes there over SSH for the length of the run. zoneinfo tells Python 3.9 from RHEL 8's own.
 check-gpu: tool
 ifeq ($(origin HOST),command line)
-	@ssh $(HOST) 'tool=$$(mktemp) || exit; cat >$$tool; python3 $$tool check-gpu --save -; s=$$?; rm $$tool; exit $$s' \
+	@test -n "$(HOST)" || { echo "HOST is empty. Name a host, or leave it out for this machine."; exit 2; }
+	@ssh $(HOST) 'for py in python3 python3.12 python3.11 python3.9 python3; do $$py -c "import zoneinfo" 2>/dev/null && break; done; \
+	  tool=$$(mktemp) || exit; cat >$$tool; $$py $$tool check-gpu --save -; s=$$?; rm $$tool; exit $$s' \
 	  <dist/gpufleet >dist/received; status=$$?; \
 	if [ -s dist/received ]; then mv dist/received dist/gpu-profile.json; echo "Saved the hardware profile as dist/gpu-profile.json."; fi; \
 	rm -f dist/received; exit $$status
 else
+	@echo "Checking this machine. For another: make check-gpu HOST=NAME"
 	@$(BIN)/python dist/gpufleet check-gpu --save dist/gpu-profile.json
 endif
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, required
+from ..plugin_utils._step_options import PLATFORM, REPOSITORY, Options, automatic, required
 
 
 class ActionModule(StepAction):
@@ -17,3 +17,6 @@ class ActionModule(StepAction):
         **PLATFORM,
         **REPOSITORY,
     }
+
+    def perform(self, options: Options) -> Options:
+        return super().perform({**options, "is_local": self.is_local})

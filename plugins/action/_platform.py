@@ -19,6 +19,7 @@ _PROBE = (
     "echo PROBE_DRIVERS=$(for v in $(grep -ls 0x10de /sys/bus/pci/devices/*/vendor); do "
     "basename $(readlink ${v%vendor}driver || echo none); done); "
     "test -e /etc/gpufleet/gpus.json && echo PROBE_GPU_CONFIG=yes; "
+    "grep -qs '\"has_begun\": true' /var/lib/gpufleet/upgrade.json && echo PROBE_UPGRADING=yes; "
     "test -d /run/systemd/system && echo PROBE_SYSTEMD=yes; "
     f"test -e {platforms.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
 )
@@ -40,6 +41,9 @@ class ActionModule(StepAction):
         named = self._templar.template(self.variables.get("ansible_python_interpreter", "auto"))
         pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
         found, result["python"] = self._probe(pythons)
+        if "PROBE_UPGRADING" in found and self.variables.get("__platform_yields_to_upgrade"):
+            result["skip"] = "an upgrade has begun here, which upgrade.yml has to finish"
+            return
         result["has_gpu_config"] = "PROBE_GPU_CONFIG" in found
         result["host_name"] = found["PROBE_NAME"]
         is_image = result["is_image"] = "PROBE_IMAGE" in found

@@ -16,6 +16,7 @@ _CLUSTER: Options = {
 _HOST: Options = {
     **required(str, "name"),
     **{name: {"type": "bool", "default": False} for name in ("is_in_play", "is_controller", "is_node")},
+    "is_address_set": {"type": "bool", "default": False},
     "address": {"type": "str"},
     "autodetect": {"type": "str", "choices": ["auto", "nvml", "nvidia", "off"]},  # YAML reads a bare off as false
     "gpus": {"type": lambda value: None if value == "discover" else value},

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..module_utils._errors import GpufleetError
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import PLATFORM, lists_of, optional
+from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
 
 class ActionModule(StepAction):
@@ -22,3 +23,8 @@ class ActionModule(StepAction):
         **lists_of(str, "ignore"),
         **PLATFORM,
     }
+
+    def perform(self, options: Options) -> Options:
+        if options["reboot"] and self.is_local:
+            raise GpufleetError("Ansible cannot reboot the node it runs on. Unset gpu_upgrade_reboot, or use SSH.")
+        return super().perform(options)

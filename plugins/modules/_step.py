@@ -15,6 +15,7 @@ options:
   library: {description: The packed source that the step needs., type: str, required: true}
   function: {description: The step., type: str, required: true}
   options: {description: What the step is given., type: dict, required: true}
+  secrets: {description: Texts to keep out of an error., type: list, elements: str, required: true}
   keeps_record: {description: Whether changes are noted for undo., type: bool, required: true}
 """
 

@@ -12,7 +12,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._errors import GpufleetError
 from ..module_utils._host import carried
 from . import _sources
-from ._step_options import Options
+from ._step_options import Options, naming_variables
 
 
 class StepAction(ActionBase):
@@ -30,17 +30,17 @@ class StepAction(ActionBase):
             checked = ArgumentSpecValidator(spec).validate(self.prepared(dict(self._task.args)))
         except GpufleetError as error:
             return {"failed": True, "msg": str(error)}
+        self._secrets = sorted(set(_secrets(spec, checked.validated_parameters)))
         try:
             if checked.error_messages:
-                raise GpufleetError(checked.errors.msg)
+                raise GpufleetError(naming_variables(checked.errors.msg))
             self._refuse_mistaken_host()
             result = self.perform(checked.validated_parameters)
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        secrets = set(_secrets(spec, checked.validated_parameters))
-        return dict(remove_values(result, secrets)) if secrets else result
+        return dict(remove_values(result, set(self._secrets))) if self._secrets else result
 
     def prepared(self, arguments: Options) -> Options:
         """Before the options are checked."""
@@ -49,13 +49,17 @@ class StepAction(ActionBase):
     def perform(self, options: Options) -> Options:
         return self._call(self.step or self.steps[options["step"]], options)
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
     def gather_facts(self) -> Options:
         return self._call("facts.as_result", {})
 
     def _refuse_mistaken_host(self) -> None:
         """Under ansible-pull every host is local, so a step that is meant for another would be done here."""
         name, other = self.variables["inventory_hostname"], self._task.delegate_to
-        if other in (None, "", name) or self._connection.transport != "local":
+        if other in (None, "", name) or not self.is_local:
             return
         own = self.variables["hostvars"][name].get("ansible_connection") or self._task.connection
         if own.removeprefix("ansible.builtin.") == "local":
@@ -69,6 +73,7 @@ class StepAction(ActionBase):
         entries = (module, "_ops.outcome", "_host.carried")
         library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by(entries)))
         arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
+        arguments["secrets"] = self._secrets
         return dict(self._execute_module("gpufleet.core._step", arguments, task_vars=self.variables))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -33,6 +34,14 @@ def automatic(*names: str) -> Options:
 
 def _auto_or_bool(value: Any) -> bool | None:
     return None if value in (None, "auto") else bool(boolean(value))
+
+
+def naming_variables(complaint: str) -> str:
+    """No role's argument spec has checked the shared variables, so a complaint about one has to name it."""
+    if not (found := re.match(r"argument '(\w+)' .*found in 'platform'.*convert to (\w+)", complaint)):
+        return complaint
+    name = {"lock_timeout": "package_lock_timeout"}.get(found[1], found[1])
+    return f"Set gpufleet_{name} to a value of the type {found[2]}. Ansible says: {complaint}"
 
 
 PLATFORM: Options = {

@@ -36,10 +36,11 @@ def lab(tmp_path_factory):
         lab.checkout = packaging.clone(tmp_path_factory.mktemp("checkout"))
         guides.point_at(lab, lab.checkout)
         commands = guides.script("guides/slurm.md")
-        lab.without_names = guides.follow(commands.partition("--diff")[0] + "|| :", lab.checkout)
-        names = "".join(f"{lab[name].address} {name}\n" for name in NODES)
-        for name in ("head", "gpu01", "gpu02"):
-            lab[name].sh("cat >> /etc/hosts", names)
+        preview, lab.refusals = commands.partition("--diff")[0] + "|| :", []
+        for learners in (["head"], ["gpu01", "gpu02"]):
+            lab.refusals.append(guides.follow(preview, lab.checkout))
+            for name in learners:
+                lab[name].sh("cat >> /etc/hosts", "".join(f"{lab[one].address} {one}\n" for one in NODES))
         lab.slurm_output = guides.follow(commands, lab.checkout)
         yield lab
 
@@ -59,7 +60,8 @@ def test_slurm(lab):
 
 
 def test_a_name_that_only_ssh_knows_is_refused(lab):
-    assert "finds no address for gpu01, so no file of Slurm's was changed" in lab.without_names
+    assert "finds no address for gpu01, so no file of Slurm's was changed" in lab.refusals[0]
+    assert "gpu01 finds no address for the controller, head" in lab.refusals[1]
 
 
 def test_mitogen_finds_and_mends_drift(lab):
@@ -79,7 +81,8 @@ def test_pull_applies_the_repository_mends_drift_and_leaves_other_hosts_alone(de
     desk.write(
         "/srv/site/hosts.yml", json.dumps({**hosts, "all": {"vars": {"gpu_config_settings": [{"power_limit": 300}]}}})
     )
-    desk.sh(f"cd /srv/site; cp -r /root/gpufleet/{{group_vars,examples/pull/local.yml}} .; git init -q; {COMMIT}")
+    desk.sh("cp -r /root/gpufleet/{group_vars,examples/pull/{local.yml,ansible.cfg}} /srv/site")
+    desk.sh(f"cd /srv/site; git init -q; {COMMIT}")
     assert "failed=0" in desk.sh(AT_DESK + guides.script("guides/pull.md"))
     assert desk.sh("systemctl is-active site-pull.timer; grep -h . /run/lab/state/*.power").split() == [
         "active",
@@ -88,10 +91,27 @@ def test_pull_applies_the_repository_mends_drift_and_leaves_other_hosts_alone(de
     desk.sh("systemctl stop site-pull.timer; rm /run/cdi/nvidia.yaml")
     desk.sh("systemctl start site-pull; test -s /run/cdi/nvidia.yaml")
 
+    desk.write("/var/lib/gpufleet/upgrade.json", json.dumps({"format": 1, "has_begun": True}, indent=2))
+    desk.sh("rm /run/cdi/nvidia.yaml; systemctl start site-pull; test ! -e /run/cdi/nvidia.yaml")
+    desk.sh("rm /var/lib/gpufleet/upgrade.json; journalctl --sync; journalctl -u site-pull | grep 'upgrade has begun'")
+
+    desk.sh(f"cd /srv/site; sed -i s/desk/other/ hosts.yml; {COMMIT}; ! systemctl start site-pull")
+    desk.sh(f"cd /srv/site; test ! -e /run/cdi/nvidia.yaml; sed -i s/other/desk/ hosts.yml; {COMMIT}")
+    desk.sh("systemctl start site-pull; test -s /run/cdi/nvidia.yaml")
+
     step = {"gpufleet.core._remove": {"step": "survey"}, "delegate_to": "head"}
     desk.write("/srv/site/local.yml", json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [step]}]))
     desk.sh(f"cd /srv/site; {COMMIT}; ! systemctl start site-pull; journalctl --sync")
     assert "A step for head would run on desk" in desk.sh("journalctl -u site-pull")
+
+
+def test_a_reboot_is_left_to_whoever_sits_at_the_machine(desk):
+    asked = """-e '{nvidia_driver_skip_reboot: false, nvidia_driver_module_params: "options nvidia NVreg_X=1"}'"""
+    assert "Ansible itself runs on this node" in " ".join(
+        desk.sh(f"{AT_DESK}ansible-playbook -i hosts.yml site.yml {asked}").split()
+    )
+    refused = desk.attempt(f"{AT_DESK}ansible-playbook -i hosts.yml playbooks/upgrade.yml -e gpu_upgrade_reboot=true")
+    assert "cannot reboot the node" in refused.stdout
 
 
 def check_gpu(lab, name):

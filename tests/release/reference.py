@@ -1,5 +1,6 @@
 """docs/reference, from the modules' documentation and the roles' argument specs. Run as a module, it writes it anew."""
 
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,6 +9,7 @@ from tests import packaging
 from tests.lab.client import CHECKOUT
 
 FOLDER = CHECKOUT / "docs/reference"
+_INTERNAL = r"_\w+_(module|filter)\.rst"
 
 
 def pages(environment, scratch):
@@ -16,7 +18,11 @@ def pages(environment, scratch):
     options = ("--use-current", "--squash-hierarchy", "--fail-on-error", "--output-format=simplified-rst")
     tool = (packaging.RELEASE_TOOLS / "antsibull-docs", "--config-file", Path(__file__).with_name("antsibull.cfg"))
     packaging.run(*tool, "collection", *options, "--dest-dir", folder, "gpufleet.core", cwd=scratch, **environment)
-    return {path.name: path.read_text() for path in folder.iterdir()}
+    found = {path.name: path.read_text() for path in folder.iterdir() if not re.fullmatch(_INTERNAL, path.name)}
+    index = re.sub(rf"\* .*<{_INTERNAL}>.*\n", "", found["index.rst"])
+    index = re.sub(r"Filter Plugins\n~+\n+", "", index)
+    # It takes a role's summary only from an entry named main.
+    return found | {"index.rst": re.sub(r"(<_settings_role.rst>`_ --) *", r"\1 The variables that all share", index)}
 
 
 if __name__ == "__main__":

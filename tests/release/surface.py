@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import json
 import re
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def _nested(prefix, entries, inner):
     for name, entry in entries.items():
         yield f"{prefix} {name}"
         yield from (f"{prefix} {name} = {choice}".rstrip() for choice in entry.get("choices") or ())
+        if entry.get("default") is not None:
+            yield f"{prefix} {name} default {json.dumps(entry['default'])}"
         yield from _nested(f"{prefix} {name}", entry.get(inner) or {}, inner)
 
 

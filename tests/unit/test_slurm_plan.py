@@ -79,18 +79,23 @@ def test_nodes_own_gres_files_are_taken_in_together(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("known", "given", "taken"),
+    ("known", "given", "trait", "taken"),
     [
-        ({"a": "10.0.0.1"}, "10.9.9.9", ""),
-        ({"a": "fd00::1"}, "a", ""),
-        ({"a": "127.0.1.1", "10.9.9.9": "10.9.9.9"}, "10.9.9.9", "10.9.9.9"),
-        ({"a": "127.0.1.1", "localhost": "::1"}, "localhost", ""),
-        ({"a.mgmt": "10.9.9.9"}, "a.mgmt", "a.mgmt"),
-        ({}, "a", None),
-        ({}, "ssh-alias", None),
+        ({"a": "10.0.0.1"}, "10.9.9.9", "", ""),
+        ({"a": "10.0.0.1"}, "10.9.9.9", "is_address_set", "10.9.9.9"),
+        ({"a": "10.0.0.1"}, "10.9.9.9", "is_controller", ""),
+        ({"a": "10.0.0.1"}, "10.0.0.1", "is_controller", "10.0.0.1"),
+        ({"a": "fd00::1"}, "a", "", ""),
+        ({"a": "fe80::1", "10.9.9.9": "10.9.9.9"}, "10.9.9.9", "", "10.9.9.9"),
+        ({"a": "127.0.1.1", "10.9.9.9": "10.9.9.9"}, "10.9.9.9", "", "10.9.9.9"),
+        ({"a": "127.0.1.1", "localhost": "::1"}, "localhost", "is_controller", ""),
+        ({"a.mgmt": "10.9.9.9"}, "a.mgmt", "", "a.mgmt"),
+        ({"127.0.0.1": "127.0.0.1"}, "127.0.0.1", "", None),
+        ({}, "a", "", None),
+        ({}, "ssh-alias", "", None),
     ],
 )
-def test_a_new_nodes_address(monkeypatch, known, given, taken):
+def test_a_new_hosts_address(monkeypatch, known, given, trait, taken):
     def resolve(name, *_, **__):
         if name not in known:
             raise socket.gaierror(name)
@@ -98,6 +103,7 @@ def test_a_new_nodes_address(monkeypatch, known, given, taken):
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     node = {**host([0]), "name": "a", "host_name": "a", "address": given}
+    node |= {name: name == trait for name in ("is_controller", "is_address_set")}
     if taken is None:
         with pytest.raises(GpufleetError, match=f"no address for .*{given}, .* set slurm_gpu_address for a"):
             with_needed_address(node)

@@ -1,12 +1,15 @@
 """How the roles' actions get a function of the library run."""
 
 import importlib
+import json
 import re
 import subprocess
 import sys
 
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._host import carried
+from ansible_collections.gpufleet.core.plugins.module_utils._ops import outcome
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _sources
 
 from tests.editing import write
@@ -54,3 +57,20 @@ def test_a_secret_is_masked_and_a_wrong_option_is_named(tmp_path):
     played = local_tasks([{"gpufleet.core._registry": step}], "-vvv", "--check")
     assert re.search(r"'port'.*int", played.failure)
     assert "hunter2" not in played.failure
+
+
+def test_a_secret_in_an_error_does_not_leave_the_node(monkeypatch):
+    def fail(*_):
+        raise GpufleetError("Cannot reach http://me:hunter2@proxy")
+
+    monkeypatch.setattr(outcome, "fail", fail, raising=False)
+    arguments = dict.fromkeys(("_ansible_check_mode", "_ansible_diff", "keeps_record"), False)
+    printed = outcome.of_step({**arguments, "function": "outcome.fail", "options": {}, "secrets": ["hunter2"]})
+    assert json.loads(printed)["msg"] == "Cannot reach http://me:********@proxy"
+
+
+@pytest.mark.parametrize(("name", "kind"), [("package_lock_timeout", "int"), ("allow_container_stop", "bool")])
+def test_a_wrong_shared_variable_is_named(name, kind):
+    step = {"import_role": {"name": "gpufleet.core._platform"}}
+    played = local_tasks([step], "--check", "-e", f"gpufleet_{name}=ten")
+    assert played.failure.startswith(f"Set gpufleet_{name} to a value of the type {kind}.")

@@ -205,6 +205,8 @@ class _Driver:
             return "this run has rebooted once already"
         if self.options["skip_reboot"]:
             return "nvidia_driver_skip_reboot is true"
+        if self.options["is_local"]:
+            return "Ansible itself runs on this node"
         users = hardware.gpu_users()
         return f"the GPUs are in use by {', '.join(users[:5])}" if users else None
 

@@ -36,7 +36,10 @@ def of_step(arguments: Mapping[str, Any]) -> str:
     module, _, name = arguments["function"].rpartition(".")
     work = getattr(importlib.import_module(f".{module}", __package__), name)
     run = Run(arguments["_ansible_check_mode"], keeps_record=arguments["keeps_record"])
-    return json.dumps(of(work, run, arguments["options"], arguments["_ansible_diff"]), default=list)
+    result = of(work, run, arguments["options"], arguments["_ansible_diff"])
+    for secret in arguments["secrets"] if "msg" in result else ():  # -vvv shows this before the action masks it
+        result["msg"] = result["msg"].replace(secret, "********")
+    return json.dumps(result, default=list)
 
 
 def _printable(text: str) -> str:

@@ -1,28 +1,36 @@
-"""How the controller is to reach a host that is new to slurm.conf."""
+"""How the controller and a host that is new to slurm.conf reach each other."""
 
 from __future__ import annotations
 
+import ipaddress
 import socket
 
 from .._errors import GpufleetError
 from .._rules.slurm_nodes import Host
 
+_REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/hosts, or set slurm_gpu_address for"
+
 
 def with_needed_address(host: Host) -> Host:
-    """Slurm is given an address only for a name that does not resolve, or does so to loopback alone."""
-    by_name = _addresses(host["host_name"])
-    if not all(map(_is_loopback, by_name)):
+    """Slurm is given an address that the site has set, or the inventory's for a name that leads to no other machine."""
+    if host["is_address_set"] or "nodeaddr" in map(str.lower, host["node_settings"]):
+        return host
+    by_name, given = _addresses(host["host_name"]), _addresses(host["address"])
+    if any(map(_leaves_the_machine, by_name)):
+        # The controller may be alone in knowing its own name, and the same address cannot be wrong.
+        return host if host["is_controller"] and host["address"] in by_name else {**host, "address": ""}
+    if any(map(_leaves_the_machine, given)):
+        return host
+    if by_name and host["is_controller"]:  # enough for a cluster of one machine
         return {**host, "address": ""}
-    given = _addresses(host["address"])
-    if by_name and all(map(_is_loopback, given)):  # a cluster of one machine
-        return {**host, "address": ""}
-    if not given and "nodeaddr" not in map(str.lower, host["node_settings"]):
-        names = " or ".join(dict.fromkeys((host["host_name"], host["address"])))
-        raise GpufleetError(
-            f"The controller finds no address for {names}, so no file of Slurm's was changed. Put the name into DNS "
-            f"or /etc/hosts, or set slurm_gpu_address for {host['name']}."
-        )
-    return host
+    names = " or ".join(dict.fromkeys((host["host_name"], host["address"])))
+    raise GpufleetError(f"The controller finds no address for {names}, {_REMEDY} {host['name']}.")
+
+
+def check_controller_is_known(node: str, controller: str) -> None:
+    """On a node that is about to join."""
+    if not _addresses(controller):
+        raise GpufleetError(f"{node} finds no address for the controller, {controller}, {_REMEDY} a new controller.")
 
 
 def _addresses(name: str) -> list[str]:
@@ -32,5 +40,6 @@ def _addresses(name: str) -> list[str]:
         return []
 
 
-def _is_loopback(address: str) -> bool:
-    return address.startswith("127.") or address == "::1"
+def _leaves_the_machine(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return not (parsed.is_loopback or (parsed.version == 6 and parsed.is_link_local))

@@ -11,7 +11,7 @@ from .._errors import GpufleetError
 from .._formats.slurm_document import Document
 from .._host import files, slurm
 from .._rules import compute_modes, slurm_edit
-from . import slurm_copies, slurm_host
+from . import slurm_addresses, slurm_copies, slurm_host
 from .run import Run
 
 
@@ -28,6 +28,8 @@ def check_node(run: Run, options: Mapping[str, Any]) -> None:
     """slurmd exits 0 whatever it finds, so the devices are counted."""
     plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=False)
     node = plan["nodes"][options["host"]["name"]]
+    if node["is_new"]:
+        slurm_addresses.check_controller_is_known(node["name"], plan["controller"])
     if not slurm.program("slurmd"):  # in check mode
         return
 

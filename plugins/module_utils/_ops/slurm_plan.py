@@ -35,7 +35,8 @@ def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         known = [*state["digests"], *(slurm_copies.digests(text)[1] for text in earlier.values())]
         nodes = slurm_cluster.nodes_by_name(draft.main, [_with_own_gres(host, known) for host in hosts])
         draft.dynamic_nodes = [name for name, node in slurm.nodes(config).items() if "DYNAMIC" in node["State"]]
-        nodes |= {name: with_needed_address(host) for name, host in nodes.items() if name not in draft.main.nodes}
+        known_to_slurm = {*draft.main.nodes, *draft.dynamic_nodes}
+        nodes |= {name: with_needed_address(host) for name, host in nodes.items() if name not in known_to_slurm}
         slurm_cluster.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
         texts = {slurm_copies.name_of(path, config): text for path, text in draft.texts.items()}
         before = {name: group.read(slurm_copies.path_of(name, config)) for name in texts}
@@ -72,7 +73,8 @@ def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         "changes_files": texts != before or bool(state["unapplied"]),
     }
     found["private"] = {name: slurm_copies.privacy(slurm_copies.path_of(name, config)) for name in texts}
-    found["config_server"] = _config_server(draft) if is_configless else ""
+    found["controller"], port = _controllers_address(draft), draft.main.get("SlurmctldPort", "6817").partition("-")[0]
+    found["config_server"] = f"{found['controller']}:{port}" if is_configless else ""
     found["nodes"] = {host["name"]: _expected(draft, name, host) for name, host in nodes.items()}
     return {"plan": found}
 
@@ -168,9 +170,9 @@ def _name_the_unreached(draft: Draft, nodes: Mapping[str, Host], inventory: Sequ
         )
 
 
-def _config_server(draft: Draft) -> str:
+def _controllers_address(draft: Draft) -> str:
     name, _, address = [*draft.main.values("SlurmctldHost"), draft.main.get("ControlMachine")][0].partition("(")
-    return f"{address.rstrip(')') or name}:{draft.main.get('SlurmctldPort', '6817').partition('-')[0]}"
+    return address.rstrip(")") or draft.main.get("ControlAddr") or name
 
 
 def _expected(draft: Draft, name: str, host: Host) -> dict[str, Any]:

@@ -20,7 +20,7 @@ argument_specs:
         type: str
         default: ""
       apptainer_package_sha256:
-        description: That file's checksum. It is required for an http address.
+        description: The checksum of apptainer_package_url's file. It is required for an http address.
         type: str
         default: ""
       apptainer_scratch:

@@ -10,7 +10,7 @@ argument_specs:
         type: str
         default: dgx-image
       bright_image_root:
-        description: Its directory on the head node. Empty means /cm/images/NAME.
+        description: The image's directory on the head node. Empty means /cm/images/NAME.
         type: str
         default: ""
       bright_image_tarball:
@@ -56,7 +56,7 @@ argument_specs:
         type: str
         default: ""
       bright_bmc_password:
-        description: Its password.
+        description: The password of bright_bmc_user.
         type: str
         default: ""
       bright_bmc_verify_tls:
@@ -88,7 +88,7 @@ argument_specs:
         type: str
         default: defq
       bright_slurm_oversubscribe:
-        description: Its oversubscription. Empty leaves it.
+        description: The oversubscription of bright_slurm_queue. Empty leaves it.
         type: str
         default: YES:8
       bright_slurm_gpus:

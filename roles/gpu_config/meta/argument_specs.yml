@@ -16,10 +16,10 @@ argument_specs:
         elements: dict
         default: []
       gpu_config_mig_file:
-        description: A file of nvidia-mig-parted's on the controller, in place of that.
+        description: A file of nvidia-mig-parted's on the controller, in place of gpu_config_mig.
         type: str
         default: ""
       gpu_config_mig_name:
-        description: Which of its layouts.
+        description: Which layout of gpu_config_mig_file.
         type: str
         default: ""

@@ -53,6 +53,6 @@ argument_specs:
         type: str
         default: ""
       image_registry_certificate:
-        description: Its certificate's text, in PEM.
+        description: The text of the certificate of the registry at image_registry_address, in PEM.
         type: str
         default: ""

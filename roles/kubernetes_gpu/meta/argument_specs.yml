@@ -12,7 +12,7 @@ argument_specs:
         type: str
         default: ""
       kubernetes_gpu_kubeconfig:
-        description: Its path there. Empty finds kubeadm's, k3s's, RKE2's or root's.
+        description: The kubeconfig's path on the control host. Empty finds kubeadm's, k3s's, RKE2's or root's.
         type: str
         default: ""
       kubernetes_gpu_node_name:

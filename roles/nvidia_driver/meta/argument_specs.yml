@@ -79,7 +79,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_driver_signing_certificate:
-        description: That key's certificate, as a path on the node. With Secure Boot it must be enrolled.
+        description: The signing key's certificate, as a path on the node. With Secure Boot it must be enrolled.
         type: str
         default: ""
       nvidia_driver_skip_reboot:

@@ -10,7 +10,7 @@ argument_specs:
         type: dict
         default: {}
       slurm_gpu_cgroup_settings:
-        description: The same for cgroup.conf.
+        description: As slurm_gpu_settings, for cgroup.conf.
         type: dict
         default: {}
       slurm_gpu_partition:
@@ -18,7 +18,7 @@ argument_specs:
         type: str
         default: ""
       slurm_gpu_oversubscribe:
-        description: That partition's OverSubscribe, such as YES:8. Empty leaves it.
+        description: The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.
         type: str
         default: ""
       slurm_gpu_shards:
@@ -74,6 +74,7 @@ argument_specs:
         default: {}
       slurm_gpu_address:
         description: >-
-          For each host: its address for Slurm, if its name does not resolve. Empty takes ansible_host.
+          For each host that is new to slurm.conf: its address there.
+          Empty takes ansible_host if its name does not resolve.
         type: str
         default: ""

@@ -25,6 +25,7 @@ __slurm_gpu_host:
   is_controller: "{{ inventory_hostname == __slurm_gpu_controller }}"
   is_node: "{{ 'slurm_nodes' in group_names or __any_host.is_image }}"
   address: "{{ slurm_gpu_address or ansible_host | default(inventory_hostname) }}"
+  is_address_set: "{{ slurm_gpu_address != '' }}"
   autodetect: "{{ slurm_gpu_autodetect }}"
   gpus: "{{ slurm_gpu_gpus }}"
   node_settings: "{{ slurm_gpu_node_settings }}"
