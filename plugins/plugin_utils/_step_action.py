@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -21,6 +21,7 @@ class StepAction(ActionBase):
     steps: Mapping[str, str] = {}  # where the option `step` chooses among several
     options: Mapping[str, Any] = {}
     keeps_record = True
+    _masked: Sequence[str] = ()  # `prepared` may ask the node before they are known
 
     def run(self, tmp: None = None, task_vars: Options | None = None) -> Options:
         super().run(tmp, task_vars)
@@ -30,7 +31,7 @@ class StepAction(ActionBase):
             checked = ArgumentSpecValidator(spec).validate(self.prepared(dict(self._task.args)))
         except GpufleetError as error:
             return {"failed": True, "msg": str(error)}
-        self._secrets = sorted(set(_secrets(spec, checked.validated_parameters)))
+        self._masked = sorted(set(_secrets(spec, checked.validated_parameters)))
         try:
             if checked.error_messages:
                 raise GpufleetError(naming_variables(checked.errors.msg))
@@ -40,7 +41,7 @@ class StepAction(ActionBase):
             result = {"failed": True, "msg": str(error)}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        return dict(remove_values(result, set(self._secrets))) if self._secrets else result
+        return dict(remove_values(result, set(self._masked))) if self._masked else result
 
     def prepared(self, arguments: Options) -> Options:
         """Before the options are checked."""
@@ -73,7 +74,7 @@ class StepAction(ActionBase):
         entries = (module, "_ops.outcome", "_host.carried")
         library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by(entries)))
         arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
-        arguments["secrets"] = self._secrets
+        arguments["secrets"] = list(self._masked)
         return dict(self._execute_module("gpufleet.core._step", arguments, task_vars=self.variables))
 
 
