@@ -12,7 +12,7 @@ from tests.benchmarks.table import Row
 from tests.lab.client import CHECKOUT, TOOLS
 from tests.playing import inherited_environment, site
 
-ROUNDS = 5
+ROUNDS = 11
 PING = [{"hosts": "all", "become": True, "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]
 MITOGEN = {
     "ANSIBLE_STRATEGY": "mitogen_linear",
@@ -52,10 +52,18 @@ def per_host(cluster, count):
     return cost("-i", path, "--forks", "5", "site.yml")
 
 
+def by_fleet_size(cluster):
+    """Short runs vary most, so they are repeated, on both sides of the long one in case the machine's speed drifts."""
+    samples = {1: [], 10: [], 100: []}
+    for count in (*[1, 10] * 3, 100, *[10, 1] * 3):
+        samples[count].append(per_host(cluster, count))
+    return [map(statistics.median, zip(*runs)) for runs in samples.values()]
+
+
 def rows(cluster):
     yield from unchanged(cluster, "container node", "gpu1", 12, 4)
     yield from unchanged(cluster, "Slurm GPU node", "slurm1", 20, 7)
-    costs = zip(*(per_host(cluster, count) for count in (1, 10, 100)))
+    costs = zip(*by_fleet_size(cluster))
     for (name, unit, scale), (one, few, many) in zip((("time", "s", 1), ("controller memory", "MiB", 2**20)), costs):
         result = f"{many / scale:.0f} against {few / scale:.0f} {unit}, {many / few / 10:.2f}x for each host"
         yield Row(f"100 hosts against 10: {name}", result, "under 1.25x", many / few / 10 < 1.25)
