@@ -17,18 +17,21 @@ _DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli"}
 
 def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[str, str]:
     """By module name. `entries` are modules of the library, which on a node is the package `gpufleet`."""
-    found: dict[Path, str] = {}
-    pending = [_LIBRARY / f"{entry.replace('.', '/')}.py" for entry in entries]
+    found: dict[str, str] = {}
+    pending, tried = {f"gpufleet.{entry}" for entry in entries}, set()
     while pending:
-        if (path := pending.pop()) in found or not path.is_file():
+        tried.add(name := pending.pop())
+        if not (path := _file_of(name)):
             continue
-        found[path] = path.read_text(encoding="utf-8")
-        pending += [folder / "__init__.py" for folder in path.parents[: len(path.relative_to(_LIBRARY).parts)]]
-        for indent, dots, module, names in _RELATIVE_IMPORT.findall(found[path]):
-            place = path.parents[len(dots) - 1].joinpath(*module.split("."))
+        found[name] = path.read_text(encoding="utf-8")
+        wanted = [name.rpartition(".")[0] or name]
+        for indent, dots, module, names in _RELATIVE_IMPORT.findall(found[name]):
             if with_late_imports or not indent:
-                pending += [place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names))]
-    sources = {_module_name("gpufleet", path.relative_to(_LIBRARY)): text for path, text in sorted(found.items())}
+                package = name if path.stem == "__init__" else wanted[0]
+                place = importlib.util.resolve_name(dots + module, package)
+                wanted += [place, *(f"{place}.{member}" for member in re.findall(r"\w+", names))]
+        pending |= set(wanted) - tried
+    sources = dict(sorted(found.items()))
     for name in _DISTRIBUTIONS:
         if any(f"import {name}" in text for text in found.values()):
             sources |= library_sources(name, required=name == "pynvml")  # a node says so if it needs tomli
@@ -57,6 +60,11 @@ def once_per_run(name: str, make: Callable[[], str]) -> str:
         draft.write_text(make(), encoding="ascii")
         draft.replace(path)
     return path.read_text(encoding="ascii")
+
+
+def _file_of(name: str) -> Path | None:
+    stem = f"{_LIBRARY}{name.removeprefix('gpufleet').replace('.', '/')}"
+    return next(map(Path, filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py"))), None)
 
 
 def _module_name(package: str, path: Path) -> str:

@@ -10,10 +10,12 @@ import types
 import zlib
 from collections.abc import Mapping
 
+_LEVEL = 4  # about half the time of the default, for 6% more bytes
+
 
 def pack(sources: Mapping[str, str]) -> str:
     """`sources` maps module names to their source."""
-    return base64.b64encode(zlib.compress(json.dumps(sources).encode())).decode()
+    return base64.b64encode(zlib.compress(json.dumps(sources).encode(), _LEVEL)).decode()
 
 
 def make_importable(packed: str) -> None:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import http.client
-import urllib.request
-
 from .._errors import GpufleetError
 
 _MAX_BYTES = 1 << 20
 
 
 def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
+    import http.client  # late, since these are slow to import and most runs fetch nothing
+    import urllib.request
+
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
             return bytes(response.read(limit))
