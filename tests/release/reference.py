@@ -20,9 +20,7 @@ def pages(environment, scratch):
     packaging.run(*tool, "collection", *options, "--dest-dir", folder, "gpufleet.core", cwd=scratch, **environment)
     found = {path.name: path.read_text() for path in folder.iterdir() if not re.fullmatch(_INTERNAL, path.name)}
     index = re.sub(rf"\* .*<{_INTERNAL}>.*\n", "", found["index.rst"])
-    index = re.sub(r"Filter Plugins\n~+\n+", "", index)
-    # It takes a role's summary only from an entry named main.
-    return found | {"index.rst": re.sub(r"(<_settings_role.rst>`_ --) *", r"\1 The variables that all share", index)}
+    return found | {"index.rst": re.sub(r"Filter Plugins\n~+\n+", "", index)}
 
 
 if __name__ == "__main__":

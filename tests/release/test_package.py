@@ -44,7 +44,7 @@ def test_galaxy_importer_accepts_it(tarball):
         ("connection", "plugins/connection/*.py"),
         ("filter", "plugins/filter/*.py"),
         ("role", "roles/[a-z]*"),
-        ("role", "roles/_settings"),
+        ("role", "roles/_variables"),
     ],
 )
 def test_ansible_doc_renders_each(tarball, installed, kind, pattern):

@@ -74,5 +74,6 @@ def test_documented_options_are_the_real_ones():
 )
 def test_role_defaults_agree_with_their_spec(spec):
     (options,) = (entry["options"] for entry in yaml.safe_load(spec.read_text())["argument_specs"].values())
-    defaults = yaml.safe_load((spec.parents[1] / "defaults/main.yml").read_text())
+    role = spec.parts[-3].replace("_variables", "_settings")
+    defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
     assert {name: option["default"] for name, option in options.items()} == defaults

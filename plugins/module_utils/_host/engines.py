@@ -25,15 +25,12 @@ def installed() -> dict[str, dict[str, Any]]:
 
 
 def version_of(program: str) -> str | None:
-    try:
-        status = os.stat(commands.which(program) or program)
-    except OSError:
-        return None
-    return _version(program, (status.st_ino, status.st_ctime_ns))
+    stamp = files.stamp(commands.which(program) or program)
+    return _version(program, stamp) if stamp else None
 
 
 @cache
-def _version(program: str, identity: tuple[int, int]) -> str | None:
+def _version(program: str, stamp: tuple[int, int]) -> str | None:
     """Asked once for each file, since a daemon's program is slow to start."""
     return versions.find(commands.run([program, "--version"], timeout=10).stdout)
 

@@ -92,6 +92,15 @@ def peek(path: str) -> str:
         return ""
 
 
+def stamp(path: str) -> tuple[int, int] | None:
+    """It differs once the file is written or replaced. None where there is no file."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 def names_in(directory: str) -> list[str]:
     try:
         return sorted(os.listdir(directory))

@@ -47,7 +47,24 @@ def has_headers(kernel: str) -> bool:
     return os.path.isdir(f"/lib/modules/{kernel}/build")
 
 
+_found: dict[str, tuple[Module, list[tuple[int, int] | None]]] = {}
+
+
 def nvidia_module(kernel: str) -> Module | None:
+    """modinfo reads the whole of a large file, so its answer is kept while that and depmod's index stay the same."""
+    module, stamps = _found.get(kernel, (None, []))
+    if module and stamps[0] and stamps == _stamps(kernel, module):
+        return module
+    if module := _ask_modinfo(kernel):
+        _found[kernel] = module, _stamps(kernel, module)
+    return module
+
+
+def _stamps(kernel: str, module: Module) -> list[tuple[int, int] | None]:
+    return [files.stamp(module.path), files.stamp(f"/lib/modules/{kernel}/modules.dep")]
+
+
+def _ask_modinfo(kernel: str) -> Module | None:
     for name in _MODULE_NAMES:
         lines = commands.run(["modinfo", "-k", kernel, name]).stdout.splitlines()
         fields = {field: value.strip() for field, _, value in (line.partition(":") for line in lines)}

@@ -1,9 +1,10 @@
 ---
+# Not in _settings, where Ansible would copy it for each role that depends on that one, in every run.
+# The actions check these values where they use them.
 argument_specs:
-  # Not "main", which every run would spend a task on. The actions check these values where they use them.
-  shared:
+  main:
     short_description: The variables that all roles and playbooks share
-    description: Set them in the inventory. The roles depend on this one, so there is no need to run it.
+    description: Set them in the inventory. This role only describes them, so there is no need to run it.
     author: The gpufleet project
     options:
       gpufleet_package_lock_timeout:
