@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet, _fleet_junit, _fleet_page
+from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet, _fleet_files, _fleet_junit, _fleet_page
 
 from tests.reports import finding, fleet_nodes, node_report
 
@@ -55,3 +55,10 @@ def test_text_from_a_node_stays_text_in_every_place():
 def test_the_page_has_a_row_for_every_node_and_one_layout_for_those_alike():
     page = _fleet_page.render(_fleet.report(fleet_nodes(1000), "", TIME))
     assert (page.count('<tr id="n'), page.count('id="layout')) == (1000, 2)
+
+
+@pytest.mark.parametrize("result", [{"failed": True, "msg": "MODULE FAILURE"}, {"unreachable": True}, None])
+def test_a_node_without_a_report_is_unusable(result):
+    # doctor.yml ignores each node's own failure, and fails on this list.
+    results = {"good": {"report": node_report()}, "silent": result}
+    assert _fleet_files.publish(results, "", "", is_preview=False)["unusable"] == "silent"
