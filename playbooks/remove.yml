@@ -47,6 +47,12 @@
       register: __remove_slurm
       when: __remove_controller != '' and __remove_members | intersect(ansible_play_batch) != []
 
+    - name: Report  # noqa: run-once[task]
+      ansible.builtin.import_tasks: ../roles/_platform/tasks/report.yml
+      vars:
+        __platform_result: "{{ __remove_slurm }}"
+      run_once: true
+
     - name: Restore them
       gpufleet.core._remove:
         step: restore_slurm

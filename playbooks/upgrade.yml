@@ -1,4 +1,15 @@
 ---
+# A dead host drops out here. In the next play it would stop the upgrade of all the others.
+- name: Find the hosts that answer
+  hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
+  gather_facts: false
+  tasks:
+    - name: Connect
+      ansible.builtin.raw: "true"
+      become: false
+      changed_when: false
+      check_mode: false
+
 - name: Preview the upgrade, and download its packages
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   become: true

@@ -11,9 +11,9 @@ all:
   children:
     slurm_controllers:
       hosts:
-        head: {lab_node: none}
+        head: {lab_node: none+cluster+with-slurm}
     slurm_nodes:
       hosts:
-        gpu1: {lab_node: hgx-h100+slurm}
-        gpu2: {lab_node: l4+slurm, gpu_upgrade_driver: 595.71.05}
-        gpu3: {lab_node: l4+slurm, gpu_upgrade_driver: 595.71.05}
+        gpu1: {lab_node: hgx-h100+cluster+slurm+with-slurm}
+        gpu2: {lab_node: l4+cluster+slurm+with-slurm, gpu_upgrade_driver: 595.71.05}
+        gpu3: {lab_node: l4+cluster+slurm+with-slurm, gpu_upgrade_driver: 595.71.05}

@@ -19,6 +19,7 @@ class ActionModule(StepAction):
         "deploy": "kubernetes.cluster.deploy",
         "isolate": "kubernetes.node.isolate",
     }
+    if_unreachable = {"survey": "Kubernetes, since its control node {host} cannot be reached."}
     options = {
         "settings": {"type": "dict", "options": _SETTINGS},
         **optional(dict, "cluster"),

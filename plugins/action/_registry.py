@@ -12,6 +12,7 @@ class ActionModule(StepAction):
         "describe": "registry.server.describe",
         "trust": "registry.trust.ensure",
     }
+    if_unreachable = {"describe": "trusting the registry, since its host {host} cannot be reached."}
     options = {
         **optional(str, "name", "storage", "package", "address", "certificate"),
         **optional(int, "port", "push_port", "lock_timeout"),

@@ -14,6 +14,7 @@ class ActionModule(StepAction):
         "restart_slurm": "undo.slurm.restart",
         "remove": "undo.node.remove",
     }
+    if_unreachable = {"plan_slurm": "Slurm's files and hooks, since its controller {host} cannot be reached."}
     keeps_record = False
     options = {
         **optional(bool, "driver", "slurm_is_pending"),

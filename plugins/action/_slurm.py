@@ -2,55 +2,110 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from ..module_utils._rules.slurm_draft import listed
 from ..plugin_utils import _tool_archive
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional, required, secret
 
-_CLUSTER: Options = {
-    **required(dict, "settings", "cgroup_settings"),
-    **required(str, "partition", "oversubscribe", "config_path"),
-    **required(int, "shards", "mps"),
-    **required(bool, "configless", "spank", "allow_unsafe_changes", "overwrite_node_files"),
-    **required(list, "compute_modes"),
-}
 _HOST: Options = {
     **required(str, "name"),
     **{name: {"type": "bool", "default": False} for name in ("is_in_play", "is_controller", "is_node")},
-    "is_address_set": {"type": "bool", "default": False},
-    "address": {"type": "str"},
+    **optional(bool, "is_address_set", "overwrite_node_files", "resume_new_nodes"),
+    **optional(str, "address", "config_path", "partition", "switch", "like"),
+    **optional(int, "shards", "mps"),
     "autodetect": {"type": "str", "choices": ["auto", "nvml", "nvidia", "off"]},  # YAML reads a bare off as false
     "gpus": {"type": lambda value: None if value == "discover" else value},
     "node_settings": {"type": "dict"},
 }
+_SOURCE: Options = {
+    "packages": {"type": "dict", "options": lists_of(str, "client", "node", "controller", "headers")},
+    **required(str, "repo_url", "key_url", "key_fingerprint"),
+}
+_DOCTOR: Options = {**required(int, "gpus"), **required(float, "timeout"), **lists_of(str, "ignore")}
 
 
 class ActionModule(StepAction):
     steps = {
+        "release": "slurm_host.release",
         "prepare": "slurm_host.prepare",
         "plan": "slurm_plan.plan",
-        "check": "slurm_checks.check_node",
+        "check": "slurm_checks.check_host",
         "commit": "slurm_controller.commit",
         "write": "slurm_member.write",
         "apply": "slurm_controller.apply",
+        "reload": "slurm_reload.reload",
         "restore": "slurm_member.restore",
         "recover": "slurm_controller.recover",
-        "start": "slurm_member.start",
+        "revive": "slurm_reload.revive",
+        "hold": "slurm_controller.hold",
+        "start": "slurm_reload.start",
         "verify": "slurm_controller.verify",
+        "admit": "slurm_admission.admit",
     }
     options = {
-        "cluster": {"type": "dict", "required": True, "options": _CLUSTER},
         "host": {"type": "dict", "options": _HOST},
-        **lists_of(dict, "hosts"),
-        **lists_of(str, "inventory"),
-        **optional(dict, "plan"),
-        **optional(str, "spank_source"),
+        "source": {"type": "dict", "options": _SOURCE},
+        "doctor": {"type": "dict", "options": _DOCTOR},
+        # With `outside`, the step runs on those hosts instead. `earlier` is the result of their check.
+        **lists_of(str, "inventory", "outside"),
+        **optional(dict, "cluster", "plan", "found", "agreed", "earlier"),
+        **lists_of(dict, "hosts", "findings"),
+        **optional(str, "spank_source", "controller", "controller_version"),
+        **optional(bool, "controller_is_up"),
         **secret(str, "key"),
         **PLATFORM,
     }
+    if_unreachable = {"release": "Slurm, since its controller {host} cannot be reached. Run again once it is back."}
 
     def perform(self, options: Options) -> Options:
+        if options["outside"] is not None:
+            return self._on_other_hosts(options)
         if options["step"] == "prepare":
             options["tool"] = _tool_archive.encoded()
-        elif options["step"] == "recover":
-            options["failure"] = self.variables.get("ansible_failed_result", {}).get("msg", "")
         return super().perform(options)
+
+    def _on_other_hosts(self, options: Options) -> Options:
+        """Only a refusal in the check fails the run. A host that misses a later step catches up in its next run."""
+        from ..plugin_utils import _other_hosts  # late, since most runs have no such hosts
+
+        agreed, earlier = options["agreed"], options["earlier"] or {}
+
+        def work(there: StepAction, name: str) -> Options:
+            host = {**agreed["hosts"].get(name, agreed["common"]), "name": name, "is_in_play": False}
+            host |= {"is_controller": name == options["controller"], "is_node": False}
+            given = {"plan": options["plan"], "host": host, "found": earlier.get(name, {}).get("found")}
+            return there._call(self.steps[options["step"]], given)
+
+        pythons = {name: earlier.get(name, {}).get("python", "") for name in options["outside"]}
+        return _summed_up(_other_hosts.run(self, pythons, work), is_check=options["step"] == "check")
+
+
+def _summed_up(results: Mapping[str, Options], is_check: bool) -> Options:
+    alike: dict[str, list[str]] = {}
+    pending, refusals, unreached = [], [], []
+    for name, result in sorted(results.items()):
+        for action in result.get("actions", []):
+            alike.setdefault(action, []).append(name)
+        pending += result.get("pending", [])
+        if "unreached" in result:
+            unreached.append(name)
+        elif result.get("failed") and is_check:
+            refusals.append(f"{name}: {result['msg']}")
+        elif result.get("failed"):
+            pending.append(f"{name} has not got the change. Run on that host too. {result['msg']}")
+    if unreached:
+        pending.append(
+            f"Slurm's files on {listed(unreached)}, which could not be reached. Run on each once it is back, before it "
+            f"takes jobs. {unreached[0]}: {results[unreached[0]]['unreached']}"
+        )
+    reached = {name: result for name, result in results.items() if "python" in result}
+    return {
+        "changed": bool(alike),
+        "actions": [f"{action}, on {listed(names)}" for action, names in alike.items()],
+        "pending": pending,
+        "reached": {name: {"python": one["python"], "found": one.get("found")} for name, one in reached.items()},
+        "rejections": [one["rejection"] for one in reached.values() if "rejection" in one],
+        **({"failed": True, "msg": "\n".join(refusals[:5])} if refusals else {}),
+    }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.parameters import remove_values
 from ansible.plugins.action import ActionBase
@@ -21,6 +22,8 @@ class StepAction(ActionBase):
     steps: Mapping[str, str] = {}  # where the option `step` chooses among several
     options: Mapping[str, Any] = {}
     keeps_record = True
+    # By step, what is pending if the host that it is delegated to is dead. Ansible would end the play for all hosts.
+    if_unreachable: Mapping[str, str] = {}
     _masked: Sequence[str] = ()  # `prepared` may ask the node before they are known
 
     def run(self, tmp: None = None, task_vars: Options | None = None) -> Options:
@@ -39,6 +42,11 @@ class StepAction(ActionBase):
             result = self.perform(checked.validated_parameters)
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
+        except AnsibleConnectionFailure:
+            if not (line := self.if_unreachable.get(checked.validated_parameters.get("step", ""))):
+                raise
+            pending = [line.format(host=self._task.delegate_to)]
+            result = {"changed": False, "is_unreachable": True, "actions": [], "pending": pending}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         return dict(remove_values(result, set(self._masked))) if self._masked else result

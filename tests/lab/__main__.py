@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 
-from . import lifecycle
+from . import lifecycle, newer
 from .cache import CACHE, LabError, exclusive
 
 _TOOLS = {
@@ -57,7 +57,8 @@ def main():
     up = commands.add_parser("up", help="start a lab, or reuse it")
     up.add_argument("lab", type=plain_name)
     up.add_argument("nodes", nargs="+", type=node_pair, metavar="NAME=PROFILE[+TRAIT...][@IMAGE]")
-    commands.add_parser("build", help="build what any lab may need, and start none")
+    build = commands.add_parser("build", help="build what any lab may need, and start none")
+    build.add_argument("--newer", action="store_true", help="fetch the newer daemons instead")
     commands.add_parser("down", help="stop one lab, or all").add_argument("lab", nargs="?", type=plain_name)
     arguments = parser.parse_args()
 
@@ -74,7 +75,10 @@ def main():
         lifecycle.up(arguments.lab, dict(arguments.nodes))
     elif arguments.command == "build":
         install_tools()
-        lifecycle.build_all()
+        if arguments.newer:
+            newer.repository()
+        else:
+            lifecycle.build_all()
     elif arguments.lab:
         lifecycle.down(arguments.lab)
     else:

@@ -52,6 +52,7 @@ def running(name, **nodes):
 class Node:
     def __init__(self, lab, name):
         self.lab, self.name = lab, name
+        self.preamble = ""  # for every script
 
     @property
     def address(self):
@@ -59,7 +60,13 @@ class Node:
 
     def attempt(self, script, stdin=""):
         """Runs a shell script as root."""
-        argv = ["ssh", "-F", self.lab.ssh_config, self.name, shlex.join(["sudo", "bash", "-ec", script])]
+        argv = [
+            "ssh",
+            "-F",
+            self.lab.ssh_config,
+            self.name,
+            shlex.join(["sudo", "bash", "-ec", self.preamble + script]),
+        ]
         return subprocess.run(argv, input=stdin, capture_output=True, encoding="utf-8", timeout=600, env=os.environ)
 
     def sh(self, script, stdin=""):

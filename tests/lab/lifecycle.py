@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import isolation, node, roots, systems, vendor
+from . import isolation, newer, node, roots, snapshots, systems, vendor
 from .cache import CACHE, LabError, exclusive, run, write
 
 LABS = CACHE / "labs"
@@ -20,19 +20,32 @@ def up(lab, nodes):
     """`nodes` maps names to descriptions. A lab that is already up with the same nodes is reused."""
     described = {name: node.describe(text) for name, text in nodes.items()}
     folder = LABS / lab
+    bases = {name: roots.root(name) for name in sorted({systems.SYSTEMS[d.system][0] for d in described.values()})}
+    mirror = vendor.repositories(with_rpms="rhel" in bases)
+    if any(one.offers_newer for one in described.values()):
+        mirror.append(newer.repository())
+    lower = {name: _layers(one, bases) for name, one in described.items()}
+    recipe = repr((described, mirror, lower))
     with exclusive():
-        bases = {name: roots.root(name) for name in sorted({systems.SYSTEMS[d[0]][0] for d in described.values()})}
-        mirror = vendor.repositories(with_rpms="rhel" in bases)
-        recipe = repr((described, mirror, bases))
         if _is_up(folder, recipe):
             return
         down(lab)
         try:
-            _start(lab, described, mirror, bases)
+            _start(lab, described, mirror, bases, lower)
             write(folder / "recipe", recipe)
         except BaseException:
             down(lab)
             raise
+
+
+def _layers(described, bases):
+    """Topmost first."""
+    if described.image:
+        return [Path(described.image)]
+    base = bases[systems.SYSTEMS[described.system][0]]
+    if described.snapshots:
+        return [snapshots.layer(described.system, base, described.snapshots), base / "root"]
+    return [base / "root"]
 
 
 def build_all():
@@ -66,7 +79,7 @@ def _answers(address):
     return False
 
 
-def _start(lab, described, mirror, bases):
+def _start(lab, described, mirror, bases, lower):
     folder, subnet = LABS / lab, isolation.free_subnet()
     client = folder / "client"
     client.mkdir(parents=True, mode=0o700)
@@ -76,13 +89,10 @@ def _start(lab, described, mirror, bases):
 
     addresses = {name: str(subnet[isolation.FIRST_NODE + index]) for index, name in enumerate(described)}
     write(folder / "addresses.json", json.dumps({**addresses, "mirror.lab": str(subnet[isolation.MIRROR])}))
-    lower = {
-        name: Path(image or bases[systems.SYSTEMS[system][0]] / "root")
-        for name, (system, _, image) in described.items()
-    }
-    for name, (system, hardware, image) in described.items():
+    (folder / "shared").mkdir()
+    for name, one in described.items():
         home, public_key = folder / "nodes" / name, (client / "key.pub").read_text()
-        node.prepare(home, None if image else system, hardware, subnet[isolation.MIRROR], public_key)
+        node.prepare(home, None if one.image else one.system, one.hardware, subnet[isolation.MIRROR], public_key)
         node.start(lab, home, lower[name], addresses[name])
     (folder / "nodes").chmod(0o700)
 
@@ -96,7 +106,7 @@ def _start(lab, described, mirror, bases):
     known_hosts = ""
     for name, address in addresses.items():
         keys = (
-            layer / "etc/ssh/ssh_host_ed25519_key.pub" for layer in (folder / "nodes" / name / "upper", lower[name])
+            layer / "etc/ssh/ssh_host_ed25519_key.pub" for layer in (folder / "nodes" / name / "upper", *lower[name])
         )
         known_hosts += f"{address} {next(filter(Path.exists, keys)).read_text()}"
     write(client / "known_hosts", known_hosts)

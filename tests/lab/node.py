@@ -6,8 +6,9 @@ import shlex
 import sys
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
-from . import isolation, systems
+from . import isolation, snapshots, systems
 from .cache import SOURCE, LabError, write
 
 FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "slurm")
@@ -24,11 +25,19 @@ ExecStart=/usr/sbin/lab-boot
 """
 
 
+class Description(NamedTuple):
+    system: str
+    hardware: dict
+    image: str
+    snapshots: list
+    offers_newer: bool
+
+
 def describe(text):
-    """PROFILE[+TRAIT...][@IMAGE], where a trait is a fault or a system. Gives system, hardware and image."""
+    """PROFILE[+TRAIT...][@IMAGE], where a trait is a fault, a system, a snapshot or `newer`."""
     text, _, image = text.partition("@")
     profile, *traits = text.split("+")
-    file, known = SOURCE / "profiles" / f"{profile}.json", (*systems.SYSTEMS, *FAULTS)
+    file, known = SOURCE / "profiles" / f"{profile}.json", (*systems.SYSTEMS, *FAULTS, *snapshots.TRAITS, "newer")
     if not file.exists() or set(traits) - set(known):
         profiles = ", ".join(sorted(path.stem for path in SOURCE.glob("profiles/*.json")))
         raise LabError(f"{text}: the profiles are {profiles}, and the traits {', '.join(known)}")
@@ -36,7 +45,8 @@ def describe(text):
         raise LabError(f"{image} is not the root of a system")
     hardware = {**json.loads(file.read_text()), "faults": [trait for trait in traits if trait in FAULTS]}
     system = next((trait for trait in traits if trait in systems.SYSTEMS), "debian13")
-    return system, hardware, image and os.path.abspath(image)
+    installed = [trait for trait in snapshots.TRAITS if trait in traits]
+    return Description(system, hardware, image and os.path.abspath(image), installed, "newer" in traits)
 
 
 def prepare(folder, system, hardware, mirror, public_key):
@@ -65,8 +75,8 @@ def prepare(folder, system, hardware, mirror, public_key):
         (upper / f"etc/systemd/system/{timer}.timer").symlink_to("/dev/null")
 
 
-def start(lab, folder, base, address):
-    argv = [sys.executable, "-B", "-m", __name__, lab, folder, base, address]
+def start(lab, folder, layers, address):
+    argv = [sys.executable, "-B", "-m", __name__, lab, folder, ":".join(map(str, layers)), address]
     isolation.spawn(isolation.CGROUPS / lab / folder.name / "keeper", argv, folder / "log", cwd=SOURCE.parents[1])
 
 
@@ -83,6 +93,7 @@ def _keep(lab, folder, base, address):
         f"--network-namespace-path=/run/netns/{isolation.namespace(lab, name)}",
         *("--capability=CAP_NET_ADMIN,CAP_BPF,CAP_PERFMON,CAP_IPC_LOCK", "--system-call-filter=@keyring bpf"),
         *(f"--bind={folder}/{store}:/var/lib/{store}" for store in _ENGINE_STORES),
+        f"--bind={folder.parents[1]}/shared:/srv/shared",
     ]
     steps = [
         ["mount", "-t", "overlay", "-o", overlay, "overlay", f"{folder}/root"],

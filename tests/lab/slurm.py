@@ -42,17 +42,19 @@ def wait_until_idle(head):
     wait_for(head, 'test -z "$(squeue -h)"', 120)
 
 
+def write_key(path, owner="munge"):
+    return f"yes lab | head -c 999 >{path}; chown {owner} {path}; chmod 400 {path}"
+
+
 def set_up_by_hand(head, nodes, config, database=False, configless=False):
-    """`config` is all of slurm.conf but the controller, and may use each host's name in braces for its address."""
+    """The hosts have the trait with-slurm. `config` is all of slurm.conf but the controller, and may use each host's
+    name in braces for its address."""
     addresses = json.loads(head.lab.inventory.with_name("addresses.json").read_text())
     config = f"SlurmctldHost={head.name}({addresses[head.name]})\n{config.format(**addresses)}"
     for host in (head, *nodes):
-        # Started without its files, slurmd would look for a controller for a minute.
-        host.sh("printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d")
-        host.install("slurmctld" if host is head else "slurmd", "slurm-client", "munge")
-        host.sh("rm /usr/sbin/policy-rc.d")
+        host.sh(f"systemctl enable -q --no-reload munge {'slurmctld' if host is head else 'slurmd'}")
         host.write("/etc/slurm/site-prolog", SITE_PROLOG)
-        host.sh("chmod +x /etc/slurm/site-prolog; yes lab | head -c 999 >/etc/munge/munge.key; systemctl restart munge")
+        host.sh(f"chmod +x /etc/slurm/site-prolog; {write_key('/etc/munge/munge.key')}; systemctl restart munge")
         if configless and host is not head:
             host.write("/etc/default/slurmd", f"SLURMD_OPTIONS=--conf-server={addresses[head.name]}\n")
         else:

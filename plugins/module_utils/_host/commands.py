@@ -8,9 +8,9 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
 
 from .._errors import GpufleetError
 
@@ -70,6 +70,37 @@ def output(argv: Sequence[str], timeout: float = 30, env: Mapping[str, str] | No
     if not result.ok:
         raise GpufleetError(f"`{' '.join(argv)}` failed:\n{result.tail()}")
     return result.stdout
+
+
+class Helper(NamedTuple):
+    name: str
+    process: subprocess.Popen[bytes]
+    log: IO[bytes]
+
+    def wait_for(self, is_ready: Callable[[], bool], timeout: float) -> None:
+        wait_until(lambda: is_ready() or self.process.poll() is not None, timeout, 0.02)
+        if not is_ready() or self.process.poll() is not None:
+            self.log.seek(0)
+            said = self.log.read().decode(errors="replace")[-1000:]
+            raise GpufleetError(f"A short-lived copy of {self.name} does not start:\n{said}")
+
+
+@contextmanager
+def in_background(argv: Sequence[str], env: Mapping[str, str] | None = None) -> Iterator[Helper]:
+    """A program that is needed for a moment, and killed afterwards."""
+    import tempfile  # late, since every prolog loads this module
+
+    with tempfile.TemporaryFile() as log:
+        environment = {**os.environ, "PATH": _path(), "LC_ALL": "C", **(env or {})}
+        try:
+            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        except OSError as error:
+            raise GpufleetError(f"{argv[0]} cannot be started: {error.strerror}. Install it.") from error
+        try:
+            yield Helper(argv[0], process, log)
+        finally:
+            process.kill()
+            process.wait(10)
 
 
 def is_running(name: str) -> bool:

@@ -178,6 +178,26 @@ def check_writable(path: str) -> None:
             raise OSError(code, os.strerror(code))
 
 
+def check_replaceable(path: str, size: int) -> None:
+    """For a change that spans hosts, which must not begin unless it can end. It writes nothing."""
+    real = resolve(path)
+    check_writable(real)
+    directory = os.path.dirname(real)
+    while not os.path.exists(directory):
+        directory = os.path.dirname(directory)
+    disk = os.statvfs(directory)
+    with explained(path, "write"):
+        code = 0
+        if f" {real} " in peek("/proc/self/mountinfo"):
+            code = errno.EBUSY
+        elif os.path.exists(real) and not os.access(real, os.W_OK):  # which tells root of an immutable file
+            code = errno.EPERM
+        elif (disk.f_blocks and disk.f_bfree * disk.f_frsize <= size) or (disk.f_files and not disk.f_ffree):
+            code = errno.ENOSPC
+        if code:
+            raise OSError(code, os.strerror(code))
+
+
 def replace(
     path: str,
     content: bytes,

@@ -17,10 +17,13 @@ def dumps(version: int, content: Mapping[str, Any]) -> str:
     return json.dumps({"format": version, **content}, indent=1) + "\n"
 
 
-def load(path: str, version: int, fields: Mapping[str, type]) -> dict[str, Any] | None:
-    """Gives `fields`, or None where there is no such file."""
+def load(
+    path: str, version: int, fields: Mapping[str, type], optional: Mapping[str, type] | None = None
+) -> dict[str, Any] | None:
+    """Gives `fields` and those of `optional` that it has, or None where there is no such file."""
     with about(path):
         content = json_text.parse(files.read_text(path, strict=True))
+    fields = {**fields, **{name: kind for name, kind in (optional or {}).items() if name in content}}
     if content and (content.get("format") != version or any(type(content.get(n)) is not t for n, t in fields.items())):
         raise GpufleetError(
             f"{path}: not in format {version}. If a newer gpufleet wrote it, use that version; "

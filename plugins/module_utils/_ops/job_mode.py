@@ -27,7 +27,7 @@ def begin(environment: Mapping[str, str], allowed: Collection[str]) -> str | Non
         return f"the mode {text[:40]!a} is not one of {', '.join(allowed) or 'none'}, and was ignored"
     if not places:
         return f"no GPU to put into mode {mode}"
-    report = _slurm(environment, "slurmd", "-G", "-v", "-N", environment.get("SLURMD_NODENAME", "")).stderr
+    report = _gres_report(environment)
     minors = compute_modes.job_minors(places, report)
     if minors is None:
         return f"GPUs {places} are MIG instances, or `slurmd -G` does not list them, so their mode stays"
@@ -41,6 +41,15 @@ def begin(environment: Mapping[str, str], allowed: Collection[str]) -> str | Non
 def end(environment: Mapping[str, str]) -> None:
     """Goes by the notes alone, since users can edit a job's comment."""
     _restore([note for note in _notes() if note[0] == environment.get("SLURM_JOB_ID")])
+
+
+def is_any_set() -> bool:
+    return bool(_notes())
+
+
+def end_all() -> None:
+    """For when no epilog will run."""
+    _restore(_notes())
 
 
 def _notes() -> list[list[str]]:
@@ -85,6 +94,14 @@ def _may_share(environment: Mapping[str, str], job: str) -> bool:
     fields = ",".join(f"tres-per-{unit}:200" for unit in ("job", "node", "socket", "task"))
     result = _slurm(environment, "squeue", "--noheader", f"--jobs={job}", f"--Format={fields}")
     return not result.ok or "gpu" not in result.stdout or bool(re.search(r"\b(?:shard|mps)\b", result.stdout))
+
+
+def _gres_report(environment: Mapping[str, str]) -> str:
+    naming = ["-N", environment.get("SLURMD_NODENAME", "")]
+    if "-Z" in (flags := slurm.flags(slurm.NODE)):  # slurm.conf does not know a dynamic node
+        naming += ["-Z", "--conf", flags.get("--conf", "")]
+    # Without this variable, a second slurmd under auth/slurm takes the socket from the running one.
+    return _slurm({**environment, "SLURM_CONFIG_FETCH": "1"}, "slurmd", "-G", "-v", *naming).stderr
 
 
 def _slurm(environment: Mapping[str, str], name: str, *arguments: str) -> commands.Result:

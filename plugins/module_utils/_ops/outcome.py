@@ -11,6 +11,9 @@ from .._errors import GpufleetError, VerdictError
 from .run import Run
 
 Work = Callable[[Run, dict[str, Any]], Optional[Mapping[str, Any]]]
+# A file's bytes that are not UTF-8 are read as lone surrogates, which Ansible refuses. They travel as other characters.
+_TO_PRIVATE_USE = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_TO_BYTES = {private: surrogate for surrogate, private in _TO_PRIVATE_USE.items()}
 
 
 def of(work: Work, run: Run, options: dict[str, Any], with_diff: bool) -> dict[str, Any]:
@@ -36,10 +39,11 @@ def of_step(arguments: Mapping[str, Any]) -> str:
     module, _, name = arguments["function"].rpartition(".")
     work = getattr(importlib.import_module(f".{module}", __package__), name)
     run = Run(arguments["_ansible_check_mode"], keeps_record=arguments["keeps_record"])
-    result = of(work, run, arguments["options"], arguments["_ansible_diff"])
+    options = json.loads(json.dumps(arguments["options"], ensure_ascii=False).translate(_TO_BYTES))
+    result = of(work, run, options, arguments["_ansible_diff"])
     for secret in arguments["secrets"] if "msg" in result else ():  # -vvv shows this before the action masks it
         result["msg"] = result["msg"].replace(secret, "********")
-    return json.dumps(result, default=list)
+    return json.dumps(json.loads(json.dumps(result, default=list, ensure_ascii=False).translate(_TO_PRIVATE_USE)))
 
 
 def _printable(text: str) -> str:

@@ -88,7 +88,7 @@ class Packages(ABC):
 
     def may_install(self, requests: Sequence[str]) -> bool:
         """Raises if it cannot be done. Packages' scripts reload systemd, so jobs that this would harm come first."""
-        self._planned(requests)
+        self.planned(requests)
         exposed = [
             name
             for name, spec in containers.running_specs()
@@ -104,7 +104,7 @@ class Packages(ABC):
 
     def install(self, requests: Sequence[str], start_services: bool = True, label: str = "") -> None:
         """One transaction, which never removes a package or brings a kernel. Ask `may_install` first."""
-        changes = self._planned(requests)
+        changes = self.planned(requests)
         others = len({change.name for change in changes} - {request.partition("=")[0] for request in requests})
         action = f"install {' '.join(requests)}" + (f", and {others} more that they need" if others else "")
         action = f"install {label}" if label else action
@@ -124,7 +124,7 @@ class Packages(ABC):
     def keeping_no_secrets(self) -> AbstractContextManager[None]:
         return image_secrets.not_kept() if self.platform.is_image else nullcontext()
 
-    def _planned(self, requests: Sequence[str]) -> list[Change]:
+    def planned(self, requests: Sequence[str]) -> list[Change]:
         self.refresh()
         changes = self._simulate("install", requests)
         for name, version in changes:

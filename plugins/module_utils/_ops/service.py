@@ -9,9 +9,9 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import printable
-from .._host import commands, containers, hardware, slurm, systemd
+from .._host import commands, containers, hardware, slurm, slurm_client, systemd
 from .._rules import health_units, toolkit
-from .doctor import slurm_probe
+from . import slurm_identity
 from .run import Run
 
 _ROUND_SECONDS = 20
@@ -22,7 +22,7 @@ def _in_slurm() -> tuple[str, str] | None:
     """The node's name, and slurm.conf."""
     if not (slurm.program("slurmd") and (os.path.exists(slurm.nodes_config()) or slurm.has_config_server())):
         return None
-    name, main = slurm_probe.identity()
+    name, main = slurm_identity.node()
     return (name, main.path) if name in main.nodes or commands.is_running("slurmd") else None
 
 
@@ -31,31 +31,31 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
     if not (place := _in_slurm()):
         return
     (name, config), ours = place, f"gpufleet {options['purpose']}: "
-    node, wanted = slurm.node(config, name), ours + printable.line(options["reason"], 200).replace('"', "'")
+    node, wanted = slurm_client.node(config, name), ours + printable.line(options["reason"], 200).replace('"', "'")
     reason, is_drained = node.get("Reason", ""), "DRAIN" in node["State"]
     # The health check's is taken over, or that would resume the node part of the way. It is kept, to be handed back.
     wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
     if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
         return
     if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})"):
-        slurm.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={wanted}")
+        slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={wanted}")
 
 
 def resume(run: Run, options: Mapping[str, Any]) -> None:
     if not (place := _in_slurm()):
         return
     name, config = place
-    reason, check = slurm.node(config, name).get("Reason", ""), systemd.Unit(health_units.CHECK)
+    reason, check = slurm_client.node(config, name).get("Reason", ""), systemd.Unit(health_units.CHECK)
     if not reason.startswith(f"gpufleet {options['purpose']}: "):
         return
     if (earlier := _health_reason(reason)) and os.path.exists(f"/etc/systemd/system/{check.name}"):
         if run.act(f"hand {name} back to the health check, which had drained it"):
-            slurm.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={earlier}")
+            slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={earlier}")
             check.control("start")
     elif run.act(f"resume {name} in Slurm"):
         _bring_into_service(config, name)
         # A slurmd that reports only now, after our reboot, is taken for a crash.
-        if "unexpectedly rebooted" in slurm.node(config, name).get("Reason", ""):
+        if "unexpectedly rebooted" in slurm_client.node(config, name).get("Reason", ""):
             _bring_into_service(config, name)
 
 
@@ -67,8 +67,8 @@ def _health_reason(reason: str) -> str:
 
 def _bring_into_service(config: str, name: str) -> None:
     """The next batch must not be drained while this node still takes no jobs."""
-    slurm.require(config, "scontrol", "update", f"NodeName={name}", "State=RESUME")
-    commands.wait_until(lambda: "NOT_RESPONDING" not in slurm.node(config, name)["State"], 60, 0.3)
+    slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=RESUME")
+    commands.wait_until(lambda: "NOT_RESPONDING" not in slurm_client.node(config, name)["State"], 60, 0.3)
 
 
 def jobs() -> list[str]:
@@ -76,7 +76,9 @@ def jobs() -> list[str]:
         return []
     name, config = place
     states = "--states=running,completing,suspended,configuring,stopped"
-    return slurm.require(config, "squeue", "--noheader", "--all", "--format=%A", states, f"--nodelist={name}").split()
+    return slurm_client.require(
+        config, "squeue", "--noheader", "--all", "--format=%A", states, f"--nodelist={name}"
+    ).split()
 
 
 def _containers(every: bool) -> list[str]:
@@ -101,7 +103,7 @@ def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _kill(run: Run, every: bool) -> None:
     if (place := _in_slurm()) and (running := jobs()) and run.act(f"cancel the jobs {', '.join(running)}"):
-        slurm.require(place[1], "scancel", *running)
+        slurm_client.require(place[1], "scancel", *running)
     for name in _containers(every):
         run.act(f"stop the container {name}")
         if not any(commands.run([engine, "stop", name], 120).ok for engine in ("docker", "podman")):

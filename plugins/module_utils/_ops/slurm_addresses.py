@@ -6,7 +6,7 @@ import ipaddress
 import socket
 
 from .._errors import GpufleetError
-from .._rules.slurm_nodes import Host
+from .._rules.slurm_names import Host
 
 _REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/hosts, or set slurm_gpu_address for"
 

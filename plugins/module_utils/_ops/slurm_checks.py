@@ -1,66 +1,73 @@
-"""Asking Slurm's own programs about files that are not in place yet."""
+"""Finding out, before any file is written, whether Slurm and each host can take the plan."""
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
 from .._formats.slurm_document import Document
-from .._host import files, slurm
-from .._rules import compute_modes, slurm_edit
-from . import slurm_addresses, slurm_copies, slurm_host
+from .._host import slurm, slurm_client
+from .._rules import compute_modes
+from .._rules.slurm_change import Plan
+from . import slurm_addresses, slurm_copies, slurm_identity, slurm_member, slurm_reload, slurm_trial
 from .run import Run
+
+_UNCHANGED = "so none of Slurm's files was changed"
 
 
 def check_syntax(main: Document) -> None:
-    with _scratch({"slurm.conf": main}) as config:
-        result = slurm.run(config, "scontrol", "show", "hostnames", "x")
+    with slurm_trial.scratch({"slurm.conf": main.flattened()}) as config:
+        result = slurm_client.run(config, "scontrol", "show", "hostnames", "x")
     if not result.ok:
         raise GpufleetError(
             f"Slurm rejects the planned {main.path}, so none of its files was changed:\n{result.tail(5)}"
         )
 
 
-def check_node(run: Run, options: Mapping[str, Any]) -> None:
-    """slurmd exits 0 whatever it finds, so the devices are counted."""
-    plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=False)
-    node = plan["nodes"][options["host"]["name"]]
-    if node["is_new"]:
-        slurm_addresses.check_controller_is_known(node["name"], plan["controller"])
-    if not slurm.program("slurmd"):  # in check mode
-        return
-
-    def read(path: str) -> Any:
-        return plan["texts"].get(slurm_copies.name_of(path, config))
-
-    main = Document(config, read)
-    others = {
-        name: Document(slurm_copies.path_of(name, config), read, main.get("ClusterName"))
-        for name in ("gres.conf", "cgroup.conf")
+def check_host(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives what the later steps need to know of the host as it was."""
+    plan, own = Plan.of(options), options["host"]
+    member = slurm_member.Member(plan, own)
+    try:
+        shared = member.check_writable()
+    except GpufleetError as error:
+        raise GpufleetError(f"{error} None of Slurm's files was changed, on any host.") from error
+    takes_part = own["is_in_play"] or not (member.is_bare or "slurm.conf" in member.share.foreign)
+    runs_slurmd = takes_part and slurm.is_running(slurm.NODE) and not slurm.is_unconfigured()
+    if member.node and member.node["is_new"]:
+        slurm_addresses.check_controller_is_known(member.node["name"], plan.controller)
+    if plan.activation and (member.node or runs_slurmd) and slurm.program("slurmd"):  # which a preview may lack
+        _try_slurmd(plan, member.config, member.node)
+    return {
+        "found": {
+            "shared": shared,
+            "slurmd": slurm_reload.watch() if runs_slurmd else None,
+            "runs_slurmctld": takes_part and slurm.is_running(slurm.CONTROLLER),
+        }
     }
-    if node["gpus"] and not node["is_checkable"]:
-        del others["gres.conf"]  # slurmd waits for devices that are missing, and then fails
-    # munge may not run yet, and the probe must not write to the real daemon's log.
-    main = slurm_edit.apply(
-        Document(config, lambda _: main.flattened()), {"AuthType": "auth/none", "SlurmdLogFile": None}
-    )
-    with _scratch({"slurm.conf": main, **others}) as copy:
-        result = slurm.run(copy, "slurmd", "-G", "-v", "-f", copy, "-N", node["name"])
-    found = len(compute_modes.gpu_devices(result.stderr))
-    if not result.ok or (node["is_checkable"] and found != node["gpus"]):
-        said = "\n".join([line for line in result.stderr.splitlines() if "error" in line or "fatal" in line][:10])
+
+
+def _try_slurmd(plan: Plan, config: str, node: Mapping[str, Any] | None) -> None:
+    """slurmd exits 0 whatever it finds, so the devices are counted."""
+    main = slurm_copies.planned("slurm.conf", plan, config)
+    names = ["cgroup.conf"]
+    if node and (node["is_checkable"] or not node["gpus"]):  # else slurmd may wait for a missing device, and then fail
+        names.append("gres.conf")
+    others = {name: slurm_copies.planned(name, plan, config, main.get("ClusterName")).flattened() for name in names}
+    name = node["name"] if node else slurm_identity.node()[0]
+    trial = slurm_trial.print_gres(main, others, slurm_identity.naming_arguments(name))
+    if trial.node_name not in (name, "") or "Unable to determine this slurmd's NodeName" in trial.result.stderr:
+        taken = f"takes this host for {trial.node_name}" if trial.node_name else "finds no node for this host"
         raise GpufleetError(
-            f"With the planned files, slurmd finds {found} of {node['gpus']} GPUs here, so none of Slurm's files was "
-            f"changed. Check slurm_gpu_gpus, slurm_gpu_autodetect and what it says:\n{said or result.tail(5)}"
+            f"With the planned files, slurmd {taken}, and not for {name}, {_UNCHANGED}. Give {name} the NodeHostname "
+            f"{slurm.host_name()}, or start slurmd with -N {name}."
         )
-
-
-@contextmanager
-def _scratch(documents: Mapping[str, Document]) -> Iterator[str]:
-    with tempfile.TemporaryDirectory(prefix="gpufleet-") as folder:
-        for name, document in documents.items():
-            files.replace(f"{folder}/{name}", document.flattened().encode(errors="surrogateescape"))
-        yield f"{folder}/slurm.conf"
+    if not trial.result.ok:
+        raise GpufleetError(f"With the planned files, slurmd finds an error here, {_UNCHANGED}:\n{trial.complaints}")
+    found = len(compute_modes.gpu_devices(trial.result.stderr))
+    if node and node["is_checkable"] and found != node["gpus"]:
+        raise GpufleetError(
+            f"With the planned files, slurmd finds {found} of {node['gpus']} GPUs here, {_UNCHANGED}. Check "
+            f"slurm_gpu_gpus, slurm_gpu_autodetect and what it says:\n{trial.complaints}"
+        )

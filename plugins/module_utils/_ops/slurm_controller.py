@@ -1,125 +1,174 @@
-"""The slurm_gpu role's steps on the controller, once there is a plan: commit, apply and verify."""
+"""The slurm_gpu role's steps on the controller, once there is a plan: commit, apply, and verify or recover."""
 
 from __future__ import annotations
 
-import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import GpufleetError
+from .._formats import hostlist
 from .._formats.slurm_document import Document
-from .._host import commands, files, slurm, state_file
-from .._rules import gres, slurm_drift
+from .._host import commands, files, slurm, slurm_client
+from .._rules import gres, slurm_live, slurm_running
+from .._rules.slurm_change import Plan
 from .._rules.slurm_draft import listed
-from . import slurm_copies, slurm_host, slurm_member
-from .config_file import write_binary
+from . import slurm_copies, slurm_keys, slurm_member, slurm_state
 from .run import Run
 
-# `digests` tell a node's old copy from one that the site has edited. The rest lets a run finish one that died.
-_STATE = f"{state_file.DIRECTORY}/slurm.json"
-_FIELDS = {"digests": list, "unapplied": str, "in_service": list}
 _KEPT_DIGESTS, _SECONDS = 1000, 90
 _UNLISTED: Mapping[str, str] = {"State": "UNKNOWN to slurmctld, which has stopped or cannot resolve the name"}
-
-
-def load_state() -> dict[str, Any]:
-    return state_file.load(_STATE, 1, _FIELDS) or {name: kind() for name, kind in _FIELDS.items()}
+_SLURMS_OWN_REASONS = ("gres/", "Low ", "Not responding", "Node unexpectedly rebooted")
 
 
 def commit(run: Run, options: Mapping[str, Any]) -> None:
-    plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=True)
-    if any(slurm_copies.read(slurm_copies.path_of(name, config)) != text for name, text in plan["before"].items()):
+    plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
+    if any(slurm_copies.read(slurm_copies.path_of(name, config)) != text for name, text in plan.before.items()):
         raise GpufleetError(f"{config} or a file beside it was edited during the run, so none was changed. Run again.")
-    if plan["needs_idle"] and slurm.job_count(config):
+    running = slurm_state.running(config)
+    if plan.needs_idle and not running.is_idle:
         raise GpufleetError("A job arrived during the run, so none of Slurm's files was changed. Run again.")
-    state = load_state()
-    in_service = (
-        [name for name, node in slurm.nodes(config).items() if "Reason" not in node] if plan["activation"] else []
-    )
-    in_service += [node["name"] for node in plan["nodes"].values() if node["is_new"]]
-    _save_state(run, plan["known"][-_KEPT_DIGESTS:], plan["activation"], sorted({*state["in_service"], *in_service}))
-    slurm_member.save(run, plan["texts"], config)
-    if (
-        not plan["key"]["digest"]
-        and plan["key"]["kind"] == "auth/munge"
-        and not (run.check_mode and not slurm.version())
-    ):
-        write_binary(run, plan["key"]["path"], os.urandom(1024), f"create {plan['key']['path']}", mode=0o400)
-        if not run.check_mode:
-            shutil.chown(plan["key"]["path"], "munge", "munge")
-    if plan["is_new"] and not run.check_mode:
+    if plan.activation and running.is_up and not any(found["runs_slurmctld"] for found in options["findings"]):
+        raise GpufleetError(
+            "A backup controller is in charge, and the run does not reach its host, so none of Slurm's files was "
+            "changed. List that host in slurm_controllers, or start the primary controller."
+        )
+    state = slurm_state.load()
+    if running.is_up and not run.check_mode:
+        state.note_loaded(config)
+    if plan.activation:
+        in_service = [name for name, node in running.nodes.items() if "Reason" not in node]
+        corrected = [node["name"] for node in plan.nodes.values() if node["is_corrected"]]
+        state.in_service = sorted({*state.in_service, *in_service, *corrected})
+    state.joining = sorted({*state.joining, *(node["name"] for node in plan.nodes.values() if node["is_new"])})
+    state.digests, state.unapplied = plan.known[-_KEPT_DIGESTS:], plan.activation
+    state.change, state.kept = plan.change, plan.kept
+    state.save(run)
+    slurm_member.save(run, plan, plan.texts, config)
+    if slurm_keys.is_to_be_made(plan.key) and slurm.version():  # in a preview, the package may yet bring one
+        slurm_keys.make(run, plan.key)
+    if plan.is_new and not run.check_mode:
         main = Document(config, slurm_copies.read)
         files.make_directory(folder := main.get("StateSaveLocation", "/var/spool"))
         if not files.names_in(folder):
             shutil.chown(folder, main.get("SlurmUser", "root"))
 
 
-def apply(run: Run, options: Mapping[str, Any]) -> None:
-    plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=True)
-    unit, since = slurm.CONTROLLER, time.time()
-    if plan["is_new"] or slurm_host.is_waiting(unit):
-        verb = "start"
-    elif not plan["activation"]:
-        return
-    elif not commands.is_running("slurmctld"):
+def apply(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
+    starts = plan.is_new or (not plan.is_up and slurm.is_waiting(slurm.CONTROLLER))
+    if starts:
+        _activate(run, plan, config, "start")
+    elif plan.activation and not plan.is_up:
         run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
+    elif plan.activation:
+        _activate(run, plan, config, plan.activation)
+    new = [node["name"] for node in plan.nodes.values() if node["is_new"]]
+    if new and (starts or plan.is_up):
+        run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed")
+    return {"is_up": starts or plan.is_up}
+
+
+def _activate(run: Run, plan: Plan, config: str, verb: str) -> None:
+    unit, since = slurm.CONTROLLER, time.time()
+    if verb == "restart" and not slurm.is_running(unit):  # a backup is in charge, which its own host restarts
         return
-    else:
-        verb = plan["activation"]
     if not run.act("reconfigure Slurm, keeping its jobs" if verb == "reconfigure" else f"{verb} {unit.name}"):
         return
-    partitions = slurm.partitions(config) if slurm.answers(config) else {}  # not after a change of port
+    is_local = verb != "reconfigure" or slurm.is_running(unit)
     if verb == "reconfigure":
-        result = slurm.run(config, "scontrol", "reconfigure", timeout=300)
+        result = slurm_client.run(config, "scontrol", "reconfigure", timeout=300)
         worked, said = result.ok, result.tail(3)
     else:
         worked, said = unit.control(verb), ""
-    if not (
-        worked
-        and commands.wait_until(lambda: slurm.answers(config) or not commands.is_running("slurmctld"), _SECONDS, 0.2)
-        and slurm.answers(config)
-    ):
+
+    def has_ended() -> bool:
+        return slurm_client.answers(config) or (is_local and not slurm.is_running(unit))
+
+    if not (worked and commands.wait_until(has_ended, _SECONDS, 0.2) and slurm_client.answers(config)):
         raise GpufleetError(f"slurmctld does not take the new files. {said}\n{unit.log(since)}")
-    asked = ["OverSubscribe"] * bool(options["cluster"]["oversubscribe"])
-    for name, pairs in slurm_drift.undone(partitions, slurm.partitions(config), asked).items():
-        if not slurm.run(config, "scontrol", "update", f"PartitionName={name}", *pairs).ok:
-            run.pending.append(f"the partition {name} had {' '.join(pairs)} from scontrol. Set that again.")
+    _set_again(run, plan.kept, config)  # at once, or power saving could stop a node that was excluded from it
+
+
+def _set_again(run: Run, kept: Mapping[str, Any], config: str) -> None:
+    for arguments in slurm_live.updates(kept, slurm_state.running(config)) if kept else []:
+        if not (result := slurm_client.run(config, "scontrol", "update", *arguments)).ok:
+            line = f"`scontrol update {' '.join(arguments)}`, which was set before and now fails: {result.tail(1)}"
+            run.pending.append(line)
+
+
+def hold(run: Run, options: Mapping[str, Any]) -> None:
+    """Drains the new nodes. Their slurmd has not started, so no job can have gone there."""
+    config = slurm_copies.controllers_path(options["cluster"])
+    if run.check_mode or not slurm_client.answers(config):
+        return
+    nodes = slurm_client.nodes(config)
+    names = [name for name in slurm_state.load().joining if name in nodes and _is_ours_to_set(nodes[name])]
+    if names:
+        reason = f"Reason={slurm_running.JOINING}not checked yet"
+        slurm_client.require(config, "scontrol", "update", f"NodeName={hostlist.fold(names)}", "State=DRAIN", reason)
+
+
+def _is_ours_to_set(node: Mapping[str, str]) -> bool:
+    return "Reason" not in node or node["Reason"].startswith(_SLURMS_OWN_REASONS)
 
 
 def recover(run: Run, options: Mapping[str, Any]) -> None:
-    """Where the controller did not take the files."""
-    slurm_member.put_back(run, options["plan"], slurm_host.config_path(options["cluster"], is_controller=True))
-    _save_state(run, load_state()["digests"], "", [])
-    if (
-        not options["plan"]["is_new"]
-        and not commands.is_running("slurmctld")
-        and run.act(f"start {slurm.CONTROLLER.name}")
-    ):
-        slurm.CONTROLLER.require("start")
-    raise GpufleetError(f"The earlier files were restored, because {options['failure']}")
+    """Has the controller load the earlier files, which are back in place."""
+    plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
+    slurm_member.restore(run, options)
+    if plan.is_up and plan.activation:
+        has_died = not slurm.is_running(slurm.CONTROLLER) and not slurm_client.answers(config)
+        _activate(run, plan, config, "start" if has_died else plan.activation)
+    state = slurm_state.load()
+    state.end_change()
+    state.joining = [name for name in state.joining if name in Document(config, slurm_copies.read).nodes]
+    state.save(run)
 
 
 def verify(run: Run, options: Mapping[str, Any]) -> None:
     """The controller drains a node that reports before it has its new GPUs. Only those are resumed."""
-    plan, config = options["plan"], slurm_host.config_path(options["cluster"], is_controller=True)
-    if run.check_mode or not slurm.answers(config):
+    plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
+    if run.check_mode or not options["controller_is_up"]:
         return
-    state, in_play = load_state(), set(options["inventory"])
-    expected = {node["name"]: node for host, node in plan["nodes"].items() if host in in_play and node["will_run"]}
-    watched = [name for name in state["in_service"] if name in expected]
+    if not commands.wait_until(lambda: slurm_client.answers(config), _SECONDS, 0.3):
+        raise GpufleetError("Slurm has the new files, but no controller answers. See `journalctl -u slurmctld`.")
+    state, in_play = slurm_state.load(), set(options["inventory"])
+    if plan.activation == "restart" and not slurm.is_running(slurm.CONTROLLER):  # the backup has only now restarted
+        _set_again(run, plan.kept, config)
+    state.kept = {}
+    state.note_loaded(config)
+    state.save(run)
+    expected = {node["name"]: node for host, node in plan.nodes.items() if host in in_play and node["will_run"]}
+    joining = [name for name in state.joining if name in expected]
+    _await_nodes(run, config, [name for name in state.in_service if name in expected], joining, expected)
+    state.end_change()
+    done = {node["name"] for host, node in plan.nodes.items() if host in in_play}
+    state.joining = [name for name in state.joining if name not in done]
+    state.save(run)
+
+
+def _await_nodes(
+    run: Run, config: str, serving: Sequence[str], joining: Sequence[str], expected: Mapping[str, Any]
+) -> None:
     faults: dict[str, str] = {}
 
     def has_settled() -> bool:
-        nodes = dict.fromkeys(watched, _UNLISTED) | slurm.nodes(config)
+        nodes = dict.fromkeys((*serving, *joining), _UNLISTED) | slurm_client.nodes(config)
         drained = [
-            n for n in watched if nodes[n].get("Reason", "").startswith("gres/") and "INVALID" not in nodes[n]["State"]
+            name
+            for name in serving
+            if nodes[name].get("Reason", "").startswith("gres/")
+            and "INVALID" not in nodes[name]["State"]
+            and name not in joining
         ]
         if drained and run.act(f"resume {listed(drained)}"):
-            slurm.require(config, "scontrol", "update", f"NodeName={','.join(drained)}", "State=RESUME")
+            slurm_client.require(config, "scontrol", "update", f"NodeName={','.join(drained)}", "State=RESUME")
         faults.clear()
-        faults.update({name: fault for name in watched if (fault := _fault(nodes[name], expected[name]["gpus"]))})
+        for name in (*serving, *joining):
+            if fault := _fault(nodes[name], expected[name]["gpus"]):
+                faults[name] = fault
         return not faults
 
     if not commands.wait_until(has_settled, _SECONDS, 0.3):
@@ -128,23 +177,13 @@ def verify(run: Run, options: Mapping[str, Any]) -> None:
             f"Slurm has the new files, but {listed(list(faults))} did not come into service. {name}: {faults[name]}. "
             "See `journalctl -u slurmd` there."
         )
-    _save_state(run, state["digests"], "", [])
 
 
 def _fault(node: Mapping[str, str], gpus: int) -> str | None:
-    if (
-        "Reason" in node
-        and not node["Reason"].startswith(("gres/", "Low ", "Not responding"))
-        and "INVALID" not in node["State"]
-    ):
+    is_joining, is_invalid = slurm_running.is_joining(node), "INVALID" in node["State"]
+    if not (is_joining or is_invalid or _is_ours_to_set(node)):
         return None  # someone else has drained it meanwhile
-    if "Reason" in node or any(word in node["State"] for word in ("UNKNOWN", "NOT_RESPONDING", "INVALID", "*")):
+    has_reported = slurm_running.is_responding(node) and "Version" in node
+    if is_invalid or not has_reported or ("Reason" in node and not is_joining):
         return f"{node['State']} {node.get('Reason', '')}".strip()
     return None if gres.gpu_count(node["Gres"]) == gpus else f"it has Gres={node['Gres']}"
-
-
-def _save_state(run: Run, digests: list[str], unapplied: str, in_service: list[str]) -> None:
-    if not run.check_mode:
-        files.make_directory(state_file.DIRECTORY)
-        content = {"digests": digests, "unapplied": unapplied, "in_service": in_service}
-        files.replace(_STATE, state_file.dumps(1, content).encode())

@@ -5,18 +5,27 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._errors import GpufleetError
 from .._formats.slurm_document import Document
-from .._host import files
-from .._rules.slurm_defaults import HOOKS
+from .._host import files, slurm
+from .._rules import slurm_spread
+from .._rules.slurm_change import Plan
+from .._rules.slurm_defaults import HOOKS, SENT_HOOKS
 
-# The role does not edit these. A new node gets them, and any other keeps its own.
-SEEDS = [f"{name}.conf" for name in "acct_gather helpers job_container mpi oci plugstack topology".split()]
+_USUAL = ("gres.conf", "cgroup.conf", *slurm_spread.TOPOLOGY_FILES)
+
+
+def config_path(host: Mapping[str, Any]) -> str:
+    return str(host["config_path"] or slurm.config_path(slurm.CONTROLLER if host["is_controller"] else slurm.NODE))
+
+
+def controllers_path(cluster: Mapping[str, Any]) -> str:
+    return config_path({"config_path": cluster["config_path"], "is_controller": True})
 
 
 def name_of(path: str, config: str) -> str:
@@ -44,23 +53,45 @@ def digests(text: str) -> list[str]:
     return [hashlib.sha256(one.encode(errors="surrogateescape")).hexdigest()[:16] for one in (text, said)]
 
 
-def survey(config: str) -> dict[str, list[str]]:
-    paths = [config, *(path_of(name, config) for name in ("gres.conf", "cgroup.conf", *SEEDS)), *HOOKS.values()]
+def stamp(name: str, config: str) -> list[int] | None:
+    """The same on two hosts only if they see one file, or for a file that is not there yet, one folder."""
+    path = path_of(name, config)
+    found = files.stamp(path) or files.stamp(os.path.dirname(path))
+    return list(found) if found else None
+
+
+def planned(name: str, plan: Plan, config: str, cluster: str = "") -> Document:
+    return Document(path_of(name, config), lambda path: plan.texts.get(name_of(path, config)), cluster)
+
+
+def survey(config: str, also: Iterable[str] = ()) -> dict[str, list[str]]:
+    names = (*_USUAL, *slurm_spread.COMPANIONS, *HOOKS.values(), *SENT_HOOKS.values(), *also)
+    paths = [config, *(path_of(name, config) for name in names)]
     with suppress(GpufleetError):  # a broken copy differs from the controller's, which is all that matters here
         main = Document(config, read)
         paths += [*main.texts, *filter(None, [main.get("PlugStackConfig")])]
-        paths += [path for top in paths[1:3] for path in Document(top, read, main.get("ClusterName")).texts]
-    return {name_of(path, config): digests(text) for path in paths if (text := read(path)) is not None}
+        for name in ("gres.conf", "cgroup.conf", "topology.conf"):
+            paths += Document(path_of(name, config), read, main.get("ClusterName")).texts
+    return {name_of(path, config): digests(text) for path in dict.fromkeys(paths) if (text := read(path)) is not None}
 
 
 def is_hook(name: str) -> bool:
     return name in HOOKS.values()
 
 
-def foreign(have: Mapping[str, Sequence[str]], texts: Mapping[str, object], known: Sequence[str]) -> list[str]:
-    """The files that say something which the controller's never did."""
-    return [name for name in texts if name in have and not is_hook(name) and have[name][1] not in known]
-
-
-def key_digest(path: str) -> str:
-    return hashlib.sha256(key).hexdigest()[:16] if (key := files.read(path)) else ""
+def share(
+    plan: Plan, host: Mapping[str, Any], have: slurm_spread.Digests, wanted: slurm_spread.Digests, keeps_copies: bool
+) -> slurm_spread.Share:
+    following = [*slurm_spread.TOPOLOGY_FILES, *SENT_HOOKS.values()]
+    node = plan.nodes.get(host["name"])
+    if host["is_in_play"] and (not node or node["has_own_gres"]):  # it is of no use, or the cluster's now holds it
+        following.append("gres.conf")
+    return slurm_spread.share(
+        have,
+        wanted,
+        plan.known,
+        companions=plan.companions,
+        following=following,
+        keeps_copies=keeps_copies,
+        overwrites=host["overwrite_node_files"] or host["is_controller"],
+    )

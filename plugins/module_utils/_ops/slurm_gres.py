@@ -11,7 +11,7 @@ from .._formats import hostlist
 from .._formats.slurm_document import Document
 from .._host import slurm, topology
 from .._rules import gres, gres_request
-from . import facts, slurm_files
+from . import facts, slurm_files, slurm_identity
 from .run import Run
 
 
@@ -39,7 +39,7 @@ def _asked(options: Mapping[str, Any], main: Document) -> dict[str, gres_request
         found = discover()
         if found["problem"]:
             raise ContentError(f"this node's GPUs cannot be discovered: {found['problem']}. Declare them in nodes.")
-        name = gres_request.node_name(main, slurm.host_name())
+        name = slurm_identity.name_in(main)
         return {name: gres_request.discovered(found, main.nodes[name].values if name in main.nodes else {}, method)}
     if method == "auto":
         method = "off"  # what the nodes' Slurm can do is not known here
@@ -65,18 +65,27 @@ def discover() -> dict[str, Any]:
             "type": gres.type_of(gpu["model"] or ""),
             "socket": sockets.get(gpu["numa_node"]),
             "links": [_links(gpu, other) for other in cards] if has_links else [],
-            "mig": [_instance(gpu, one, caps) for one in gpu["mig"]["instances"]] if gpu["mig"] else [],
+            "mig": [_instance(gpu, one, caps) for one in _instances(gpu)],
         }
         for gpu in ([] if problem else cards)
     ]
     numa_is_socket = len(set(sockets.values())) == len(sockets)
     return {
         "gpus": gpus,
+        "detected_names": [
+            name
+            for gpu in ([] if problem else cards)
+            for name in gres.detected_names(gpu["model"] or "", [one["profile"] for one in _instances(gpu)])
+        ],
         "problem": problem,
         "numa_is_socket": numa_is_socket,
         "has_nvml": slurm.has_nvml(),
         **processors,
     }
+
+
+def _instances(gpu: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list(gpu["mig"]["instances"]) if gpu["mig"] else []
 
 
 def _links(gpu: Mapping[str, Any], other: Mapping[str, Any]) -> int:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
-from .._host import slurm
+from .._host import slurm, slurm_client
 from .._rules import slurm_health as rules
 from .._rules.doctor.report import errors
-from .doctor import slurm_probe
+from . import slurm_identity, slurm_trial
 
 _PAUSE = 2
 
@@ -30,9 +30,12 @@ def apply(report: Mapping[str, Any], for_any_error: bool, patience: float) -> st
 def _apply(report: Mapping[str, Any], for_any_error: bool) -> str:
     if not slurm.program("scontrol"):
         raise GpufleetError("scontrol is not installed, so this node cannot be drained or resumed.")
-    name, main = slurm_probe.identity()
-    node = slurm.node(main.path, name)
-    if not (arguments := rules.update(report, node, for_any_error)):
-        return f"{name} stays {node['State']}. {node.get('Reason', '')}".strip()
-    slurm.require(main.path, "scontrol", "update", f"NodeName={name}", *arguments)
+    name, main = slurm_identity.node()
+    with slurm_trial.credentials(main):
+        if not main.entries and "-N" not in slurm.flags(slurm.NODE):
+            name = slurm_identity.name_by_controller(main.path) or name
+        node = slurm_client.node(main.path, name)
+        if not (arguments := rules.update(report, node, for_any_error)):
+            return f"{name} stays {node['State']}. {node.get('Reason', '')}".strip()
+        slurm_client.require(main.path, "scontrol", "update", f"NodeName={name}", *arguments)
     return f"{name}: {' '.join(arguments)}"

@@ -1,103 +1,153 @@
-"""The slurm_gpu role's steps on each host, once there is a plan: the files and the key, and then the daemon."""
+"""Giving one host the cluster's files and key, and giving it its earlier files back."""
 
 from __future__ import annotations
 
-import base64
-import glob
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
+from .._errors import GpufleetError
 from .._formats import key_value
-from .._formats.slurm_document import Document
-from .._host import commands, files, slurm
-from .._rules import slurm_hooks
-from .._rules.slurm_defaults import HOOKS
-from . import activation, slurm_copies, slurm_files, slurm_host
+from .._host import commands, files, slurm, state_file
+from .._rules.slurm_change import Plan
+from .._rules.slurm_defaults import SENT_HOOKS
+from . import slurm_copies, slurm_files, slurm_keys
 from .config_file import edit_text, write_binary
 from .run import Run
 
+EARLIER = f"{state_file.DIRECTORY}/slurm-earlier.json"  # the files that the last change replaced
 _FIRST_UNIT_WITHOUT_LOCAL_FILE = [23, 11]  # Debian's earlier one does not start unless slurm.conf is there
+_NFS_SECONDS = 70  # a client may show an old file for a minute
+
+
+class Member:
+    """A host outside the play gets the files alone, and only if it has Slurm's already."""
+
+    def __init__(self, plan: Plan, own: Mapping[str, Any]) -> None:
+        self.plan, self.own, self.node = plan, own, plan.nodes.get(own["name"]) if own["is_in_play"] else None
+        self.config = slurm_copies.config_path(own)
+        self.have = slurm_copies.survey(self.config, plan.texts)
+        has_server = slurm.has_config_server()
+        is_a_node = slurm.is_running(slurm.NODE) and not slurm.is_unconfigured()
+        self.is_bare = "slurm.conf" not in self.have and not is_a_node and not has_server
+        self.joins_configless = bool(
+            self.is_bare
+            and plan.config_server
+            and not own["is_controller"]
+            and self.node
+            and self.node["version"] >= _FIRST_UNIT_WITHOUT_LOCAL_FILE
+        )
+        has_copies = "slurm.conf" in self.have and not has_server
+        keeps_copies = own["is_controller"] or has_copies or (self.is_bare and not self.joins_configless)
+        is_left_alone = self.is_bare and not own["is_in_play"] and not own["is_controller"]
+        wanted = {} if is_left_alone else {name: slurm_copies.digests(text) for name, text in plan.texts.items()}
+        self.share = slurm_copies.share(plan, own, self.have, wanted, keeps_copies=keeps_copies)
+
+    def check_writable(self) -> list[str]:
+        """Gives the files that cannot be written because they are the controller's own, as over read-only NFS."""
+        shared = []
+        for name in self.share.written:
+            try:
+                files.check_replaceable(slurm_copies.path_of(name, self.config), len(self.plan.texts[name]))
+            except GpufleetError:
+                stamp = slurm_copies.stamp(name, self.config)
+                if self.own["is_controller"] or not stamp or stamp != self.plan.stamps[name]:
+                    raise
+                shared.append(name)
+        if self.share.written:
+            files.check_replaceable(EARLIER, 0)
+        if self.joins_configless:
+            files.check_replaceable(_options_file(), 0)
+        if (
+            self.own["is_in_play"]
+            and not self.own["is_controller"]
+            and slurm_keys.is_lacking(self.plan.key, self.config)
+        ):
+            files.check_replaceable(slurm_keys.path_of(self.plan.key["kind"], self.config), 0)
+        return shared
 
 
 def write(run: Run, options: Mapping[str, Any]) -> None:
-    """A host outside the play gets the files alone, and only if it has Slurm's already."""
-    plan, own = options["plan"], options["host"]
-    config, node = slurm_host.config_path(options["cluster"], own["is_controller"]), plan["nodes"].get(own["name"])
-    have, runs = slurm_copies.survey(config), commands.is_running("slurmd")
-    is_bare = "slurm.conf" not in have and not runs and not slurm.has_config_server()
-    if is_bare and not own["is_in_play"]:
-        return
-    joins_configless = is_bare and plan["config_server"] and node and node["version"] >= _FIRST_UNIT_WITHOUT_LOCAL_FILE
-    if joins_configless and not own["is_controller"]:
-        _use_config_server(run, plan["config_server"])
-    keeps_copies = ("slurm.conf" in have and not slurm.has_config_server()) or (is_bare and not joins_configless)
-    texts = {name: text for name, text in plan["texts"].items() if keeps_copies or slurm_copies.is_hook(name)}
+    plan, own = Plan.of(options), options["host"]
+    # Left running, it would find the controller by itself, and could be given a job before it is drained.
+    if own["name"] in plan.nodes and slurm.is_unconfigured() and run.act("stop slurmd, which has no files yet"):
+        slurm.NODE.require("stop")
+    member, shared = Member(plan, own), options["found"]["shared"]
+    if member.joins_configless:
+        _use_config_server(run, plan.config_server)
     if not own["is_controller"]:
-        texts |= {name: text for name, text in plan["seeds"].items() if is_bare and keeps_copies and name not in have}
-        foreign = slurm_copies.foreign(have, texts, plan["known"])
-        if foreign and not (own["is_in_play"] or options["cluster"]["overwrite_node_files"]):
-            run.pending.append(f"{own['name']} has its own {', '.join(foreign)}, which was left. Run on that host too.")
-            texts = {name: text for name, text in texts.items() if name not in foreign}
-        run.backup = bool(foreign) or any(
-            n in have and have[n][0] not in _raw_digests(plan, n) for n in texts if not slurm_copies.is_hook(n)
-        )
-        for name in [name for name in texts if plan["private"].get(name) and name not in have and not run.check_mode]:
-            _create_privately(slurm_copies.path_of(name, config), *plan["private"][name])
-        save(run, texts, config)
+        _await_shared(run, plan, member.config, shared)
+        names = [name for name in member.share.written if name not in shared]
+        if member.share.foreign:
+            run.pending.append(
+                f"{own['name']} has its own {', '.join(member.share.foreign)}, which was left. Run on that host too."
+            )
+        run.backup = any(_is_hosts_own(plan, name, member.have) for name in names)
+        for name in names:
+            if (privacy := plan.private[name]) and name not in member.have and not run.check_mode:
+                _create_privately(slurm_copies.path_of(name, member.config), *privacy)
+        save(run, plan, names, member.config)
     if own["is_in_play"]:
-        _take_key(run, plan["key"], options["key"], config, own["is_controller"])
-        if node and is_bare:
-            _name_missing_scripts(run, plan, config)
+        slurm_keys.take(run, plan.key, options["key"], member.config, own["is_controller"])
 
 
-def save(run: Run, texts: Mapping[str, str], config: str) -> None:
-    for path in filter(slurm_copies.is_hook, texts):  # first, since slurm.conf names them
+def save(run: Run, plan: Plan, names: Collection[str], config: str) -> None:
+    texts = {slurm_copies.path_of(name, config): plan.texts[name] for name in names}
+    scripts = [slurm_copies.path_of(n, config) for n in names if slurm_copies.is_hook(n) or n in SENT_HOOKS.values()]
+    others = {path: text for path, text in texts.items() if path not in scripts}
+    if not run.check_mode:
+        _keep_earlier(plan.change, others)
+    for path in scripts:  # first, since slurm.conf names them
         if files.read(path) != (content := texts[path].encode(errors="surrogateescape")):
             write_binary(run, path, content, f"write {path}", mode=0o755)
     with slurm_files.opened(run) as group:
-        group.save({slurm_copies.path_of(n, config): text for n, text in texts.items() if not slurm_copies.is_hook(n)})
+        group.save(others)
 
 
 def restore(run: Run, options: Mapping[str, Any]) -> None:
-    plan, own = options["plan"], options["host"]
-    config = slurm_host.config_path(options["cluster"], own["is_controller"])
-    if (own_gres := plan["nodes"].get(own["name"], {}).get("own_gres")) is not None:
-        plan = {**plan, "before": {**plan["before"], "gres.conf": own_gres}}
-    put_back(run, plan, config)
-
-
-def put_back(run: Run, plan: Mapping[str, Any], config: str) -> None:
-    for name, text in plan["texts"].items():
-        path, earlier = slurm_copies.path_of(name, config), plan["before"][name]
-        if not slurm_copies.is_hook(name) and earlier != text and slurm_copies.read(path) == text:
+    """A file that has been edited since stays."""
+    for path, (earlier, written) in _load_earlier(Plan.of(options).change).items():
+        if slurm_copies.read(path) == written:
             with slurm_files.opened(run) as group:
-                group.save({path: earlier}) if earlier is not None else group.remove(path)
+                if earlier is None:
+                    group.remove(path)
+                else:
+                    group.save({path: earlier})
 
 
-def start(run: Run, options: Mapping[str, Any]) -> None:
-    own, state = options["host"], slurm.NODE.state()
-    is_coming = run.check_mode and own["is_in_play"] and own["is_node"] and not state.exists
-    if is_coming or (own["is_in_play"] and own["is_node"] and slurm_host.is_waiting(slurm.NODE)):
-        if run.act(f"start {slurm.NODE.name}"):
-            slurm.NODE.require("start")
-    elif options["plan"]["activation"] == "restart" and state.active:
-        if hazard := slurm.has_jobs() and activation.kill_mode_hazard(state):
-            run.pending.append(f"restarting slurmd on {own['name']}, which would end its jobs: {hazard}.")
-        elif run.act(f"restart {slurm.NODE.name}, keeping its jobs"):
-            slurm.NODE.require("restart")
-    elif own["is_node"] and own["is_in_play"] and not commands.is_running("slurmd"):
-        run.pending.append("slurmd is stopped, and takes the change when it is next started.")
-    backup = slurm.CONTROLLER
-    if (
-        options["plan"]["activation"] == "restart"
-        and not own["is_controller"]
-        and backup.state().active
-        and run.act(f"restart {backup.name}")
-    ):
-        backup.require("restart")
+def _load_earlier(change: str) -> dict[str, Any]:
+    stored = state_file.load(EARLIER, 1, {"change": str, "files": dict})
+    return dict(stored["files"]) if stored and stored["change"] == change else {}
+
+
+def _keep_earlier(change: str, texts: Mapping[str, str]) -> None:
+    """On disk, since the run that has to go back may not be the one that wrote the files."""
+    present = {path: slurm_copies.read(path) for path in texts}
+    if not (changing := [path for path in texts if present[path] != texts[path]]):
+        return
+    kept = _load_earlier(change)
+    for path in changing:
+        is_ours = path in kept and kept[path][1] == present[path]
+        kept[path] = [kept[path][0] if is_ours else present[path], texts[path]]
+    files.make_directory(state_file.DIRECTORY)
+    files.replace(EARLIER, state_file.dumps(1, {"change": change, "files": kept}).encode(), mode=0o600)
+
+
+def _await_shared(run: Run, plan: Plan, config: str, names: Collection[str]) -> None:
+    def have_come() -> bool:
+        return all(slurm_copies.read(slurm_copies.path_of(name, config)) == plan.texts[name] for name in names)
+
+    if not run.check_mode and not commands.wait_until(have_come, _NFS_SECONDS, 1):
+        raise GpufleetError(f"{', '.join(names)} here is read-only, and does not follow the controller's. Update it.")
+
+
+def _is_hosts_own(plan: Plan, name: str, have: Mapping[str, list[str]]) -> bool:
+    """If only in its comments."""
+    if name not in have or slurm_copies.is_hook(name):
+        return False
+    return have[name][0] not in [slurm_copies.digests(text or "")[0] for text in (plan.texts[name], plan.before[name])]
 
 
 def _create_privately(path: str, mode: int, owner: str, group: str) -> None:
@@ -107,54 +157,13 @@ def _create_privately(path: str, mode: int, owner: str, group: str) -> None:
         shutil.chown(path, owner, group)
 
 
-def _raw_digests(plan: Mapping[str, Any], name: str) -> list[str]:
-    return [
-        slurm_copies.digests(text)[0]
-        for text in (plan["texts"].get(name), plan["before"].get(name))
-        if text is not None
-    ]
+def _options_file() -> str:
+    return f"/etc/{'sysconfig' if os.path.isdir('/etc/yum.repos.d') else 'default'}/slurmd"
 
 
 def _use_config_server(run: Run, server: str) -> None:
     def change(text: str) -> str:
-        present = key_value.parse(text).get("SLURMD_OPTIONS", "")
-        return key_value.with_value(text, "SLURMD_OPTIONS", f'"{present} --conf-server={server}"'.replace('" ', '"', 1))
+        options = f"{key_value.parse(text).get('SLURMD_OPTIONS', '')} --conf-server={server}".strip()
+        return key_value.with_value(text, "SLURMD_OPTIONS", f'"{options}"')
 
-    edit_text(run, f"/etc/{'sysconfig' if os.path.isdir('/etc/yum.repos.d') else 'default'}/slurmd", change)
-
-
-def _take_key(run: Run, key: Mapping[str, str], content: str | None, config: str, is_controller: bool) -> None:
-    path = slurm_copies.path_of(slurm_host.KEYS[key["kind"]], config)
-    is_munge = key["kind"] == "auth/munge"
-    replaces = not is_controller and (not key["digest"] or slurm_copies.key_digest(path) != key["digest"])
-    if replaces:
-        present, wanted = files.read(path), base64.b64decode(content or "")
-        if present and wanted and present != wanted and not run.check_mode:
-            files.back_up(path, present)
-        write_binary(run, path, wanted, f"copy the controller's key to {path}", mode=0o400)
-        if not run.check_mode:
-            shutil.chown(path, *["munge" if is_munge else "slurm"] * 2)
-    if is_munge:
-        _bring_up_munge(run, has_new_key=replaces)
-
-
-def _bring_up_munge(run: Run, has_new_key: bool) -> None:
-    unit = slurm.MUNGE
-    if not commands.is_running("munged"):
-        verb = "start"
-    elif has_new_key:
-        verb = "restart"
-    else:
-        return
-    if run.act(f"{verb} {unit.name}"):
-        unit.require(verb)
-
-
-def _name_missing_scripts(run: Run, plan: Mapping[str, Any], config: str) -> None:
-    main = Document(config, lambda path: plan["texts"].get(slurm_copies.name_of(path, config)))
-    scripts = [path for key in ("Prolog", "Epilog", "TaskProlog", "TaskEpilog") for path in main.values(key)]
-    scripts += filter(None, (slurm_hooks.sites_pattern(main, key) for key in HOOKS))
-    if lacking := [
-        path for path in scripts if path.startswith("/") and path not in HOOKS.values() and not glob.glob(path)
-    ]:
-        run.pending.append(f"this node lacks the site's {', '.join(lacking)}, and its jobs fail until it has them.")
+    edit_text(run, _options_file(), change)

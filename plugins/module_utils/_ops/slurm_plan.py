@@ -1,173 +1,241 @@
-"""The slurm_gpu role's second step, on the controller: the cluster's files as they are to be. It writes nothing."""
+"""The slurm_gpu role's plan, made on the controller: the cluster's files as they are to be. It writes nothing."""
 
 from __future__ import annotations
 
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import GpufleetError
-from .._formats import versions
-from .._host import slurm
-from .._rules import gres, slurm_cluster, slurm_defaults, slurm_drift, slurm_values
+from .._host import files, slurm, slurm_client
+from .._rules import (
+    gres,
+    slurm_cluster,
+    slurm_defaults,
+    slurm_drift,
+    slurm_hooks,
+    slurm_live,
+    slurm_names,
+    slurm_nodes,
+    slurm_releases,
+    slurm_running,
+    slurm_spread,
+    slurm_topology,
+    slurm_values,
+)
+from .._rules.slurm_change import Plan
 from .._rules.slurm_draft import Draft, listed
-from .._rules.slurm_nodes import Host
-from . import slurm_checks, slurm_controller, slurm_copies, slurm_files, slurm_host
+from .._rules.slurm_names import Host
+from . import slurm_checks, slurm_copies, slurm_files, slurm_keys, slurm_state
 from .run import Run
 from .slurm_addresses import with_needed_address
 
 
 def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     cluster, hosts = options["cluster"], options["hosts"]
-    config = slurm_host.config_path(cluster, is_controller=True)
+    config, state = slurm_copies.controllers_path(cluster), slurm_state.load()
     controller = next((host for host in hosts if host["is_controller"]), None) or _outside_the_play(config)
-    jobs = slurm.job_count(config)
+    running = slurm_state.running(config)
+    # The nodes outside the play count too, or the files would depend on --limit.
+    found = [host["version"] for host in (controller, *hosts)] + [n.get("Version") for n in running.nodes.values()]
     with slurm_files.opened(Run(check_mode=True)) as group:
-        draft = Draft(
-            group.read,
-            config,
-            slurm_cluster.check_versions(controller, hosts),
-            jobs == 0,
-            cluster["allow_unsafe_changes"],
-        )
-        state = slurm_controller.load_state()
-        earlier = {path: text for one in draft.original.values() for path, text in one.texts.items()}
-        known = [*state["digests"], *(slurm_copies.digests(text)[1] for text in earlier.values())]
-        nodes = slurm_cluster.nodes_by_name(draft.main, [_with_own_gres(host, known) for host in hosts])
-        draft.dynamic_nodes = [name for name, node in slurm.nodes(config).items() if "DYNAMIC" in node["State"]]
-        known_to_slurm = {*draft.main.nodes, *draft.dynamic_nodes}
-        nodes |= {name: with_needed_address(host) for name, host in nodes.items() if name not in known_to_slurm}
-        slurm_cluster.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
+        draft = Draft(group.read, config, slurm_releases.oldest(found), running, cluster["allow_unsafe_changes"])
+        earlier = [text for document in draft.original.values() for text in document.texts.values()]
+        known = [*state.digests, *(slurm_copies.digests(text)[1] for text in earlier)]
+        nodes = _draw_up(draft, controller, [_with_own_gres(host, known) for host in hosts], cluster)
         texts = {slurm_copies.name_of(path, config): text for path, text in draft.texts.items()}
-        before = {name: group.read(slurm_copies.path_of(name, config)) for name in texts}
-        seeds = _seeds(draft, texts, has_new_nodes=bool(nodes.keys() - draft.original["main"].nodes.keys()))
-        activation = max(slurm_cluster.activation(draft), state["unapplied"])
+        activation = slurm_cluster.stronger(slurm_cluster.activation(draft), state.unapplied)
     if activation and controller["is_installed"]:
         slurm_checks.check_syntax(draft.main)
-    wanted = {name: slurm_copies.digests(text) for name, text in texts.items()}
-    known = list(
-        dict.fromkeys(
-            [*known, *(slurm_copies.digests(t)[1] for t in before.values() if t), *(d[1] for d in wanted.values())]
-        )
+    others = _other_files(draft, texts, nodes)
+    texts |= others
+    before = {name: slurm_copies.read(slurm_copies.path_of(name, config)) for name in texts}
+    known += [slurm_copies.digests(text)[1] for text in (*before.values(), *texts.values()) if text is not None]
+    address, port = _controllers_address(draft), draft.main.get("SlurmctldPort", "6817").partition("-")[0]
+    made = Plan(
+        change=state.change or uuid.uuid4().hex,
+        has_work=False,
+        is_new=draft.is_new,
+        is_up=running.is_up,
+        needs_idle=draft.needs_idle,
+        activation=activation,
+        concerns_all=False,
+        texts=texts,
+        before=before,
+        companions=[name for name in others if name in slurm_spread.COMPANIONS],
+        known=list(dict.fromkeys(known)),
+        private={name: slurm_copies.privacy(slurm_copies.path_of(name, config)) for name in texts},
+        stamps={name: slurm_copies.stamp(name, config) for name in texts},
+        key=slurm_keys.of_controller(draft.main),
+        hands_out_key=False,
+        kept={},
+        drops_epilog=slurm_hooks.has_epilog(draft.original["main"]) and not slurm_hooks.has_epilog(draft.main),
+        controller=address,
+        config_server=f"{address}:{port}" if _is_configless(draft) else "",
+        nodes={host["name"]: _expected(draft, name, host, state.joining) for name, host in nodes.items()},
     )
-    key = _key(draft, config)
-    outdated, unloaded = _compare(hosts, nodes, wanted, known, key, cluster["overwrite_node_files"])
-    if unloaded:
-        activation = max(
-            activation, "restart" if draft.version < slurm_defaults.FIRST_THAT_RECONFIGURES_ALL else "reconfigure"
-        )
-    _check_running(draft, config, jobs, activation)
-    _name_the_unreached(draft, nodes, options["inventory"], activation)
+    are_outdated = _compare_hosts(draft, made, hosts)
+    if made.activation:
+        made.kept = _check_running(draft, made.activation, state)
+        _name_the_unreached(draft, nodes, options["inventory"])
+    made.concerns_all = bool(made.activation) or texts != before or made.known != state.digests
+    has_joiners = any(node["name"] in state.joining for node in made.nodes.values())
+    should_start = not running.is_up and slurm.is_waiting(slurm.CONTROLLER)
+    made.has_work = made.concerns_all or are_outdated or has_joiners or should_start
     run.pending += draft.pending
-    is_configless = slurm_values.has(draft.main.get("SlurmctldParameters"), "enable_configless")
-    has_work = bool(activation or outdated or texts != before or known != state["digests"])
-    found = {
-        "has_work": has_work or slurm_host.is_waiting(slurm.CONTROLLER),
-        "hands_out_key": any(not key["digest"] or host["keys"][key["kind"]] != key["digest"] for host in hosts),
-        "activation": activation,
-    }
-    found |= {"texts": texts, "before": before, "seeds": seeds, "known": known, "key": key}
-    found |= {
-        "is_new": draft.is_new,
-        "needs_idle": draft.needs_idle,
-        "changes_files": texts != before or bool(state["unapplied"]),
-    }
-    found["private"] = {name: slurm_copies.privacy(slurm_copies.path_of(name, config)) for name in texts}
-    found["controller"], port = _controllers_address(draft), draft.main.get("SlurmctldPort", "6817").partition("-")[0]
-    found["config_server"] = f"{found['controller']}:{port}" if is_configless else ""
-    found["nodes"] = {host["name"]: _expected(draft, name, host) for name, host in nodes.items()}
-    return {"plan": found}
+    run.warnings += draft.warnings
+    return {"plan": vars(made)}
 
 
 def _outside_the_play(config: str) -> Host:
-    if not (version := slurm.version()) or slurm_copies.read(config) is None:
-        raise GpufleetError(f"The controller has no Slurm, or no {config}. Add it to --limit, and to the first batch.")
-    return {"name": slurm.host_name(), "version": version, "is_installed": True}
+    if slurm_copies.read(config) is None:
+        raise GpufleetError(f"The controller has no {config}. Add it to --limit, and to the first batch.")
+    return {"name": slurm.host_name(), "version": slurm.version(), "is_installed": True}
 
 
 def _with_own_gres(host: Host, known: Sequence[str]) -> Host:
-    is_own = not host["is_configless"] and bool(slurm_copies.foreign(host["copies"], {"gres.conf": ""}, known))
+    copy = host["copies"].get("gres.conf")
+    is_own = copy and copy[1] not in known and not host["is_configless"]
     return {**host, "own_gres": host["gres_text"] if is_own else None}
 
 
-def _key(draft: Draft, config: str) -> dict[str, str]:
-    kind = "auth/slurm" if draft.main.get("AuthType").lower().endswith("slurm") else "auth/munge"
-    path = slurm_copies.path_of(slurm_host.KEYS[kind], config)
-    return {"kind": kind, "path": path, "digest": slurm_copies.key_digest(path)}
+def _draw_up(draft: Draft, controller: Host, hosts: Sequence[Host], cluster: Mapping[str, Any]) -> dict[str, Host]:
+    """Edits the draft, and gives the hosts that are nodes by Slurm's names for them."""
+    if draft.is_new and (members := [host["name"] for host in hosts if host["runs_slurmd"]]):
+        raise GpufleetError(
+            f"{listed(members)} run slurmd, but {controller['name']} has no {draft.path}, so nothing was changed. "
+            "Check the first host in slurm_controllers, or set slurm_gpu_config_path."
+        )
+    nodes = slurm_nodes.with_models(draft.main, slurm_names.nodes_by_name(draft.main, draft.running.nodes, hosts))
+    draft.dynamic_nodes = {*draft.running.dynamic_nodes}
+    draft.dynamic_nodes |= {
+        name
+        for name, host in nodes.items()
+        if (host["slurmd"]["is_dynamic"] or host["slurmd"]["is_mapped"]) and name not in draft.main.nodes
+    }
+    for name in nodes.keys() - draft.main.nodes.keys() - draft.dynamic_nodes:
+        nodes[name] = with_needed_address(nodes[name])
+    slurm_cluster.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
+    slurm_topology.plan(draft, nodes, _named_topologies(draft))
+    return nodes
 
 
-def _compare(
-    hosts: Sequence[Host],
-    nodes: Mapping[str, Host],
-    wanted: Mapping[str, Sequence[str]],
-    known: Sequence[str],
-    key: Mapping[str, str],
-    overwrite: bool,
-) -> tuple[list[str], bool]:
-    """The hosts that need something, and whether a running slurmd has to take a change."""
-    outdated, unloaded = [], False
-    taken_in = {host["name"] for host in nodes.values() if host["own_gres"] is not None}
+def _named_topologies(draft: Draft) -> dict[str, slurm_topology.Units] | None:
+    text = draft.read(draft.beside("topology.yaml"))
+    if text is None or draft.version < slurm_defaults.FIRST_WITH_TOPOLOGY_YAML:
+        return None
+    if not draft.running.is_up:
+        raise GpufleetError(
+            f"No controller runs, so what {draft.beside('topology.yaml')} holds is not known. Start it."
+        )
+    names = (slurm_topology.DEFAULT, *slurm_topology.names_in(text))
+    return {name: slurm_client.topology(draft.path, name) for name in names}
+
+
+def _other_files(draft: Draft, texts: Mapping[str, str], nodes: Mapping[str, Host]) -> dict[str, str]:
+    """Those that the plan has not read. One that not all may read can hold a password, and is not carried around."""
+    names = [name for name in (*slurm_spread.TOPOLOGY_FILES, *slurm_spread.COMPANIONS) if name not in texts]
+    paths = {name: draft.beside(name) for name in names if os.path.isfile(draft.beside(name))}
+    private = [name for name in paths if name in slurm_spread.COMPANIONS and slurm_copies.privacy(paths[name])]
+    if private and any(_is_new(draft, name) for name in nodes):
+        draft.pending.append(f"copying {', '.join(private)} to the new nodes. It is private, so that is left to you.")
+    return {name: files.read_text(path) for name, path in paths.items() if name not in private}
+
+
+def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
+    """Says whether a host needs something. A running slurmd that is behind has the cluster reconfigured."""
+    wanted = {name: slurm_copies.digests(text) for name, text in made.texts.items()}
+    are_outdated, leaving = False, dict[str, list[str]]()
     for host in hosts:
         have = host["copies"]
-        names = [name for name in wanted if slurm_copies.is_hook(name) or not host["is_configless"]]
-        foreign = [
-            n
-            for n in slurm_copies.foreign(have, dict.fromkeys(names), known)
-            if n != "gres.conf" or host["name"] not in taken_in
-        ]
-        if foreign and not overwrite and (host["is_node"] or foreign != ["gres.conf"]):
+        share = slurm_copies.share(made, host, have, wanted, keeps_copies=not host["is_configless"])
+        if share.foreign:
             raise GpufleetError(
-                f"{', '.join(foreign)} on {host['name']} says something other than the controller's, so no file of "
-                "Slurm's was changed. Make them agree, or set slurm_gpu_overwrite_node_files, which keeps a backup."
+                f"{', '.join(share.foreign)} on {host['name']} says something other than the controller's, so no file "
+                "of Slurm's was changed. Make them agree, or set slurm_gpu_overwrite_node_files, which keeps a backup."
             )
-        has_key = bool(key["digest"]) and host["keys"][key["kind"]] == key["digest"]
-        if not has_key and host["runs_slurmd"]:
-            raise GpufleetError(
-                f"{host['name']} runs slurmd with another key than the controller's, so it may belong to another "
-                "cluster. No file of Slurm's was changed. Stop slurmd there, or take it out of slurm_nodes."
-            )
-        if not has_key or host["is_waiting"] or any(have.get(name) != wanted[name] for name in names):
-            outdated.append(host["name"])
-        differs = any(have.get(n, "--")[1] != wanted[n][1] for n in names if not slurm_copies.is_hook(n))
-        unloaded |= host["runs_slurmd"] and differs
-    return outdated, unloaded
+        for name in share.own:
+            leaving.setdefault(name, []).append(host["name"])
+        needs_key = _needs_key(draft, made, host)
+        made.hands_out_key |= needs_key
+        needs_munge = made.key["kind"] == slurm_keys.MUNGE and host["munge_is_waiting"]
+        are_outdated |= bool(share.written or needs_key or needs_munge or host["is_waiting"])
+        loaded = [name for name in share.written if not slurm_copies.is_hook(name)]
+        if host["runs_slurmd"] and any(name not in have or have[name][1] != wanted[name][1] for name in loaded):
+            is_old = draft.version < slurm_defaults.FIRST_THAT_RECONFIGURES_ALL
+            made.activation = slurm_cluster.stronger(made.activation, "restart" if is_old else "reconfigure")
+    draft.warnings += [
+        f"{name} on {listed(names)} is not as the controller's, and was left so. Make them agree, or set "
+        "slurm_gpu_overwrite_node_files, which keeps a backup."
+        for name, names in leaving.items()
+    ]
+    return are_outdated
 
 
-def _check_running(draft: Draft, config: str, jobs: int | None, activation: str) -> None:
-    if not activation:
-        return
-    if jobs and (
-        hazard := slurm_drift.under_jobs(draft.original["main"], slurm.loaded_settings(config), slurm.nodes(config))
-    ):
+def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:
+    key = made.key
+    if key["digest"] and host["keys"][key["kind"]] == key["digest"]:
+        return False
+    if host["runs_slurmd"]:
+        # Two files can differ and still share a key, so the controller has the last word.
+        node = draft.running.nodes.get(made.nodes[host["name"]]["name"])
+        if node and slurm_running.is_responding(node):
+            return False
         raise GpufleetError(
-            f"{config} has an edit that is not in effect yet, and could end jobs: {hazard}. No file of Slurm's was "
+            f"{host['name']} runs slurmd with another key than the controller's, so it may belong to another "
+            "cluster. No file of Slurm's was changed. Stop slurmd there, or take it out of slurm_nodes."
+        )
+    if host["runs_slurmctld"]:
+        return False
+    if not key["digest"] and not slurm_keys.is_to_be_made(key):
+        raise GpufleetError(
+            f"{host['name']} needs the cluster's key, and the controller has none in {key['path']}. No file of Slurm's "
+            "was changed. Put the key there."
+        )
+    return True
+
+
+def _check_running(draft: Draft, activation: str, state: slurm_state.State) -> dict[str, Any]:
+    """Refuses what reading the files would end or lose. Gives what has to be set again afterwards."""
+    running, found = draft.running, draft.original["main"]
+    if running.jobs and (hazard := slurm_drift.under_jobs(found, running.settings, running.nodes)):
+        raise GpufleetError(
+            f"{draft.path} has an edit that is not in effect yet, and could end jobs: {hazard}. No file of Slurm's was "
             "changed. Take that edit back, or apply it yourself."
         )
-    if loss := slurm_drift.of_partitions(draft.main, slurm.partitions(config), activation == "restart"):
+    loaded = state.loaded_document(running, found)
+    if loss := slurm_drift.of_partitions(draft.main, running.partitions, activation == "restart", loaded):
         raise GpufleetError(
             f"Reading its files would make Slurm forget that {loss}, so none of them was changed. Write that into "
-            f"{config} too, or take it back with scontrol."
+            f"{draft.path} too, or take it back with scontrol."
         )
+    kept, displaced = slurm_live.kept(running, loaded, found, draft.main)
+    if displaced:
+        draft.warnings.append(
+            f"{draft.path} states other values than the controller runs with, and they now take effect. To have an "
+            f"earlier one back, run `scontrol update` with: {'; '.join(displaced[:20])}"
+        )
+    return slurm_live.with_unfinished(kept, state.kept, is_loaded=loaded is found)
 
 
-def _seeds(draft: Draft, texts: Mapping[str, str], has_new_nodes: bool) -> dict[str, str]:
-    """One that not all may read can hold a password, and is not carried around."""
-    paths = {
-        name: path for name in slurm_copies.SEEDS if name not in texts and os.path.isfile(path := draft.beside(name))
-    }
-    private = [name for name, path in paths.items() if slurm_copies.privacy(path)]
-    if private and has_new_nodes:
-        draft.pending.append(f"copying {', '.join(private)} to the new nodes. It is private, so that is left to you.")
-    return {name: slurm_copies.read(path) or "" for name, path in paths.items() if name not in private}
-
-
-def _name_the_unreached(draft: Draft, nodes: Mapping[str, Host], inventory: Sequence[str], activation: str) -> None:
-    reached = {*nodes, *(name.partition(".")[0] for name in inventory)}
+def _name_the_unreached(draft: Draft, nodes: Mapping[str, Host], inventory: Sequence[str]) -> None:
+    short = {name.partition(".")[0] for name in inventory}
+    by_host = slurm_names.by_host_name(draft.main)
+    reached = {*nodes, *short, *(name for host, name in by_host.items() if host.partition(".")[0] in short)}
     others = [name for name in draft.main.nodes if name not in reached]
-    if activation and others and not slurm_values.has(draft.main.get("SlurmctldParameters"), "enable_configless"):
+    if others and not _is_configless(draft):
         draft.pending.append(
             f"copying Slurm's files to {listed(others)}, unless the inventory has them by other names."
         )
+
+
+def _is_configless(draft: Draft) -> bool:
+    return slurm_values.has(draft.main.get("SlurmctldParameters"), "enable_configless")
+
+
+def _is_new(draft: Draft, name: str) -> bool:
+    return name in draft.main.nodes and name not in draft.original["main"].nodes
 
 
 def _controllers_address(draft: Draft) -> str:
@@ -175,18 +243,26 @@ def _controllers_address(draft: Draft) -> str:
     return address.rstrip(")") or draft.main.get("ControlAddr") or name
 
 
-def _expected(draft: Draft, name: str, host: Host) -> dict[str, Any]:
+def _expected(draft: Draft, name: str, host: Host, joining: Sequence[str]) -> dict[str, Any]:
     """`is_checkable` where Slurm should find the GPUs that this run has given the node."""
-    have, earlier = draft.main.nodes[name].values.get("gres", ""), draft.original["main"].nodes.get(name)
-    is_changed = (
-        not earlier or earlier.values.get("gres", "") != have or draft.original["gres"].texts != draft.gres.texts
-    )
+    live, is_new = draft.running.nodes.get(name, {}), _is_new(draft, name)
+    if name in draft.main.nodes:
+        have = draft.main.nodes[name].values.get("gres", "")
+        is_changed = is_new or draft.original["main"].nodes[name].values.get("gres", "") != have
+    else:
+        have, is_changed = live.get("Gres", ""), False
+    is_changed |= draft.original["gres"].texts != draft.gres.texts
+    if name in draft.unplaced and not (is_new or slurm_running.is_joining(live)):
+        draft.pending.append(f"a switch or block for {name} in {draft.unplaced[name]}. Set slurm_gpu_switch for it.")
     return {
         "name": name,
         "gpus": gres.gpu_count(have),
-        "is_checkable": is_changed and not host["discovered"]["problem"],
-        "is_new": not earlier,
+        "is_checkable": is_changed and not host["discovered"]["problem"] and bool(live or is_new or have),
+        "is_new": is_new,
+        "is_joining": is_new or name in joining or slurm_running.is_joining(live),
+        "is_corrected": name in draft.corrected,
+        "unplaced_in": draft.unplaced.get(name, ""),
         "will_run": host["will_run_slurmd"],
-        "own_gres": host["own_gres"],
-        "version": list(versions.parse(host["version"])),
+        "has_own_gres": host["own_gres"] is not None,
+        "version": list(slurm_releases.release(host["version"])),
     }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import tempfile
 
+from .._errors import GpufleetError
+from .._formats import versions
 from .._host import commands, files, slurm
 from .._rules.slurm_defaults import SPANK_PLUGIN
 from .config_file import write_binary
-from .packages import Packages
 from .run import Run
 
 
@@ -17,21 +19,28 @@ def is_current(source: str, version: str | None) -> bool:
     return _stamp(source, version).encode() in (files.read(SPANK_PLUGIN) or b"")
 
 
-def build_needs(packages: Packages) -> list[str]:
-    uses_apt = packages.platform.system.uses_apt
-    compiler = (
-        []
-        if commands.which("gcc") and os.path.exists("/usr/include/stdlib.h")
-        else ["gcc", "libc6-dev" if uses_apt else "glibc-devel"]
-    )
-    return compiler + ["libslurm-dev" if uses_apt else "slurm-devel"] * (
-        not os.path.exists(f"{_headers()}/slurm/spank.h")
-    )
+def compiler_needs(uses_apt: bool) -> list[str]:
+    if commands.which("gcc") and os.path.exists("/usr/include/stdlib.h"):
+        return []
+    return ["gcc", "libc6-dev" if uses_apt else "glibc-devel"]
+
+
+def has_headers(version: str | None) -> bool:
+    """Those of this very release, under its own prefix."""
+    found = re.search(r"define SLURM_VERSION_NUMBER +(0x\w+)", files.peek(f"{_headers()}/slurm/slurm_version.h"))
+    number = int(found[1], 16) if found else 0
+    is_own = (number >> 16, number >> 8 & 255) == versions.parse(version)[:2]
+    return is_own and os.path.exists(f"{_headers()}/slurm/spank.h")
 
 
 def build(run: Run, source: str, version: str | None) -> None:
     content = b""
     if not run.check_mode:
+        if not has_headers(version):
+            raise GpufleetError(
+                f"{_headers()}/slurm lacks the headers of Slurm {version}, so the SPANK plugin was not built. Name "
+                "their package under headers in slurm_gpu_packages."
+            )
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
             files.replace(f"{scratch}/plugin.c", source.encode())
             flags = ["-shared", "-fPIC", f"-I{_headers()}", f'-DBUILT_FOR="{_stamp(source, version)}"']
@@ -41,7 +50,7 @@ def build(run: Run, source: str, version: str | None) -> None:
 
 
 def _headers() -> str:
-    return f"{os.path.dirname(os.path.dirname(os.path.realpath(slurm.program('sinfo') or '/usr/bin/sinfo')))}/include"
+    return f"{slurm.prefix()}/include"
 
 
 def _stamp(source: str, version: str | None) -> str:

@@ -93,7 +93,7 @@ def geometry(values: Mapping[str, str]) -> Geometry:
     def number(name: str) -> int:
         return int(values[name]) if values.get(name, "").isdigit() else 0
 
-    sockets = number("sockets") or number("socketsperboard") * (number("boards") or 1)
+    sockets = number("socketsperboard") * (number("boards") or 1) or number("sockets")
     derived = number("cpus") // sockets // (number("threadspercore") or 1) if sockets else 0
     return Geometry(sockets, number("corespersocket") or derived)
 
@@ -132,6 +132,22 @@ def gpu_count(gres: str) -> int:
         if item.partition(":")[0] == "gpu"
     )
     return sum(int(count) if count.isdigit() else 1 for count in counts)
+
+
+def gpu_types(gres: str) -> Counter[str]:
+    """The GPUs of a Gres value that have a type, counted by that type in lower case."""
+    counts: Counter[str] = Counter()
+    for item in slurm_values.items(gres):
+        name, *parts = (part for part in item.partition("(")[0].lower().split(":") if part != "no_consume")
+        if name == "gpu" and parts and (parts[1:] or not parts[0].isdigit()):
+            counts[parts[0]] += gpu_count(item)
+    return counts
+
+
+def detected_names(model: str, profiles: Sequence[str]) -> list[str]:
+    """What AutoDetect calls a GPU, or each of its MIG instances. A type has to be a part of that."""
+    name = model.lower().replace(" ", "_")
+    return [f"{name}_{profile}" for profile in profiles] or [name]
 
 
 def numbers(text: str) -> list[int]:

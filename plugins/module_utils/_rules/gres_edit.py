@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from .._errors import GpufleetError
@@ -45,6 +45,13 @@ class Lines:
         return [
             file for r in gpus for file in (hostlist.expand(r["file"]) if "file" in r else [r.get("multiplefiles", "")])
         ]
+
+    def gpu_types(self, node: str) -> Counter[str]:
+        """In lower case. GPUs with no type count under the empty one."""
+        counts: Counter[str] = Counter()
+        for record in (record for record in self.records(node) if record["name"].lower() == "gpu"):
+            counts[record.get("type", "").lower()] += len(hostlist.expand(record.get("file", ""))) or 1
+        return counts
 
 
 def apply(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import ContentError
@@ -28,20 +28,6 @@ def names(title: str) -> list[str]:
     return hostlist.expand(title)
 
 
-def node_name(main: Document, host: str) -> str:
-    """slurmd finds its record by NodeHostname."""
-    return names_by_host(main).get(host, host)
-
-
-def names_by_host(main: Document) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name, record in main.nodes.items():
-        if name == record.names[0] and "nodehostname" in record.values:
-            found.update(zip((host.partition(".")[0] for host in record.entry.hosts("nodehostname")), record.names))
-        found.setdefault(name.partition(".")[0], name)
-    return found
-
-
 def discovered(found: Mapping[str, Any], values: Mapping[str, str], method: str) -> Node:
     """Cores count in slurm.conf's sockets, so they are left out where those are not the machine's."""
     shape = gres.geometry(values)
@@ -58,7 +44,8 @@ def discovered(found: Mapping[str, Any], values: Mapping[str, str], method: str)
     return Node(gpus, method)
 
 
-def apply(document: Document, main: Document, nodes: Mapping[str, Node]) -> Document:
+def apply(document: Document, main: Document, nodes: Mapping[str, Node], dynamic: Collection[str] = ()) -> Document:
+    """The nodes in `dynamic` are not in slurm.conf, and keep what gres.conf gives them."""
     lines, wanted = gres_edit.Lines(document), {}
     for name, node in nodes.items():
         shape = gres.geometry(main.nodes[name].values) if name in main.nodes else gres.Geometry()
@@ -67,7 +54,7 @@ def apply(document: Document, main: Document, nodes: Mapping[str, Node]) -> Docu
         wanted[name] = gres.records(gpus, shape, name or "the node")
     methods = {name: node.autodetect for name, node in nodes.items() if node.autodetect != "off"}
     others = [name for name, record in main.nodes.items() if gres.gpu_count(record.values.get("gres", ""))]
-    return gres_edit.apply(document, wanted, methods, [] if "" in nodes else others)
+    return gres_edit.apply(document, wanted, methods, [] if "" in nodes else [*others, *dynamic])
 
 
 def _with_affinity_kept(gpus: Sequence[Gpu], present: Sequence[gres.Record], shape: gres.Geometry) -> list[Gpu]:

@@ -103,6 +103,13 @@ def docker(system: Distribution, machine: str, site: Overrides) -> Repository:
     return _overridden(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
 
 
+def slurm(site: Overrides) -> Repository:
+    """The site's own, for which there is no vendor's default."""
+    if not (site.key_url and site.fingerprint):
+        raise GpufleetError("slurm_gpu_repo_url needs slurm_gpu_key_url and slurm_gpu_key_fingerprint. Set both.")
+    return _overridden(Repository("slurm", site.url.rstrip("/"), "", "", "slurm_gpu"), site)
+
+
 def _overridden(stock: Repository, site: Overrides) -> Repository:
     key_url = site.key_url or stock.key_url
     for url in (stock.url, key_url):

@@ -2,30 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError, about
-from .._formats import versions
 from .._formats.slurm_document import Document
 from .._formats.slurm_text import name_of
-from . import gres, gres_edit, gres_request, slurm_defaults, slurm_edit, slurm_hooks, slurm_nodes, slurm_values
-from .slurm_draft import Draft, listed
-from .slurm_nodes import Host
+from . import gres, gres_edit, slurm_defaults, slurm_edit, slurm_gpus, slurm_hooks, slurm_nodes, slurm_values
+from .slurm_draft import Draft
+from .slurm_names import Host
 
 _CONSTRAIN = "keeping jobs from each other's GPUs, with ConstrainDevices=yes and TaskPlugin=task/cgroup"
 
 
-def nodes_by_name(main: Document, hosts: Sequence[Host]) -> dict[str, Host]:
-    names = gres_request.names_by_host(main)
-    found: dict[str, Host] = {}
-    for host in (host for host in hosts if host["is_node"]):
-        name = names.get(host["host_name"]) or str(host["host_name"])
-        if found.setdefault(name, host) is not host or name == "localhost":
-            raise GpufleetError(
-                f"{host['name']} has the host name {name}, and Slurm needs one of its own for each node."
-            )
-    return found
+def stronger(*activations: str) -> str:
+    return max(activations, key=("", "reconfigure", "restart").index)
 
 
 def plan(draft: Draft, controller: Host, nodes: Mapping[str, Host], options: Mapping[str, Any]) -> None:
@@ -40,10 +31,10 @@ def plan(draft: Draft, controller: Host, nodes: Mapping[str, Host], options: Map
         draft.main = draft.with_asked(draft.main, options["settings"])
         draft.cgroup = draft.with_asked(draft.cgroup, options["cgroup_settings"])
         slurm_nodes.define(draft, nodes, options)
-    slurm_nodes.take_own_gres(draft, {name: h["own_gres"] for name, h in nodes.items() if h["own_gres"] is not None})
-    slurm_nodes.give_gpus(draft, nodes, options)
+    slurm_gpus.take_own_gres(draft, {name: h["own_gres"] for name, h in nodes.items() if h["own_gres"] is not None})
+    slurm_gpus.give_gpus(draft, nodes)
     _add_what_gpus_need(draft, options, has_cgroups)
-    slurm_hooks.plan(draft, nodes.keys(), options)
+    slurm_hooks.plan(draft, nodes, options)
     _check_together(draft, nodes)
 
 
@@ -52,11 +43,6 @@ def _start(
 ) -> None:
     if not nodes:
         raise GpufleetError("A new cluster needs a node. Add one to slurm_nodes, and to --limit.")
-    if members := [name for name, host in nodes.items() if host["runs_slurmd"]]:
-        raise GpufleetError(
-            f"{listed(members)} run slurmd, but {controller['name']} has no {draft.path}, so nothing was changed. "
-            "Check the first host in slurm_controllers, or set slurm_gpu_config_path."
-        )
     stock = slurm_defaults.new_cluster(controller, draft.version, has_cgroups)
     settings = slurm_defaults.overridden(stock, slurm_defaults.translated(options["settings"], draft.version))
     draft.main = slurm_edit.apply(draft.main, settings)
@@ -105,7 +91,7 @@ def _check_together(draft: Draft, nodes: Mapping[str, Host]) -> None:
     if main.get("AccountingStorageTRES") and not _has_database(main):
         entry = main.definitions["accountingstoragetres"][-1]
         raise entry.fault("slurmctld does not start with AccountingStorageTRES and no slurmdbd. Take it out.")
-    for name in nodes:
+    for name in nodes.keys() & main.nodes.keys():
         record = main.nodes[name]
         have = record.values.get("gres", "")
         for kind in (item.partition(":")[0] for item in slurm_values.items(have)):
@@ -143,14 +129,3 @@ def activation(draft: Draft) -> str:
         if any(draft.read(path) != text for path, text in draft.texts.items() if path not in hooks)
         else ""
     )
-
-
-def check_versions(controller: Host, hosts: Sequence[Host]) -> versions.Version:
-    """Gives the oldest."""
-    newest = versions.parse(controller["version"])[:2]
-    if ahead := [host for host in hosts if versions.parse(host["version"])[:2] > newest]:
-        raise GpufleetError(
-            f"{ahead[0]['name']} has Slurm {ahead[0]['version']}, which cannot talk to the controller's "
-            f"{controller['version']}. Install the controller's release there."
-        )
-    return min(newest, *(versions.parse(host["version"])[:2] for host in (controller, *hosts)))

@@ -11,10 +11,13 @@ from .._formats.versions import Version
 from . import slurm_values
 
 HOOKS = {"Prolog": "/usr/local/lib/gpufleet/prolog", "Epilog": "/usr/local/lib/gpufleet/epilog"}
+# A configless controller sends a script that has no path to its nodes, so none of them can lack it.
+SENT_HOOKS = {"Prolog": "gpufleet-prolog", "Epilog": "gpufleet-epilog"}
 TOOL, SPANK_PLUGIN = "/usr/local/bin/gpufleet", "/usr/local/lib/gpufleet/gpu_mode.so"
 FIRST_WITH_CGROUP_V2, FIRST_WITH_SHARDS = (22, 5), (22, 5)
 FIRST_THAT_RECONFIGURES_ALL = FIRST_WITHOUT_OLD_RECIPES = (23, 11)
 FIRST_WITH_SEVERAL_PROLOGS, FIRST_WITH_NVIDIA_DETECTION = (24, 5), (24, 11)
+FIRST_WITH_TOPOLOGY_YAML = (25, 5)
 _SHAPE = {"Sockets": "sockets", "CoresPerSocket": "cores_per_socket", "ThreadsPerCore": "threads_per_core"}
 NEED_RESTART_ALWAYS = {"slurmctldport", "slurmdport", "authtype"}
 # A change of one of these loses jobs, or leaves the daemons unable to follow them.
@@ -59,16 +62,19 @@ def new_cluster(controller: Mapping[str, Any], version: Version, has_cgroups: bo
     }
 
 
-def new_node(host: Mapping[str, Any]) -> dict[str, Any]:
+def new_node(name: str, host: Mapping[str, Any], taken: Mapping[str, str]) -> dict[str, Any]:
+    """`taken` holds values from other records, which the node's own settings override."""
     found, own = host["discovered"], host["node_settings"]
-    shape = {key: found[name] for key, name in _SHAPE.items()}
-    shape["CPUs"] = math.prod(shape.values())  # or that of a DEFAULT record would count
+    shape = {key: found[field] for key, field in _SHAPE.items()}
+    shape["CPUs"] = math.prod(shape.values())
     has_own_shape = {"cpus", "boards", "socketsperboard", *map(name_of, _SHAPE)} & set(map(name_of, own))
     # A little is left over, since a new kernel takes more and Slurm drains a node that has less than it should.
     memory = host["memory_mib"] * 97 // 100
     memory -= memory % (1024 if memory > 16384 else 64)
     address = {"NodeAddr": host["address"]} if host["address"] else {}
-    return overridden({**address, **({} if has_own_shape else shape), "RealMemory": memory}, own)
+    if name != host["host_name"]:  # slurmd is started with -N
+        address["NodeHostname"] = host["host_name"]
+    return overridden({**address, **({} if has_own_shape else shape), "RealMemory": memory, **taken}, own)
 
 
 def overridden(stock: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

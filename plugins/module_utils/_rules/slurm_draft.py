@@ -12,6 +12,7 @@ from .._formats.slurm_document import Document, Reader
 from .._formats.slurm_text import name_of
 from .._formats.versions import Version
 from . import slurm_defaults, slurm_edit, slurm_values
+from .slurm_running import Running
 
 
 @dataclass
@@ -19,12 +20,17 @@ class Draft:
     read: Reader
     path: str
     version: Version  # the oldest in the cluster
-    is_idle: bool
+    running: Running
     allows_unsafe: bool
     pending: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     needs_idle: bool = False
-    dynamic_nodes: list[str] = field(default_factory=list)
+    dynamic_nodes: set[str] = field(default_factory=set)  # they are never written into slurm.conf
     other_texts: dict[str, str] = field(default_factory=dict)
+    topology_texts: dict[str, str] = field(default_factory=dict)
+    unplaced: dict[str, str] = field(default_factory=dict)  # the nodes that are on no switch, and in which file
+    corrected: set[str] = field(default_factory=set)  # the nodes whose GPUs were not as Slurm had them
+    _members: tuple[Document, dict[str, set[str]]] | None = None
 
     def __post_init__(self) -> None:
         self.is_new = self.read(self.path) is None
@@ -40,12 +46,17 @@ class Draft:
 
     @property
     def texts(self) -> dict[str, str]:
-        texts = {**self.main.texts, **self.gres.texts, **self.cgroup.texts, **self.other_texts}
+        texts = {**self.main.texts, **self.gres.texts, **self.cgroup.texts, **self.other_texts, **self.topology_texts}
         return {path: text for path, text in texts.items() if text or self.read(path) is not None}
+
+    def partitions_of(self, node: str) -> list[str]:
+        if self._members is None or self._members[0] is not self.main:
+            self._members = self.main, _members(self.main)
+        return [partition for partition, names in self._members[1].items() if node in names]
 
     def may(self, change: str, is_asked: bool = False) -> bool:
         """For a change that is unsafe under running jobs."""
-        if self.is_new or (self.is_idle and (is_asked or self.allows_unsafe)):
+        if self.is_new or (self.running.is_idle and (is_asked or self.allows_unsafe)):
             self.needs_idle = not self.is_new
             return True
         remedy = "Run again" if is_asked or self.allows_unsafe else "Run with slurm_gpu_allow_unsafe_changes"
@@ -61,6 +72,24 @@ class Draft:
             if not is_unsafe or self.may(f"setting {key}={value or ''}", is_asked=True):
                 allowed[key] = settings[key]
         return slurm_edit.apply(document, allowed)
+
+
+def _members(main: Document) -> dict[str, set[str]]:
+    """The nodes of each partition, with ALL and each NodeSet spelled out."""
+    sets = {"ALL": set(main.nodes)}
+    for entry in (entry for entry in main.entries if entry.statement.kind == "nodeset"):
+        values = entry.statement.values
+        names = set(main.nodes) if values.get("nodes", "").upper() == "ALL" else set(entry.hosts("nodes"))
+        for name, record in main.nodes.items() if "features" in values else ():
+            if values["features"] in slurm_values.items(record.values.get("features", "")):
+                names.add(name)
+        sets[values["nodeset"]] = names
+    found = {}
+    for partition, record in main.partitions.items():
+        with record.entry.blamed():
+            words = hostlist.expand(record.values.get("nodes", ""))
+        found[partition] = {name for word in words for name in sets.get("ALL" if word == "all" else word, [word])}
+    return found
 
 
 def listed(names: list[str]) -> str:

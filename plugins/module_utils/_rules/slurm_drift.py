@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from .._formats import hostlist
 from .._formats.slurm_document import Document
@@ -12,7 +12,6 @@ from .slurm_draft import listed
 Loaded = Mapping[str, Mapping[str, str]]
 _ENDING_JOBS = """SelectType SelectTypeParameters ProctrackType TaskPlugin JobAcctGatherType SwitchType AuthType
 ClusterName StateSaveLocation SlurmdSpoolDir SlurmctldPort SlurmdPort""".split()
-_DERIVED = ("PartitionName", "Nodes", "NodeSets", "TotalCPUs", "TotalNodes", "TRES", "SelectTypeParameters")
 
 
 def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> str | None:
@@ -34,15 +33,19 @@ def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> st
     return f"{listed(resized)} run jobs, and have another number of GPUs there" if resized else None
 
 
-def of_partitions(main: Document, partitions: Loaded, is_restart: bool) -> str | None:
+def of_partitions(main: Document, partitions: Loaded, is_restart: bool, earlier: Document | None = None) -> str | None:
+    """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
     flags = "" if is_restart else main.get("ReconfigFlags")
     for name, loaded in {} if slurm_values.has(flags, "KeepPartInfo") else partitions.items():
+        was = earlier.partitions[name].values if earlier and name in earlier.partitions else None
         if name not in main.partitions:
             return f"the partition {name} exists only in the controller"
         values = main.partitions[name].values
-        if loaded["State"] != values.get("state", "UP").upper() and not slurm_values.has(flags, "KeepPartState"):
+        states = [one.get("state", "UP").upper() for one in (values, was) if one is not None]
+        if loaded["State"] not in states and not slurm_values.has(flags, "KeepPartState"):
             return f"the partition {name} is {loaded['State']} only in the controller"
         on_disk = set(hostlist.expand(values.get("nodes", "")))
+        on_disk |= set(hostlist.expand(was.get("nodes", ""))) & main.nodes.keys() if was else set()
         running = hostlist.expand(loaded["Nodes"].replace("(null)", ""))
         # Any other word stands for ALL or a NodeSet.
         if on_disk <= main.nodes.keys() and (
@@ -50,20 +53,6 @@ def of_partitions(main: Document, partitions: Loaded, is_restart: bool) -> str |
         ):
             return f"the partition {name} has {listed(extra)} only in the controller"
     return None
-
-
-def undone(before: Loaded, after: Loaded, asked: Collection[str]) -> dict[str, list[str]]:
-    """What scontrol had set for each partition, and reading the files took back."""
-    found = {
-        name: [
-            f"{key}={value}"
-            for key, value in values.items()
-            if key not in (*_DERIVED, *asked) and after[name].get(key) != value
-        ]
-        for name, values in before.items()
-        if name in after
-    }
-    return {name: pairs for name, pairs in found.items() if pairs}
 
 
 def _words(value: str) -> set[str]:

@@ -22,12 +22,13 @@ def apply(
     nodes: Mapping[str, Any] | None = None,
     partitions: Mapping[str, Any] | None = None,
     replace: Collection[str] = (),
+    new_nodes_above: Entry | None = None,
 ) -> Document:
     """A value of None removes its key. Lists are merged, apart from the keys in `replace`."""
     replace = [name_of(key) for key in replace]
     with about(document.path):
         wanted = _set_settings(document, settings or {}, replace)
-        wanted_nodes = _set_nodes(document, _by_name(nodes or {}, "nodes"), replace)
+        wanted_nodes = _set_nodes(document, _by_name(nodes or {}, "nodes"), replace, new_nodes_above)
         wanted_partitions = _set_partitions(document, _by_name(partitions or {}, "partitions"), replace)
     edited = document.edited()
     if edited is not document:
@@ -133,7 +134,9 @@ def _meanings(records: Mapping[str, Record]) -> dict[str, Changes]:
     return found
 
 
-def _set_nodes(document: Document, asked: Mapping[str, Changes], replace: Collection[str]) -> dict[str, Changes]:
+def _set_nodes(
+    document: Document, asked: Mapping[str, Changes], replace: Collection[str], above: Entry | None
+) -> dict[str, Changes]:
     wanted = _meanings(document.nodes)
     touched = {id(record): record for name in asked if (record := document.nodes.get(name))}
     for record in touched.values():
@@ -156,7 +159,7 @@ def _set_nodes(document: Document, asked: Mapping[str, Changes], replace: Collec
         wanted[name] = _with({}, values)
         fresh.setdefault(tuple((k, "" if name_of(k) in PARALLEL else v) for k, v in values), []).append(name)
     records = [_with_lists({"NodeName": hostlist.fold(names), **dict(v)}, names, wanted) for v, names in fresh.items()]
-    _add_records(document, "nodename", records)
+    _add_records(document, "nodename", records, above)
     return wanted
 
 
@@ -186,12 +189,17 @@ def _set_partitions(document: Document, asked: Mapping[str, Changes], replace: C
     return wanted
 
 
-def _add_records(document: Document, kind: str, records: Sequence[Changes]) -> None:
-    """Below the last of their kind."""
+def _add_records(document: Document, kind: str, records: Sequence[Changes], above: Entry | None = None) -> None:
+    """Below the last of their kind, unless `above` is given."""
+    lines = [slurm_text.line_of({k: v for k, v in record.items() if v is not None}) for record in records]
+    if above:
+        for line in lines:
+            document.add_above(line, above)
+        return
     last: Entry | None = next((entry for entry in reversed(document.entries) if entry.statement.kind == kind), None)
     if records and last and document.is_managed(last):
-        document.remove(last)  # refuses: Bright defines these
-    document.add([slurm_text.line_of({k: v for k, v in record.items() if v is not None}) for record in records], last)
+        document.remove(last)  # refuses: another tool defines these
+    document.add(lines, last)
 
 
 def _verify(path: str, found: Mapping[str, Any], wanted: Mapping[str, Any], new: Collection[str] = ()) -> None:

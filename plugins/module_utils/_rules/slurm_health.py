@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from .._formats import printable
 from .doctor.node_text import headline
 from .doctor.report import errors
+from .slurm_running import reason_of
 
 _OURS = "gpufleet health: "
 _FOR_CONTAINERS_ALONE = ("toolkit", "cdi", "engines", "cgroups")  # a job of Slurm's meets none of these
@@ -21,7 +21,7 @@ def draining_errors(report: Mapping[str, Any], for_any_error: bool = False) -> l
 
 def update(report: Mapping[str, Any], node: Mapping[str, str], for_any_error: bool = False) -> list[str]:
     """The arguments for scontrol, if any. Whatever someone else has given a reason for is left as it is."""
-    reason = re.sub(r" \[[^\[\]]*\]$", "", node.get("Reason", ""))  # Slurm adds who and when
+    reason = reason_of(node)
     if reason and not reason.startswith(_OURS) and (reason != _SLURMS_OWN or "DRAIN" in node["State"]):
         return []
     if found := draining_errors(report, for_any_error):

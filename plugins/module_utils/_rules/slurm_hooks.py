@@ -8,28 +8,49 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .._formats import slurm_text
-from .._formats.slurm_document import Document
+from .._formats.slurm_document import Document, Entry
 from .._formats.text import newline_of
-from . import compute_modes, gres, slurm_edit
-from .slurm_defaults import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, SPANK_PLUGIN, TOOL
+from .._formats.versions import Version
+from . import compute_modes, gres, slurm_edit, slurm_values
+from .slurm_defaults import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, SENT_HOOKS, SPANK_PLUGIN, TOOL
 from .slurm_draft import Draft, listed
+from .slurm_names import Host
 
 # Before 24.05 Slurm takes one prolog, so ours runs the site's. This comment in slurm.conf says which that is.
 _NOTE = "# gpufleet's {0} also runs: "
+_FEATURES = [compute_modes.FEATURE + mode for mode in compute_modes.NUMBERS]
+_ADDED = "gpufleet's prolog and epilog are added to this cluster, so that jobs can ask for a compute mode. "
+_NEEDED = "A node that is reimaged or added later fails its jobs until site.yml has run on it. "
+_HARMLESS = "The controller sends them to configless nodes. Any other node needs them beside its slurm.conf. "
+_HOW_TO_DECLINE = "To go without them, set slurm_gpu_compute_modes to []."
 
 
-def plan(draft: Draft, surveyed: Collection[str], options: Mapping[str, Any]) -> None:
+def plan(draft: Draft, surveyed: Mapping[str, Host], options: Mapping[str, Any]) -> None:
     modes = options["compute_modes"]
-    is_on = any(path in draft.main.values(key) for key, path in HOOKS.items())
-    if not is_on and not (modes and _can_turn_on(draft, surveyed)):
-        return
-    for key, path in HOOKS.items():
-        _turn_on(draft, key, path)
-        draft.other_texts[path] = script(key, modes, sites_pattern(draft.main, key))
     if not modes:
+        _turn_off(draft, surveyed)
         return
+    was_on = bool(_ours(draft.original["main"], "Prolog"))
+    if not was_on and not _can_turn_on(draft, surveyed):
+        return
+    is_configless = slurm_values.has(draft.main.get("SlurmctldParameters"), "enable_configless")
+    is_sent = is_configless and draft.version >= FIRST_WITH_SEVERAL_PROLOGS
+    for key, path in HOOKS.items():
+        if not _ours(draft.main, key):
+            _turn_on(draft, key, SENT_HOOKS[key] if is_sent else path)
+        draft.other_texts[path] = script(key, modes, sites_pattern(draft.main, key))
+        if SENT_HOOKS[key] in draft.main.values(key):
+            draft.other_texts[draft.beside(SENT_HOOKS[key])] = draft.other_texts[path]
+    if not was_on and not draft.is_new:
+        draft.warnings.append(_ADDED + (_HARMLESS if is_sent else _NEEDED) + _HOW_TO_DECLINE)
     features = {"Features": [compute_modes.FEATURE + mode for mode in modes]}
-    nodes = {name: features for name in surveyed if gres.gpu_count(draft.main.nodes[name].values.get("gres", ""))}
+    nodes = {
+        name: features
+        for name, record in draft.main.nodes.items()
+        if name in surveyed
+        and gres.gpu_count(record.values.get("gres", ""))
+        and not draft.main.is_managed(record.entry)
+    }
     # Without Alloc, salloc skips the prolog.
     draft.main = slurm_edit.apply(draft.main, {"PrologFlags": "Alloc"}, nodes)
     if options["spank"]:
@@ -37,8 +58,77 @@ def plan(draft: Draft, surveyed: Collection[str], options: Mapping[str, Any]) ->
 
 
 def script(key: str, modes: Sequence[str], site: str | None) -> str:
-    words = [TOOL, "slurm", key.lower(), *[f"--allow={','.join(modes)}"] * (key == "Prolog")]
-    return f"#!/bin/sh\n# Written by gpufleet.\nexec {shlex.join(words + [f'--site={site}'] * bool(site))}\n"
+    words = [TOOL, "slurm", key.lower()]
+    if key == "Prolog":
+        words.append(f"--allow={','.join(modes)}")
+    if site:
+        words.append(f"--site={site}")
+    guard = "" if site else f"test -x {TOOL} || exit 0\n"  # the site's script is never skipped in silence
+    return f"#!/bin/sh\n# Written by gpufleet.\n{guard}exec {shlex.join(words)}\n"
+
+
+def is_ours(value: str) -> bool:
+    return value in (*HOOKS.values(), *SENT_HOOKS.values())
+
+
+def has_epilog(main: Document) -> bool:
+    return bool(_ours(main, "Epilog"))
+
+
+def needed_scripts(main: Document, version: Version) -> list[tuple[str, str]]:
+    """Each key and path, or pattern, that a node has to have."""
+    found = []
+    for key in ("Prolog", "Epilog", "TaskProlog", "TaskEpilog", "HealthCheckProgram"):
+        repeats = key in HOOKS and version >= FIRST_WITH_SEVERAL_PROLOGS
+        found += [(key, path) for path in (main.values(key) if repeats else [main.get(key)]) if path]
+        if key in HOOKS and _ours(main, key) and (chained := sites_pattern(main, key)):
+            found += [(key, chained), (key, TOOL)]
+    return found
+
+
+def _ours(main: Document, key: str) -> list[Entry]:
+    return [entry for entry in main.definitions.get(key.lower(), []) if is_ours(entry.statement.pairs[0].value)]
+
+
+def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
+    """The scripts stay on the nodes, for a slurmd that has not read the new files yet."""
+    _take_out(draft, "Prolog")
+    holding = [name for name, host in surveyed.items() if host["has_job_modes"]]
+    holding += [name for name in draft.running.busy_nodes if name not in surveyed]
+    if holding and has_epilog(draft.main):
+        draft.pending.append(
+            f"taking gpufleet's epilog out, as jobs on {listed(holding)} may have a compute mode that it puts back. "
+            "Run again with those nodes, once such jobs have ended."
+        )
+    else:
+        _take_out(draft, "Epilog")
+    if any(compute_modes.FEATURE in job for job in draft.running.jobs):
+        return  # Slurm would hold a job whose feature is gone
+    without = {}
+    has_default = any(
+        entry.statement.values.get("nodename", "").upper() == "DEFAULT" and "features" in entry.statement.values
+        for entry in draft.main.entries
+    )
+    for name, record in draft.main.nodes.items():
+        features = slurm_values.items(record.entry.statement.values.get("features", ""))
+        others = [one for one in features if one not in _FEATURES]
+        if others != features:
+            # With the key gone, the node would take the features of a DEFAULT record.
+            without[name] = {"Features": others or ("" if has_default else None)}
+    draft.main = slurm_edit.apply(draft.main, nodes=without, replace=["Features"])
+
+
+def _take_out(draft: Draft, key: str) -> None:
+    if not _ours(draft.main, key):
+        return
+    site = sites_pattern(draft.main, key)
+    main = draft.main.with_texts({name: _note(key).sub("", text) for name, text in draft.main.texts.items()})
+    for entry in _ours(main, key):
+        if site:
+            main.change(entry, {key: site})
+        else:
+            main.remove(entry)
+    draft.main = main.edited()
 
 
 def sites_pattern(main: Document, key: str) -> str | None:
@@ -66,8 +156,6 @@ def _can_turn_on(draft: Draft, surveyed: Collection[str]) -> bool:
 
 def _turn_on(draft: Draft, key: str, path: str) -> None:
     main = draft.main
-    if path in main.values(key):
-        return
     entries, has_several = main.definitions.get(key.lower(), []), draft.version >= FIRST_WITH_SEVERAL_PROLOGS
     if has_several and key == "Epilog" and entries and not main.is_managed(entries[0]):
         main.add_above(slurm_text.line_of({key: path}), entries[0])  # Slurm stops at the first that fails

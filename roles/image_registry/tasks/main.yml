@@ -17,6 +17,12 @@
   register: __image_registry_described
   when: image_registry_certificate == '' and __image_registry_host not in ansible_play_batch
 
+- name: Report  # noqa: run-once[task]
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+  vars:
+    __platform_result: "{{ __image_registry_described }}"
+  run_once: true
+
 - name: Trust the registry
   gpufleet.core._registry:
     step: trust
@@ -27,7 +33,9 @@
       {{ __image_registry_described if __image_registry_described.address is defined
          else hostvars[__image_registry_host].__image_registry_served }}
   register: __image_registry_result
-  when: __platform.python | default('unknown') != ''
+  when:
+    - __platform.python | default('unknown') != ''
+    - not __image_registry_described.is_unreachable | default(false)
 
 - name: Report
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml

@@ -16,3 +16,10 @@ slurm_gpu_autodetect: auto
 slurm_gpu_gpus: discover
 slurm_gpu_node_settings: {}
 slurm_gpu_address: ""
+slurm_gpu_switch: ""
+slurm_gpu_like: ""
+slurm_gpu_resume_new_nodes: true
+slurm_gpu_packages: {}
+slurm_gpu_repo_url: ""
+slurm_gpu_key_url: ""
+slurm_gpu_key_fingerprint: ""

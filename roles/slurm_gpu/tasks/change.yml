@@ -4,20 +4,41 @@
     gpufleet.core._slurm:
       cluster: "{{ __slurm_gpu_cluster }}"
       plan: "{{ __slurm_gpu_plan }}"
-      host: "{{ __slurm_gpu_host }}"
-  vars:
-    ansible_python_interpreter: "{{ __any_host.python }}"
   block:
-    - name: Let slurmd try the planned files
+    - name: See that each host can take the planned files
       gpufleet.core._slurm:
         step: check
+        host: "{{ __slurm_gpu_host }}"
+      vars:
+        ansible_python_interpreter: "{{ __any_host.python }}"
       any_errors_fatal: true
-      when: __slurm_gpu_plan.activation != '' and inventory_hostname in __slurm_gpu_plan.nodes
+      register: __slurm_gpu_checked
+
+    # Slurm needs the same files everywhere, whatever --limit says.
+    - name: See that the hosts outside the play can  # noqa: run-once[task]
+      gpufleet.core._slurm:
+        step: check
+        outside: >-
+          {{ (__slurm_gpu_members if __slurm_gpu_plan.concerns_all else [__slurm_gpu_controller])
+             | difference(ansible_play_batch) }}
+        agreed: "{{ __slurm_gpu_agreed }}"
+        controller: "{{ __slurm_gpu_controller }}"
+      run_once: true
+      register: __slurm_gpu_outside
+
+    - name: Report  # noqa: run-once[task]
+      ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+      vars:
+        __platform_result: "{{ __slurm_gpu_outside }}"
+      run_once: true
 
     - name: Write the controller's files
       ansible.builtin.import_tasks: on_controller.yml
       vars:
         __slurm_gpu_step: commit
+        __slurm_gpu_findings: >-
+          {{ (ansible_play_batch | map('extract', hostvars, '__slurm_gpu_checked') | list
+              + __slurm_gpu_outside.reached.values() | list) | selectattr('found', 'defined') | map(attribute='found') | list }}
 
     - name: Read the controller's key  # noqa: run-once[task]
       ansible.builtin.slurp:
@@ -34,36 +55,57 @@
       ansible.builtin.import_tasks: on_members.yml
       vars:
         __slurm_gpu_step: write
-        __slurm_gpu_concerns_others: "{{ __slurm_gpu_plan.changes_files }}"
 
-    - name: Apply them, or put the earlier ones back
+    - name: Have the daemons take them, or put the earlier ones back
       block:
         - name: Have the controller take the files
           ansible.builtin.import_tasks: on_controller.yml
           vars:
             __slurm_gpu_step: apply
-      rescue:
-        - name: Leave the files to the next run, since the controller may have taken them
-          ansible.builtin.fail:
-            msg: The connection to the controller was lost. Run again to finish the change.
-          when: __slurm_gpu_done.unreachable | default(false)
 
-        - name: Put each host's files back
+        - name: Note whether a controller runs
+          ansible.builtin.set_fact:
+            __slurm_gpu_is_up: "{{ __slurm_gpu_done.is_up }}"
+
+        - name: Have the other daemons take them
           ansible.builtin.import_tasks: on_members.yml
           vars:
-            __slurm_gpu_step: restore
-            __slurm_gpu_concerns_others: true
+            __slurm_gpu_step: reload
+          when: __slurm_gpu_plan.activation != ''
 
-        - name: Put the controller's files back, and fail
-          ansible.builtin.import_tasks: on_controller.yml
+        - name: Go back if one has not  # noqa: run-once[task]
+          ansible.builtin.fail:
+            msg: "a host does not take the new ones. {{ __slurm_gpu_rejections[:3] | join('\n') }}"
           vars:
-            __slurm_gpu_step: recover
+            __slurm_gpu_rejections: >-
+              {{ ansible_play_batch | map('extract', hostvars, '__slurm_gpu_done') | selectattr('rejection', 'defined')
+                 | map(attribute='rejection') | list + __slurm_gpu_others.rejections | default([]) }}
+          run_once: true
+          when: __slurm_gpu_rejections != []
+      rescue:
+        - name: Go back
+          ansible.builtin.include_tasks: go_back.yml
 
-    - name: Start or restart the nodes' daemons
-      ansible.builtin.import_tasks: on_members.yml
+    - name: Drain the new nodes
+      ansible.builtin.import_tasks: on_controller.yml
       vars:
-        __slurm_gpu_step: start
-        __slurm_gpu_concerns_others: "{{ __slurm_gpu_plan.activation == 'restart' }}"
+        __slurm_gpu_step: hold
+      when: __slurm_gpu_plan.nodes.values() | selectattr('is_joining') | list != []
+
+    - name: Start the nodes' daemons
+      gpufleet.core._slurm:
+        step: start
+        host: "{{ __slurm_gpu_host }}"
+        controller_is_up: "{{ __slurm_gpu_is_up }}"
+      vars:
+        ansible_python_interpreter: "{{ __any_host.python }}"
+      register: __slurm_gpu_started
+      when: inventory_hostname in __slurm_gpu_plan.nodes and not __slurm_gpu_result.host.runs_slurmd
+
+    - name: Report
+      ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+      vars:
+        __platform_result: "{{ __slurm_gpu_started }}"
 
     - name: See that the nodes come into service
       ansible.builtin.import_tasks: on_controller.yml

@@ -22,3 +22,7 @@
 - name: Carry out the plan
   ansible.builtin.include_tasks: change.yml
   when: __slurm_gpu_plan.has_work
+
+- name: Put a new node into service, if it can run a job
+  ansible.builtin.include_tasks: admit.yml
+  when: __slurm_gpu_plan.nodes[inventory_hostname].is_joining | default(false)

@@ -2,7 +2,11 @@
 - name: "On each host: {{ __slurm_gpu_step }}"
   gpufleet.core._slurm:
     step: "{{ __slurm_gpu_step }}"
+    host: "{{ __slurm_gpu_host }}"
+    found: "{{ __slurm_gpu_checked.found }}"
     key: "{{ __slurm_gpu_key.content | default(omit) if __slurm_gpu_step == 'write' else omit }}"
+  vars:
+    ansible_python_interpreter: "{{ __any_host.python }}"
   register: __slurm_gpu_done
 
 - name: Report
@@ -10,26 +14,19 @@
   vars:
     __platform_result: "{{ __slurm_gpu_done }}"
 
-# Slurm needs the same files everywhere, whatever --limit says. A host that misses them gets them in its next run.
 - name: "On the hosts outside the play: {{ __slurm_gpu_step }}"  # noqa: run-once[task]
   gpufleet.core._slurm:
     step: "{{ __slurm_gpu_step }}"
-    host: {name: "{{ item }}"}
-  vars:
-    ansible_python_interpreter: auto_silent
-  delegate_to: "{{ item }}"
-  loop: "{{ __slurm_gpu_outside if __slurm_gpu_concerns_others | bool else [] }}"
+    outside: "{{ __slurm_gpu_outside.reached | list }}"
+    earlier: "{{ __slurm_gpu_outside.reached }}"
+    agreed: "{{ __slurm_gpu_agreed }}"
+    controller: "{{ __slurm_gpu_controller }}"
   run_once: true
-  ignore_unreachable: true
   register: __slurm_gpu_others
+  when: __slurm_gpu_outside.reached != {}
 
-- name: Say what is pending there  # noqa: run-once[task]
-  ansible.builtin.debug:
-    msg: "{{ __slurm_gpu_left | map('regex_replace', '^', 'PENDING: ') | list }}"
+- name: Report  # noqa: run-once[task]
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
   vars:
-    __slurm_gpu_left: >-
-      {{ __slurm_gpu_others.results | map(attribute='pending', default=[]) | flatten
-         + __slurm_gpu_others.results | selectattr('unreachable', 'defined') | map(attribute='item')
-           | map('regex_replace', '$', " could not be reached. Run on it before it takes jobs.") | list }}
+    __platform_result: "{{ __slurm_gpu_others }}"
   run_once: true
-  when: __slurm_gpu_left != []

@@ -6,26 +6,28 @@ import os
 from typing import Any
 
 from ..._errors import GpufleetError
+from ..._formats import hostlist, versions
 from ..._formats.slurm_document import Document
-from ..._host import commands, slurm
-from ..._rules import gres_edit, gres_request
-from .. import slurm_copies
+from ..._host import slurm, slurm_client
+from ..._rules import gres_edit, slurm_defaults, slurm_topology
+from .. import slurm_copies, slurm_identity, slurm_scripts
 
 _CONTROLLER_SECONDS = 3
-
-
-def identity() -> tuple[str, Document]:
-    """The node's name, and slurm.conf as slurmd reads it."""
-    main = Document(slurm.nodes_config(), slurm_copies.read)
-    return slurm.given_node_name() or gres_request.node_name(main, slurm.host_name()), main
 
 
 def node() -> dict[str, Any]:
     if not slurm.program("slurmd"):
         return {}
-    name, main = identity()
-    seen = {"name": name, "config": main.path, "version": slurm.version(), "values": None}
-    if name not in main.nodes:
+    name, main = slurm_identity.node()
+    seen: dict[str, Any] = {"name": name, "config": main.path, "version": slurm.version(), "values": None}
+    if name not in main.nodes and "-Z" not in slurm.flags(slurm.NODE):
+        return seen
+    view = _controllers_view(main, name, seen["version"])
+    if name in main.nodes:
+        seen["values"] = main.nodes[name].values
+    elif view["state"]:  # a dynamic node
+        seen["values"] = {"gres": view["state"]["Gres"]}
+    else:
         return seen
     gres, cgroup = (
         Document(slurm_copies.path_of(file, main.path), slurm_copies.read, main.get("ClusterName"))
@@ -35,22 +37,37 @@ def node() -> dict[str, Any]:
     devices = lines.gpu_files(name)
     return {
         **seen,
-        "values": main.nodes[name].values,
         "autodetect": lines.autodetect(name),
         "has_nvml": slurm.has_nvml(main.get("PluginDir")),
         "files": len(list(filter(None, devices))),
+        "types": dict(lines.gpu_types(name)),
         "gone": [path for device in devices for path in device.split(",") if path and not os.path.exists(path)],
         "cores": [record["cores"] for record in lines.records(name) if "cores" in record],
         "constrains_devices": cgroup.get("ConstrainDevices").lower() in ("yes", "true", "1", "up")
         and "cgroup" in main.get("TaskPlugin").lower(),
-        **_controllers_view(main.path, name),
+        "missing_scripts": slurm_scripts.missing(main, os.path.dirname(main.path)),
+        **view,
     }
 
 
-def _controllers_view(config: str, name: str) -> dict[str, Any]:
-    if not commands.is_running("slurmd"):
+def _controllers_view(main: Document, name: str, version: str | None) -> dict[str, Any]:
+    if not slurm.is_running(slurm.NODE):
         return {"state": None, "silence": "slurmd does not run"}
     try:
-        return {"state": slurm.node(config, name, _CONTROLLER_SECONDS)}
+        state = slurm_client.node(main.path, name, _CONTROLLER_SECONDS)
+        return {"state": state, "is_unplaced": _is_unplaced(main, name, versions.parse(version))}
     except GpufleetError as error:
         return {"state": None, "silence": str(error)}
+
+
+def _is_unplaced(main: Document, name: str, version: versions.Version) -> bool:
+    """Whether there are switches or blocks, and none of them has this node."""
+    text = slurm_copies.read(slurm_copies.path_of("topology.yaml", main.path))
+    if text is not None and version >= slurm_defaults.FIRST_WITH_TOPOLOGY_YAML:
+        topologies = slurm_topology.names_in(text)
+    else:
+        topologies = [slurm_topology.DEFAULT] if slurm_topology.is_in_use(main) else []
+    units = [
+        names for one in topologies for names in slurm_client.topology(main.path, one, _CONTROLLER_SECONDS).values()
+    ]
+    return bool(units) and not any(name in hostlist.expand(names) for names in units)

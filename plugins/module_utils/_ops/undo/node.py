@@ -19,6 +19,7 @@ from .slurm import entries as slurms_entries
 
 # The site may have come to depend on these, and they were copied rather than made.
 _KEPT = ("/etc/munge/", "/root/.ssh/")
+_SLURMS_KEYS = ("/slurm.key", "/slurm.jwks")
 _FOR_THE_DRIVER = ("/etc/modprobe.d/", "/etc/modules-load.d/", "/etc/dkms/", driver.CHOICE_PATH)
 _ENGINES = {"/etc/containerd/": [containerd.UNIT], "/etc/crio/": [crio.UNIT]}
 
@@ -31,8 +32,8 @@ def remove(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     noted = record.load()["entries"]
     is_ours = any(one["name"] == driver.CHOICE_PATH for one in noted)
     driver_is_gone = options["driver"] and _remove_driver(run, options, is_ours)
-    slurms = _slurms_files() | {one["name"] for one in noted if one["name"].endswith("/slurm.key")}
-    left = []
+    slurms = _slurms_files() | {one["name"] for one in noted if one["name"].endswith(_SLURMS_KEYS)}
+    left, munge_key = [], slurm.munge_key_path()
     has_hooks = options["slurm_is_pending"] and any(one["name"] in {*HOOKS.values(), *slurms} for one in noted)
     waiting = {*HOOKS.values(), SPANK_PLUGIN, TOOL, *slurms} if has_hooks else set()
     for entry in (one for one in noted if one["kind"] == "unit"):
@@ -46,7 +47,7 @@ def remove(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     for entry in (one for one in reversed(noted) if one["kind"] == "file" and one["name"] not in settings):
         path = entry["name"]
         waits = path in waiting or (path.startswith(_FOR_THE_DRIVER) and is_ours and not driver_is_gone)
-        is_handled = path in slurms or path.startswith(_KEPT)
+        is_handled = path in slurms or path.startswith(_KEPT) or path == munge_key
         if waits or not (is_handled or texts.restore_file(run, entry)):
             left.append(entry)
     _tell_engines(run)
@@ -89,7 +90,7 @@ def _tell_engines(run: Run) -> None:
 
 def _forget(left: list[Any], slurm_is_pending: bool) -> None:
     if not slurm_is_pending:
-        for name in ("slurm.json", "mig-changed"):
+        for name in ("slurm.json", "slurm-earlier.json", "mig-changed"):
             files.remove(f"{state_file.DIRECTORY}/{name}")
         shutil.rmtree(os.path.dirname(SPANK_PLUGIN), ignore_errors=True)
     record.replace(left)

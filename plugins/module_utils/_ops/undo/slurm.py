@@ -8,15 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._formats import hostlist
-from ..._host import commands, record, slurm
-from ..._rules.slurm_defaults import HOOKS, SPANK_PLUGIN
+from ..._host import commands, record, slurm, slurm_client
+from ..._rules.slurm_defaults import HOOKS, SENT_HOOKS, SPANK_PLUGIN
 from .. import slurm_copies, slurm_files
 from ..run import Run
 from .texts import undone
 
-_OUR_LINES = re.compile(
-    rf"^[ \t]*(?:\w+[ \t]*=[ \t]*(?:{'|'.join(HOOKS.values())})|optional {SPANK_PLUGIN})[ \t]*\r?\n?", re.M
-)
+_HOOK_NAMES = "|".join((*HOOKS.values(), *SENT_HOOKS.values()))
+_OUR_LINES = re.compile(rf"^[ \t]*(?:\w+[ \t]*=[ \t]*(?:{_HOOK_NAMES})|optional {SPANK_PLUGIN})[ \t]*\r?\n?", re.M)
 _SITES_SCRIPT = re.compile(r"^# gpufleet's (\w+) also runs: ", re.M)
 
 
@@ -34,7 +33,7 @@ def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     config = slurm.config_path(slurm.CONTROLLER)
     if not (noted := entries(config)):
         return {"texts": {}, "earlier": {}}
-    if options["outside"] or slurm.job_count(config):
+    if options["outside"] or (slurm_client.is_up(config) and slurm_client.job_constraints(config)):
         lacking = (
             f"{hostlist.fold(hostlist.in_order(options['outside']))} too" if options["outside"] else "an empty queue"
         )
@@ -56,7 +55,7 @@ def _has_new_gres(text: str | None, entry: Mapping[str, Any]) -> bool:
 
 
 def restore(run: Run, options: Mapping[str, Any]) -> None:
-    config = slurm.config_path(slurm.CONTROLLER if slurm.program("slurmctld") else slurm.NODE)
+    config = slurm.config_path(slurm.CONTROLLER if slurm.is_running(slurm.CONTROLLER) else slurm.NODE)
     if not os.path.exists(config):
         return
     noted = entries(config)
@@ -75,6 +74,6 @@ def restart(run: Run, options: Mapping[str, Any]) -> None:
         if unit.state().active and run.act(f"restart {unit.name}"):
             if unit is slurm.CONTROLLER:
                 unit.require("restart")
-                commands.wait_until(lambda: slurm.answers(slurm.config_path(slurm.CONTROLLER)), 60, 0.2)
+                commands.wait_until(lambda: slurm_client.answers(slurm.config_path(slurm.CONTROLLER)), 60, 0.2)
             elif not unit.control("restart"):
                 run.warnings.append("slurmd has not come back. That is right if the site's files never had this node.")

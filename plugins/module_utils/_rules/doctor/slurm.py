@@ -1,12 +1,14 @@
-"""Whether Slurm's idea of this node's GPUs holds."""
+"""Whether Slurm's idea of this node and its GPUs holds."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from ..._formats import versions
-from .. import gres, slurm_values
+from .. import gres, slurm_hooks, slurm_running
+from ..slurm_defaults import TOOL
 from .findings import ERROR, WARNING, Absent, Finding, Judgement, Seen, Unchecked, answered, cards, some
 
 _FIRST_WITH_SOCKET_RULE = (24, 11)
@@ -23,24 +25,53 @@ def node(seen: Seen) -> Judgement:
         yield Absent()
     elif slurm["values"] is None:
         yield Unchecked(f"{slurm['config']} does not define {slurm['name']}") if cards(seen) else Absent()
-    elif not (configured := gres.gpu_count(slurm["values"].get("gres", ""))):
+    else:
+        yield from _gpus(seen)
+        yield from _scripts(slurm)
+        if slurm.get("is_unplaced"):
+            evidence = [f"`scontrol show topology` does not list {slurm['name']}"]
+            fix = "Set slurm_gpu_switch or slurm_gpu_like for it, and run site.yml."
+            summary = "the node is on no switch and in no block, so Slurm may never give it a job"
+            yield Finding("slurm.no_switch", WARNING, summary, evidence, fix)
+
+
+def _gpus(seen: Seen) -> Judgement:
+    slurm = seen["slurm"]
+    state, configured = slurm["state"] or {}, gres.gpu_count(slurm["values"].get("gres", ""))
+    if not configured:
+        if finding := _controllers_view(state):
+            yield finding
         evidence = [f"{slurm['config']} gives {slurm['name']} no gpu in Gres"]
         summary = "Slurm does not know of this node's GPUs"
         yield Finding("slurm.no_gres", WARNING, summary, evidence, _REWRITE) if cards(seen) else Absent()
+        return
+    if finding := _count(seen, configured) or _affinity(slurm) or _controllers_view(state):
+        yield finding
+    if not slurm["constrains_devices"]:
+        yield Finding(
+            "slurm.unconstrained",
+            WARNING,
+            "jobs see every GPU, and under enroot may get numbers that match none",
+            ["cgroup.conf lacks ConstrainDevices=yes, or TaskPlugin lacks task/cgroup"],
+            "Set both while no job runs. site.yml does, with slurm_gpu_allow_unsafe_changes.",
+        )
+    if slurm["state"] is None:
+        yield Unchecked(f"the controller's view of the node: {slurm['silence']}")
+
+
+def _scripts(slurm: Mapping[str, Any]) -> Judgement:
+    """A new node that is kept drained for them harms no job, and nor does a missing health program."""
+    if not (missing := slurm["missing_scripts"]):
+        return
+    fails_jobs = any(key != "HealthCheckProgram" for key, _ in missing)
+    is_error = fails_jobs and not slurm_running.is_joining(slurm["state"] or {})
+    summary = f"the node lacks {missing[0][1]}, " + ("so its jobs fail" if fails_jobs else "its health program")
+    if all(slurm_hooks.is_ours(path) or path == TOOL for _, path in missing):
+        fix = "Run site.yml on this node, or set slurm_gpu_compute_modes to [] to take gpufleet's scripts out."
     else:
-        state = slurm["state"] or {}
-        if finding := _count(seen, configured) or _affinity(slurm) or _controllers_view(state):
-            yield finding
-        if not slurm["constrains_devices"]:
-            yield Finding(
-                "slurm.unconstrained",
-                WARNING,
-                "jobs see every GPU, and under enroot may get numbers that match none",
-                ["cgroup.conf lacks ConstrainDevices=yes, or TaskPlugin lacks task/cgroup"],
-                "Set both while no job runs. site.yml does, with slurm_gpu_allow_unsafe_changes.",
-            )
-        if slurm["state"] is None:
-            yield Unchecked(f"the controller's view of the node: {slurm['silence']}")
+        fix = "Copy the site's scripts to this node, and make them executable. site.yml brings gpufleet's own."
+    evidence = [f"{slurm['config']} needs {path} for {key}" for key, path in missing]
+    yield Finding("slurm.no_script", ERROR if is_error else WARNING, summary, evidence, fix)
 
 
 def _count(seen: Seen, configured: int) -> Finding | None:
@@ -64,18 +95,20 @@ def _count(seen: Seen, configured: int) -> Finding | None:
         summary = f"slurmd finds {found} of the {configured} GPUs that the node should have"
         source = "the PCI bus" if not cards(seen) else "AutoDetect" if slurm["autodetect"] else "gres.conf"
         return Finding("slurm.gpu_count", ERROR, summary, [asked, f"{source} gives {found}"], _REWRITE)
-    items = (item.partition("(")[0].split(":") for item in slurm_values.items(slurm["values"]["gres"]))
-    kinds = [parts[1].lower() for parts in items if parts[0] == "gpu" and parts[2:] and parts[1] != "no_consume"]
+    kinds = gres.gpu_types(slurm["values"]["gres"])
     if names and (unknown := [kind for kind in kinds if not any(kind in name for name in names)]):
         summary = f"no GPU that slurmd detects is of type {unknown[0]}"
         return Finding("slurm.gpu_type", ERROR, summary, [asked, f"it detects {names[0]}"], _REWRITE)
+    if not slurm["autodetect"] and (short := kinds - Counter(slurm["types"])):
+        listed = ", ".join(f"{count} of {kind or 'no type'}" for kind, count in slurm["types"].items())
+        summary = f"gres.conf has too few GPUs of the type {next(iter(short))}, which slurm.conf names"
+        return Finding("slurm.gpu_type", ERROR, summary, [asked, f"gres.conf has {listed}"], _REWRITE)
     return None
 
 
 def _detected_names(gpu: Mapping[str, Any], method: str) -> list[str]:
-    name = (gpu["model"] or "").lower().replace(" ", "_")
     instances = gpu["mig"]["instances"] if gpu["mig"] and method != "nvidia" else []
-    return [f"{name}_{instance['profile']}" for instance in instances] or [name]
+    return gres.detected_names(gpu["model"] or "", [instance["profile"] for instance in instances])
 
 
 def _affinity(slurm: Mapping[str, Any]) -> Finding | None:
@@ -92,9 +125,12 @@ def _affinity(slurm: Mapping[str, Any]) -> Finding | None:
 
 def _controllers_view(state: Mapping[str, str]) -> Finding | None:
     reason, is_invalid = state.get("Reason", ""), "INVALID" in state.get("State", "")
-    if not reason.startswith("gres/"):
+    if not (reason.startswith("gres/") or is_invalid):
         return None
     evidence = [f"State={state['State']} Reason={reason}"]
+    if not reason.startswith("gres/"):
+        fix = "Make its record in slurm.conf agree with `slurmd -C`, restart slurmd, and resume the node."
+        return Finding("slurm.invalid", ERROR, "the controller rejects the node as invalid", evidence, fix)
     if not is_invalid:
         fix = "The cause is gone. Run `scontrol update NodeName=NAME State=RESUME`."
         return Finding("slurm.drained", WARNING, "Slurm has drained the node for its GPUs", evidence, fix)

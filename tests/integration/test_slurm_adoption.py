@@ -9,6 +9,7 @@ from tests.lab.client import running
 from tests.lab.slurm import OPENS, as_user, start_job, wait_for, wait_until_idle
 from tests.playing import module, site, tasks
 
+OLD, HEAD, NODE = "debian12+with-slurm", "none+cluster+with-slurm", "l4+cluster+slurm+with-slurm+with-driver"
 COMMON = """\
 ClusterName=site
 SlurmUser=slurm
@@ -64,7 +65,7 @@ class TestRelease2205:
     @pytest.fixture(scope="class")
     @classmethod
     def lab(cls, tmp_path_factory):
-        with running("old", head="none+debian12", a="l4+debian12+slurm", b="l4+debian12+slurm") as lab:
+        with running("old", head=f"none+{OLD}", a=f"l4+slurm+{OLD}", b=f"l4+slurm+{OLD}") as lab:
             own = "SelectType=select/cons_res\nGresTypes=gpu\nNodeName=b NodeAddr={b} CPUs=2 Gres=gpu:own:2\n"
             lab.groups = slurm.inventory(tmp_path_factory.mktemp("inventory"), "head", ["a", "b"])
             tasks(lab.inventory, "b", [{"import_role": {"name": "gpufleet.core.nvidia_driver"}}]).ok()
@@ -94,7 +95,7 @@ class TestRelease2205:
         ("variables", "message"),
         [
             ({"slurm_gpu_settings": {"NoSuchKey": 1}}, "Slurm rejects the planned /etc/slurm/slurm.conf"),
-            ({"slurm_gpu_cgroup_settings": {"NoSuchKey": 1}}, "With the planned files, slurmd finds"),
+            ({"slurm_gpu_cgroup_settings": {"NoSuchKey": 1}}, "With the planned files, slurmd finds an error"),
             ({"slurm_gpu_settings": {"AccountingStorageTRES": "gres/gpu"}}, "and no slurmdbd"),
             ({"slurm_gpu_shards": 2}, "need SelectType=select/cons_tres"),
             ({"slurm_gpu_settings": {"SchedulerType": "sched/nonesuch"}}, "The earlier files were restored"),
@@ -137,7 +138,7 @@ class TestConfigless:
     @pytest.fixture(scope="class")
     @classmethod
     def lab(cls, tmp_path_factory):
-        with running("less", head="none+cluster", a="l4+cluster+slurm", mig="hgx-h100+mig+cluster+slurm") as lab:
+        with running("less", head=HEAD, a=NODE, mig="hgx-h100+mig+cluster+slurm") as lab:
             own = "SlurmctldPidFile=/run/slurmctld/slurmctld.pid\nSlurmctldParameters=enable_configless\n"
             slurm.set_up_by_hand(lab["head"], [lab["a"]], COMMON + own, configless=True)
             lab["mig"].write("/etc/slurm/site-prolog", slurm.SITE_PROLOG)
@@ -189,7 +190,7 @@ class TestConfigless:
 
 
 def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(tmp_path):
-    with running("adopted", head="none+cluster", old1="l4+cluster+slurm", new1="l4+cluster+slurm") as lab:
+    with running("adopted", head=HEAD, old1=NODE, new1="l4+cluster+slurm") as lab:
         head, node = lab["head"], lab["old1"]
         slurm.set_up_by_hand(head, [node], WITH_DATABASE, database=True)
         before, job = head.read("/etc/slurm/slurm.conf"), start_job(head)

@@ -1,0 +1,62 @@
+"""What a running program was started with."""
+
+from __future__ import annotations
+
+import glob
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    pid: int
+    argv: list[str]
+    executable: str
+    environment: dict[str, str] | None  # None where only root may read it
+    instance: str  # differs after a restart, and after an exec that keeps the process id
+
+
+def named(name: str) -> list[Process]:
+    """Oldest first. Those of containers are left out."""
+    found = []
+    for path in glob.iglob("/proc/[0-9]*/comm"):
+        folder = os.path.dirname(path)
+        with suppress(OSError):  # it has ended meanwhile
+            if _read(path).strip() == name and _is_of_this_system(folder):
+                found.append(_describe(folder))
+    return [process for _, process in sorted(found, key=lambda pair: pair[0]) if process.argv]
+
+
+def logs_of(process: Process) -> list[str]:
+    """The files that it has open for appending."""
+    found = []
+    for link in glob.iglob(f"/proc/{process.pid}/fd/*"):
+        with suppress(OSError):
+            flags = _read(link.replace("/fd/", "/fdinfo/")).partition("flags:")[2].split()[0]
+            if int(flags, 8) & os.O_APPEND and os.path.isfile(path := os.readlink(link)):
+                found.append(path)
+    return found
+
+
+def _describe(folder: str) -> tuple[int, Process]:
+    pid, argv = int(os.path.basename(folder)), _read(f"{folder}/cmdline").split("\0")[:-1]
+    status = _read(f"{folder}/stat").rpartition(")")[2].split()
+    started, stack = status[19], status[25]
+    try:
+        executable = os.readlink(f"{folder}/exe").removesuffix(" (deleted)")
+        environment = dict(entry.partition("=")[::2] for entry in _read(f"{folder}/environ").split("\0"))
+    except PermissionError:
+        executable, environment = argv[0] if argv else "", None
+    return int(started), Process(pid, argv, executable, environment, f"{pid}-{started}-{stack}")
+
+
+def _is_of_this_system(folder: str) -> bool:
+    try:
+        return os.path.samefile(f"{folder}/root", "/")
+    except PermissionError:
+        return True
+
+
+def _read(path: str) -> str:
+    with open(path, "rb") as handle:
+        return os.fsdecode(handle.read())
