@@ -1,16 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(abspath $(VENV))/bin
-SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml)))
-# MAIN is what fits into `make test`. real_driver depends on Debian's archive, and runs only by name.
-MAIN_SCENARIOS := default slurm image
-MORE_SCENARIOS := $(filter-out $(MAIN_SCENARIOS) real_driver,$(SCENARIOS))
-MAIN_TESTS := $(patsubst %,tests/integration/test_%.py,guides versions)
+SCENARIOS := $(notdir $(patsubst %/molecule.yml,%,$(wildcard molecule/*/molecule.yml))) sites
 export PATH := $(BIN):$(PATH)
 # Without bytecode, each of Ansible's many processes compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site setup test test-all test-quick test-lab test-more lint pytest scenario scenarios bench docs dist tool check-gpu clean
+.PHONY: site setup test test-all test-quick test-lab test-more test-slow lint pytest scenario scenarios bench docs dist tool check-gpu clean
 .NOTPARALLEL:
 
 # ARGS goes to ansible-playbook, as in ARGS="--check --diff".
@@ -24,23 +20,12 @@ endif
 
 setup: $(VENV)/run-tools
 
-# One lab runs at a time, and often waits. All that needs none runs beside it, and is shown at the end.
-test: $(VENV)/test-tools
-	@log=$$(mktemp); trap 'rm $$log' EXIT; \
-	nice sh -c '$(BIN)/python -m tests.lab build && $(BIN)/python -m tests.toolchains && $(MAKE) test-quick' >$$log 2>&1 & \
-	$(MAKE) test-lab; lab=$$?; wait $$!; quick=$$?; \
-	if [ $$lab = 0 ] || [ $$quick != 0 ]; then cat $$log; fi; test $$lab$$quick = 00
+# tests/suite.py says what each group holds.
+test: $(VENV)/test-tools $(VENV)/release-tools
+	@$(BIN)/python -m tests.suite test
 
-test-quick: lint $(VENV)/release-tools
-	$(BIN)/pytest tests/unit tests/release
-
-test-lab: $(addprefix scenario-,$(MAIN_SCENARIOS))
-	$(BIN)/pytest $(MAIN_TESTS)
-
-test-more: $(addprefix scenario-,$(MORE_SCENARIOS))
-	$(BIN)/pytest $(filter-out $(MAIN_TESTS),$(wildcard tests/integration/test_*.py))
-
-test-all: test test-more
+test-quick test-lab test-more test-all test-slow: test-%: $(VENV)/test-tools $(VENV)/release-tools
+	@$(BIN)/python -m tests.suite $*
 
 lint: $(VENV)/test-tools
 	$(BIN)/ruff check .
@@ -52,17 +37,21 @@ lint: $(VENV)/test-tools
 pytest: $(VENV)/test-tools $(VENV)/release-tools
 	$(BIN)/pytest $(ARGS)
 
-scenarios: $(addprefix scenario-,$(MAIN_SCENARIOS) $(MORE_SCENARIOS))
+scenarios: $(addprefix scenario-,$(filter-out real_driver,$(SCENARIOS)))
 
 scenario-%:
 	@$(MAKE) --no-print-directory scenario S=$*
 
 # A failure is repeated at the end, where a CI log that is cut short still has it.
 scenario: $(VENV)/test-tools
+ifeq ($(S),sites)
+	$(BIN)/pytest tests/sites $(ARGS)
+else
 	@test -f "molecule/$(S)/molecule.yml" || { echo "Usage: make scenario S=NAME, one of: $(SCENARIOS)"; exit 2; }
 	export ANSIBLE_LOG_PATH=$$(mktemp); trap '$(BIN)/python -m tests.lab down $(S); rm $$ANSIBLE_LOG_PATH' EXIT; \
 	trap 'exit 130' INT TERM HUP; \
 	$(BIN)/molecule -c .config/molecule/config.yml test -s $(S) || { grep -A60 'fatal:' $$ANSIBLE_LOG_PATH | sed '/PLAY RECAP/,$$d' | tail -n 40; exit 2; }
+endif
 
 bench: $(VENV)/test-tools
 	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks $(ARGS)

@@ -39,4 +39,6 @@ def traces(root):
 def build_host():
     """Differs if the build host's settings, packages or mounts have changed."""
     listing = subprocess.run(["find", "/etc", "/boot", "/var/lib/dpkg", "-printf", r"%p %C@\n"], capture_output=True)
-    return sorted(listing.stdout.decode().splitlines()), Path("/proc/self/mounts").read_text()
+    # Another lab may run meanwhile, and its network namespaces are mounts too.
+    mounts = [line for line in Path("/proc/self/mounts").read_text().splitlines() if " /run/netns" not in line]
+    return sorted(listing.stdout.decode().splitlines()), mounts

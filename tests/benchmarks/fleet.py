@@ -32,9 +32,9 @@ REPORT = TIMER.format(
     call="_fleet_files.publish(given, '', sys.argv[1], False)",
     check="result['summary'][0].startswith(f'{len(given)} nodes')",
 )
-ROLE = {"settings": {}, "cgroup_settings": {}, "partition": "", "oversubscribe": "", "shards": 0, "mps": 0}
-ROLE |= dict.fromkeys(("configless", "spank", "allow_unsafe_changes", "overwrite_node_files"), False)
-ROLE |= {"config_path": "", "compute_modes": ["default", "exclusive"]}
+ROLE = {"settings": {}, "cgroup_settings": {}, "oversubscribe": [], "config_path": ""}
+ROLE |= dict.fromkeys(("configless", "spank", "allow_unsafe_changes"), False)
+ROLE |= {"compute_modes": ["default", "exclusive"]}
 OWN_GRES = {"gres_text": "Name=gpu Type=h100 File=/dev/nvidia[0-7]\n", "copies": {"gres.conf": ["own", "own"]}}
 
 
@@ -49,8 +49,9 @@ def measured(name, once, inputs):
 
 def planning(host, size):
     names = [f"node{n:05}" for n in range(size)]
+    new = {**host, "runs_slurmd": False, "slurmd": {**host["slurmd"], "found_name": "", "aliases": [], "addresses": []}}
     hosts = [
-        {**host, "name": name, "host_name": name, "address": f"10.1.{n >> 8}.{n & 255}"} for n, name in enumerate(names)
+        {**new, "name": name, "host_name": name, "address": f"10.1.{n >> 8}.{n & 255}"} for n, name in enumerate(names)
     ]
     return json.dumps({"cluster": ROLE, "hosts": hosts, "inventory": names})
 

@@ -1,5 +1,6 @@
 """Appends each task's result to the file that RESULTS_FILE names, for the tests to read."""
 
+import gc
 import json
 import os
 
@@ -10,6 +11,10 @@ class CallbackModule(CallbackBase):
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "results_file"
+
+    def __init__(self):
+        super().__init__()
+        gc.disable()  # the collector makes each task's process copy Ansible's memory, and a test's play is short
 
     def _note(self, result, failed):
         entry = {**result._result, "host": result._host.name, "action": result._task.action, "failed": failed}

@@ -17,8 +17,7 @@ STOPS_DOCKER = {"log-driver": "no-such-driver"}
 
 @pytest.fixture(scope="module")
 def host():
-    with running("docker", node="none") as lab:
-        lab["node"].install("docker.io")
+    with running("docker", node="none+with-docker") as lab:
         lab["node"].import_probe_image()
         lab["node"].sh("ln -s /usr/sbin/runc /usr/bin/nvidia-container-runtime")
         yield lab["node"]

@@ -16,7 +16,7 @@ from tests.lab.client import running
 from tests.lab.slurm import start_job, submit, wait_for, wait_until_idle
 from tests.playing import module, play, site
 
-NODES = {"head": "none", "gpu1": "hgx-h100", "slurm1": "l4+slurm", "kube": "l4"}
+NODES = {"head": "none", "gpu1": "hgx-h100+with-docker", "slurm1": "l4+slurm", "kube": "l4"}
 HIDDEN = "systemd-run -q --pipe --wait -p DevicePolicy=closed "  # as a site does to its sshd
 METRICS = "/var/lib/prometheus/node-exporter/gpufleet.prom"
 KUBELET = "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n"

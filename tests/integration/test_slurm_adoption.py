@@ -190,7 +190,7 @@ class TestConfigless:
 
 
 def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(tmp_path):
-    with running("adopted", head=HEAD, old1=NODE, new1="l4+cluster+slurm") as lab:
+    with running("adopted", head=HEAD, old1=NODE, new1="l4+cluster+slurm", aged="none+debian12") as lab:
         head, node = lab["head"], lab["old1"]
         slurm.set_up_by_hand(head, [node], WITH_DATABASE, database=True)
         before, job = head.read("/etc/slurm/slurm.conf"), start_job(head)
@@ -205,6 +205,13 @@ def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(tmp_path):
         wait_for(head, "sacct -n -X -o AllocTRES%80 | grep -q gres/gpu=1")
         assert node.read("/var/log/site-prolog").split() == [job, str(int(job) + 1)]
         assert not site(lab, *inventory, "--limit", "head,old1").ok().changed
+
+        inventory, untouched = slurm.inventory(tmp_path, "head", ["old1", "aged"]), head.fingerprint()
+        for mode in (["--check"], []):
+            failure = site(lab, *inventory, "--limit", "aged", *mode).failure
+            assert "would get Slurm 22.05.8, which cannot talk to the controller's 24.11" in failure
+        lab["aged"].sh("test ! -e /etc/slurm; test ! -e /etc/munge")
+        assert [line for line in head.fingerprint() if line not in untouched and line.startswith("/etc")] == []
 
         inventory = slurm.inventory(tmp_path, "head", ["old1", "new1"])
         lab["new1"].write("/etc/slurm/site-prolog", slurm.SITE_PROLOG)

@@ -60,6 +60,10 @@ def exercise(lab, age, scratch):
     found.report = play(lab.inventory, "gpufleet.core.doctor", *where, **how)
     steps = [{f"gpufleet.core.{name}": options} for name, options in MODULES.items()]
     found.modules = tasks(lab.inventory, docker.name, steps, **how)
+    (scratch / "more.json").write_text(json.dumps({"slurm_nodes": {"hosts": {docker.name: None}}}))
+    role = [{"import_role": {"name": "gpufleet.core.slurm_gpu"}}]
+    how["variables"]["slurm_gpu_settings"] = {"KillWait": 31}
+    found.limited = tasks(lab.inventory, in_slurm.name, role, "-i", "groups.json", "-i", "more.json", **how)
     return found
 
 
@@ -93,6 +97,10 @@ def test_site_previews_converges_and_then_changes_nothing(seen):
 def test_an_unchanged_node_takes_few_module_runs(seen):
     assert 0 < seen.second.commands_on(seen.docker.address) <= 12
     assert 0 < seen.second.commands_on(seen.slurm.address) <= 20
+
+
+def test_a_host_outside_the_play_is_reached(seen):
+    assert set(seen.limited.ok().listed("reached")) == {seen.docker.name}
 
 
 def test_every_module(seen):

@@ -6,32 +6,20 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_document import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.slurm_addresses import with_needed_address
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import gres_edit, slurm_cluster, slurm_drift
+from ansible_collections.gpufleet.core.plugins.module_utils._rules import (
+    gres_edit,
+    slurm_drift,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_defaults import HOOKS
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_draft import Draft
 
-PATH = "/s/slurm.conf"
-OPTIONS = {"settings": {}, "cgroup_settings": {}, "partition": "", "oversubscribe": "", "shards": 0, "mps": 0}
-OPTIONS |= {"configless": False, "compute_modes": ["exclusive"], "spank": False}
-
-
-def host(minors):
-    gpus = [{"minor": minor, "type": "l4", "socket": place} for place, minor in enumerate(minors)]
-    found = {"gpus": gpus, "problem": "", "numa_is_socket": True, "has_nvml": False}
-    found |= {"sockets": 2, "cores_per_socket": 8, "threads_per_core": 2}
-    own = {"gpus": None, "autodetect": "auto", "node_settings": {}, "address": "", "own_gres": None}
-    return {**own, "discovered": found, "memory_mib": 65536, "cgroup_v2": True}
-
-
-def planned(texts, nodes, version=(24, 11), **options):
-    draft = Draft(texts.get, PATH, version, is_idle=False, allows_unsafe=False)
-    slurm_cluster.plan(draft, {}, nodes, {**OPTIONS, **options})
-    return draft
+from tests.planning import PATH, host, planned
 
 
 def test_a_new_node_takes_neither_gpus_nor_cpus_from_a_default_record():
     site = "GresTypes=gpu,nic\nNodeName=DEFAULT CPUs=128 Gres=nic:1,gpu:a100:4\nPartitionName=p Nodes=ALL Default=YES\n"
-    draft = planned({PATH: site}, {"a": host([1, 0]), "b": host([])}, oversubscribe="True")
+    draft = planned(
+        {PATH: site}, {"a": host([1, 0]), "b": host([])}, oversubscribe=[{"partition": "", "value": "YES", "host": "a"}]
+    )
     shown = [(draft.main.nodes[name].values["cpus"], draft.main.nodes[name].values["gres"]) for name in "ab"]
     assert shown == [("32", "nic:1,gpu:l4:2"), ("32", "nic:1")]
     assert (

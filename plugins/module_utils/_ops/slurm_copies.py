@@ -83,14 +83,16 @@ def share(
     plan: Plan, host: Mapping[str, Any], have: slurm_spread.Digests, wanted: slurm_spread.Digests, keeps_copies: bool
 ) -> slurm_spread.Share:
     following = [*slurm_spread.TOPOLOGY_FILES, *SENT_HOOKS.values()]
-    node = plan.nodes.get(host["name"])
-    if host["is_in_play"] and (not node or node["has_own_gres"]):  # it is of no use, or the cluster's now holds it
+    companions, node = list(plan.companions), plan.nodes.get(host["name"])
+    if node and node["has_own_gres"]:  # the cluster's file now holds its records
         following.append("gres.conf")
+    elif host["is_in_play"] and not node:  # it stops no run, but a slurmd that the inventory omits may read it
+        companions.append("gres.conf")
     return slurm_spread.share(
         have,
         wanted,
         plan.known,
-        companions=plan.companions,
+        companions=companions,
         following=following,
         keeps_copies=keeps_copies,
         overwrites=host["overwrite_node_files"] or host["is_controller"],

@@ -83,6 +83,10 @@ class _Known:
                 f"Slurm has {short} as a dynamic node, and slurmd on {host['name']} is not set to start with -Z. No "
                 f"file of Slurm's was changed. Add -Z there, or run `scontrol delete NodeName={short}`."
             )
+        if short in self.main.nodes:
+            raise self.main.nodes[short].entry.fault(
+                f"the node {short} has another NodeHostname, so it is not the host {host['name']}. Rename one."
+            )
         for address in (host["address"], *host["slurmd"]["addresses"], *host["slurmd"]["aliases"]):
             name = self.by_address.get(address)
             values = self.main.nodes[name].values if name else {}
@@ -92,7 +96,3 @@ class _Known:
                     f"the node {name} has the address of {host['name']}, whose slurmd would not take that name. No "
                     f"file of Slurm's was changed. Add NodeHostname={short} here, or start slurmd with -N {name}."
                 )
-        if short in self.main.nodes:
-            raise self.main.nodes[short].entry.fault(
-                f"the node {short} has another NodeHostname, so it is not the host {host['name']}. Rename one."
-            )

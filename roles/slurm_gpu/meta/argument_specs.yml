@@ -4,9 +4,11 @@ argument_specs:
     short_description: Give Slurm the nodes' GPUs, in a new cluster or in the site's
     description:
       - Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty queue.
+      - Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each other are refused.
     options:
       slurm_gpu_settings:
-        description: Settings for slurm.conf, merged as slurm_config merges them. Unsafe ones wait for an empty queue.
+        description: >-
+          For the cluster: settings for slurm.conf, merged as slurm_config merges them. Unsafe ones wait for an empty queue.
         type: dict
         default: {}
       slurm_gpu_cgroup_settings:
@@ -14,7 +16,7 @@ argument_specs:
         type: dict
         default: {}
       slurm_gpu_partition:
-        description: The partition that new nodes join. Empty means the default one, and gpu in a new cluster.
+        description: The partition that a new node joins. Empty means the default one, and gpu in a new cluster.
         type: str
         default: ""
       slurm_gpu_oversubscribe:
@@ -22,11 +24,11 @@ argument_specs:
         type: str
         default: ""
       slurm_gpu_shards:
-        description: Shards for each GPU, which let jobs share it.
+        description: Shards for each GPU of a node, which let jobs share it.
         type: int
         default: 0
       slurm_gpu_mps:
-        description: MPS shares for each GPU, usually 100.
+        description: MPS shares for each GPU of a node, usually 100.
         type: int
         default: 0
       slurm_gpu_configless:
@@ -34,7 +36,7 @@ argument_specs:
         type: bool
         default: false
       slurm_gpu_compute_modes:
-        description: The compute modes that a job may ask for. Empty adds no prolog.
+        description: The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.
         type: list
         elements: str
         default: [default, exclusive]
@@ -52,7 +54,7 @@ argument_specs:
         type: bool
         default: false
       slurm_gpu_config_path:
-        description: slurm.conf. Empty takes the one that the daemon's unit reads.
+        description: slurm.conf. Empty takes the one that the host's daemon reads.
         type: str
         default: ""
       slurm_gpu_autodetect:
@@ -76,5 +78,37 @@ argument_specs:
         description: >-
           For each host that is new to slurm.conf: its address there.
           Empty takes ansible_host if its name does not resolve.
+        type: str
+        default: ""
+      slurm_gpu_like:
+        description: >-
+          For each new node: a node in slurm.conf whose partitions, features, weight and switch it takes.
+        type: str
+        default: ""
+      slurm_gpu_switch:
+        description: >-
+          For each node that is on no switch: its leaf switch or block, or one for each topology with commas between.
+        type: str
+        default: ""
+      slurm_gpu_resume_new_nodes:
+        description: Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests.
+        type: bool
+        default: true
+      slurm_gpu_packages:
+        description: >-
+          The site's own packages of Slurm, in place of the distribution's, as lists under the keys client, node,
+          controller and headers. A package is a name, or name=version.
+        type: dict
+        default: {}
+      slurm_gpu_repo_url:
+        description: The site's repository of Slurm, a flat one for apt or one for dnf. Empty adds none.
+        type: str
+        default: ""
+      slurm_gpu_key_url:
+        description: The key of that repository.
+        type: str
+        default: ""
+      slurm_gpu_key_fingerprint:
+        description: The fingerprint that this key has to have.
         type: str
         default: ""

@@ -1,0 +1,128 @@
+"""Runs a group of the project's checks, two at a time and the quick ones first, and stops at the first failure."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+
+from tests.lab.client import CHECKOUT
+
+LANES = 2  # each lab keeps a core busy
+
+
+def _scenario(name):
+    return name, ["make", "--no-print-directory", "scenario", f"S={name}"]
+
+
+def _pytest(name, *arguments):
+    return name, [sys.executable, "-m", "pytest", "-x", "-q", "-rfEs", "--tb=short", "-pno:cacheprovider", *arguments]
+
+
+def _integration(name):
+    return _pytest(name, f"tests/integration/test_{name}.py")
+
+
+def _sites(name, marks, release):
+    return _pytest(name, "tests/sites", "-m", marks, "-k", release)
+
+
+QUICK = [("lint", ["make", "--no-print-directory", "lint"]), _pytest("unit", "tests/unit", "tests/release")]
+MAIN = [_scenario("slurm"), _scenario("default")]
+# The longest first, so that both lanes end together.
+MORE = [
+    _sites("sites", "not slow", "on_stable"),
+    _sites("sites on the newer Slurm", "not slow", "on_testing"),
+    _scenario("upgrade"),
+    _scenario("image"),
+    _integration("slurm_adoption"),
+    _integration("doctor"),
+    _scenario("rhel"),
+    _integration("versions"),
+    _integration("docker_activation"),
+    _integration("containerd_activation"),
+]
+SLOW = [
+    _sites("further sites", "slow", "on_stable"),
+    _sites("further sites on the newer Slurm", "slow", "on_testing"),
+    _integration("guides"),
+    _scenario("engines"),
+    _scenario("kubernetes"),
+    _integration("driver_fleet"),
+    _scenario("bright"),
+    _scenario("batch"),
+    _integration("awkward_fleet"),
+]
+ALONE = [_integration("lab")]  # it compares the host's links and mounts before and after a lab
+# Each stage ends before the next begins.
+GROUPS = {
+    "quick": [QUICK],
+    "lab": [MAIN],
+    "test": [QUICK + MAIN],
+    "more": [MORE, ALONE],
+    "all": [QUICK + MAIN + MORE, ALONE],
+    "slow": [SLOW],
+}
+
+
+class Job:
+    def __init__(self, name, argv):
+        self.name, self.started = name, time.monotonic()
+        self.log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        streams = {"stdin": subprocess.DEVNULL, "stdout": self.log, "stderr": self.log}
+        self.process = subprocess.Popen(
+            argv, cwd=CHECKOUT, start_new_session=True, preexec_fn=_heed_interrupt, **streams
+        )
+
+    def lines(self):
+        self.log.seek(0)
+        return self.log.read().splitlines()
+
+    def stop(self):
+        """As Ctrl-C would, so that it takes its lab down."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGINT)
+        self.process.wait()
+
+
+def _heed_interrupt():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def run(jobs, lanes=LANES):
+    """Says whether all passed."""
+    waiting, running = list(jobs), []
+    try:
+        while waiting or running:
+            while waiting and len(running) < lanes:
+                running.append(Job(*waiting.pop(0)))
+            time.sleep(0.2)
+            for job in [job for job in running if job.process.poll() is not None]:
+                running.remove(job)
+                if not _report(job):
+                    return False
+    finally:
+        for job in running:
+            job.stop()
+    return True
+
+
+def _report(job):
+    seconds, lines = time.monotonic() - job.started, job.lines()
+    if job.process.returncode:
+        print(*lines[-200:], f"FAILED {job.name}, after {seconds:.0f} s", sep="\n", flush=True)
+        return False
+    skips = [f"\n  {line}" for line in lines if line.startswith("SKIPPED")]
+    print(f"passed {job.name} in {seconds:.0f} s", *skips, flush=True)
+    return True
+
+
+if __name__ == "__main__":
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        sys.exit(not all(run(stage) for stage in GROUPS[sys.argv[1]]))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
