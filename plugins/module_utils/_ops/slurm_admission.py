@@ -8,10 +8,10 @@ from typing import Any
 
 from .._formats import printable
 from .._host import slurm, slurm_client
-from .._rules import slurm_health, slurm_hooks, slurm_running
+from .._rules import slurm_health, slurm_running
 from .._rules.doctor import node_text
 from .._rules.slurm_change import Plan
-from .._rules.slurm_defaults import TOOL
+from .._rules.slurm_defaults import OUR_SCRIPTS
 from . import slurm_copies, slurm_scripts
 from .doctor import diagnosis
 from .run import Run
@@ -23,7 +23,7 @@ def admit(run: Run, options: Mapping[str, Any]) -> None:
     plan, own = Plan.of(options), options["host"]
     node = plan.nodes[own["name"]]
     name, config = node["name"], slurm.nodes_config()
-    is_coming = run.check_mode and (node["is_new"] or not slurm.is_running(slurm.NODE))
+    is_coming = run.check_mode and (node["is_arriving"] or not slurm.is_running(slurm.NODE))
     if not is_coming and not slurm.is_running(slurm.NODE):
         run.pending.append(f"{name} stays drained, since its slurmd does not run. Start it, and run again.")
         return
@@ -55,7 +55,7 @@ def _lacks(run: Run, plan: Plan, node: Mapping[str, Any], config: str) -> list[t
         scripts = [
             (key, path)
             for key, path in scripts
-            if not (slurm_hooks.is_ours(path) or path == TOOL or (plan.config_server and "/" not in path))
+            if not (path in OUR_SCRIPTS or (plan.config_server and "/" not in path))
         ]
     found = [(f"it lacks the site's {key} {path}", "Put that there, executable") for key, path in scripts]
     if node["unplaced_in"]:

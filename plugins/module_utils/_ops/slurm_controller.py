@@ -41,7 +41,7 @@ def commit(run: Run, options: Mapping[str, Any]) -> None:
         in_service = [name for name, node in running.nodes.items() if "Reason" not in node]
         corrected = [node["name"] for node in plan.nodes.values() if node["is_corrected"]]
         state.in_service = sorted({*state.in_service, *in_service, *corrected})
-    state.joining = sorted({*state.joining, *(node["name"] for node in plan.nodes.values() if node["is_new"])})
+    state.joining = sorted({*state.joining, *(node["name"] for node in plan.nodes.values() if node["is_arriving"])})
     state.digests, state.unapplied = plan.known[-_KEPT_DIGESTS:], plan.activation
     state.change, state.kept = plan.change, plan.kept
     state.save(run)
@@ -64,9 +64,10 @@ def apply(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
     elif plan.activation:
         _activate(run, plan, config, plan.activation)
-    new = [node["name"] for node in plan.nodes.values() if node["is_new"]]
+    new = [node["name"] for node in plan.nodes.values() if node["is_arriving"]]
     if new and (starts or plan.is_up):
         run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed")
+        hold(run, options)
     return {"is_up": starts or plan.is_up}
 
 
@@ -99,7 +100,10 @@ def _set_again(run: Run, kept: Mapping[str, Any], config: str) -> None:
 
 
 def hold(run: Run, options: Mapping[str, Any]) -> None:
-    """Drains the new nodes. Their slurmd has not started, so no job can have gone there."""
+    """Drains the new nodes. Their slurmd has not started, so no job can have gone there.
+
+    It is a step too, for a run that finishes another's change, and for a backup controller that restarts later.
+    """
     config = slurm_copies.controllers_path(options["cluster"])
     if run.check_mode or not slurm_client.answers(config):
         return

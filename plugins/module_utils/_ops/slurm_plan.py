@@ -252,14 +252,19 @@ def _expected(draft: Draft, name: str, host: Host, joining: Sequence[str]) -> di
     else:
         have, is_changed = live.get("Gres", ""), False
     is_changed |= draft.original["gres"].texts != draft.gres.texts
-    if name in draft.unplaced and not (is_new or slurm_running.is_joining(live)):
+    # A site may define a node before the machine is there, or reimage it.
+    is_bare = "slurm.conf" not in host["copies"] and not host["runs_slurmd"] and name in draft.main.nodes
+    is_arriving = is_new or (is_bare and (host["will_run_slurmd"] or not host["is_installed"]))
+    is_joining = is_arriving or name in joining or slurm_running.is_joining(live)
+    if name in draft.unplaced and not is_joining:
         draft.pending.append(f"a switch or block for {name} in {draft.unplaced[name]}. Set slurm_gpu_switch for it.")
     return {
         "name": name,
         "gpus": gres.gpu_count(have),
         "is_checkable": is_changed and not host["discovered"]["problem"] and bool(live or is_new or have),
         "is_new": is_new,
-        "is_joining": is_new or name in joining or slurm_running.is_joining(live),
+        "is_arriving": is_arriving,
+        "is_joining": is_joining,
         "is_corrected": name in draft.corrected,
         "unplaced_in": draft.unplaced.get(name, ""),
         "will_run": host["will_run_slurmd"],

@@ -14,6 +14,7 @@ HOOKS = {"Prolog": "/usr/local/lib/gpufleet/prolog", "Epilog": "/usr/local/lib/g
 # A configless controller sends a script that has no path to its nodes, so none of them can lack it.
 SENT_HOOKS = {"Prolog": "gpufleet-prolog", "Epilog": "gpufleet-epilog"}
 TOOL, SPANK_PLUGIN = "/usr/local/bin/gpufleet", "/usr/local/lib/gpufleet/gpu_mode.so"
+OUR_SCRIPTS = (*HOOKS.values(), *SENT_HOOKS.values(), TOOL)
 FIRST_WITH_CGROUP_V2, FIRST_WITH_SHARDS = (22, 5), (22, 5)
 FIRST_THAT_RECONFIGURES_ALL = FIRST_WITHOUT_OLD_RECIPES = (23, 11)
 FIRST_WITH_SEVERAL_PROLOGS, FIRST_WITH_NVIDIA_DETECTION = (24, 5), (24, 11)

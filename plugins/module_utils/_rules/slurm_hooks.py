@@ -12,7 +12,7 @@ from .._formats.slurm_document import Document, Entry
 from .._formats.text import newline_of
 from .._formats.versions import Version
 from . import compute_modes, gres, slurm_edit, slurm_values
-from .slurm_defaults import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, SENT_HOOKS, SPANK_PLUGIN, TOOL
+from .slurm_defaults import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN, TOOL
 from .slurm_draft import Draft, listed
 from .slurm_names import Host
 
@@ -67,10 +67,6 @@ def script(key: str, modes: Sequence[str], site: str | None) -> str:
     return f"#!/bin/sh\n# Written by gpufleet.\n{guard}exec {shlex.join(words)}\n"
 
 
-def is_ours(value: str) -> bool:
-    return value in (*HOOKS.values(), *SENT_HOOKS.values())
-
-
 def has_epilog(main: Document) -> bool:
     return bool(_ours(main, "Epilog"))
 
@@ -87,7 +83,7 @@ def needed_scripts(main: Document, version: Version) -> list[tuple[str, str]]:
 
 
 def _ours(main: Document, key: str) -> list[Entry]:
-    return [entry for entry in main.definitions.get(key.lower(), []) if is_ours(entry.statement.pairs[0].value)]
+    return [entry for entry in main.definitions.get(key.lower(), []) if entry.statement.pairs[0].value in OUR_SCRIPTS]
 
 
 def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:

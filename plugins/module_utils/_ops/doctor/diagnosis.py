@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ..._errors import GpufleetError
-from ..._host import engines, nvml, time_limit
+from ..._host import engines, nvml, slurm, time_limit
 from ..._rules.doctor import gpus, report
 from ..._rules.doctor.findings import cards
 from ..._rules.doctor.report import Trouble
-from . import driver_probes, engine_probes, proof_probes, slurm_probe, toolkit_probes
+from . import driver_probes, engine_probes, proof_probes, toolkit_probes
 from .denial import is_denial
 
 SECONDS = 20
@@ -80,7 +80,7 @@ def diagnose(request: Request, checks: Collection[str] = STANDARD, is_poll: bool
 
 
 def _probes(seen: Mapping[str, Any]) -> dict[str, Probe]:
-    probes: dict[str, Probe] = {"slurm": slurm_probe.node}
+    probes: dict[str, Probe] = {"slurm": _slurm}
     if not cards(seen):
         return probes
     if seen["bus"]["loaded"] and not gpus.missing_files(seen):
@@ -95,6 +95,14 @@ def _probes(seen: Mapping[str, Any]) -> dict[str, Probe]:
         "cri": engine_probes.cri_engine,
         "cgroups": engine_probes.cgroups,
     }
+
+
+def _slurm() -> dict[str, Any]:
+    if not slurm.program("slurmd"):
+        return {}
+    from . import slurm_probe  # late, since a node compiles what it imports, and the clouds' bootstrap has no room
+
+    return slurm_probe.node()
 
 
 class _Survey:

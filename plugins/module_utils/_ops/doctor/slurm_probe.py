@@ -16,8 +16,6 @@ _CONTROLLER_SECONDS = 3
 
 
 def node() -> dict[str, Any]:
-    if not slurm.program("slurmd"):
-        return {}
     name, main = slurm_identity.node()
     seen: dict[str, Any] = {"name": name, "config": main.path, "version": slurm.version(), "values": None}
     if name not in main.nodes and "-Z" not in slurm.flags(slurm.NODE):

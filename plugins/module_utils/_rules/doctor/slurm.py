@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._formats import versions
-from .. import gres, slurm_hooks, slurm_running
-from ..slurm_defaults import TOOL
+from .. import gres, slurm_running
+from ..slurm_defaults import OUR_SCRIPTS
 from .findings import ERROR, WARNING, Absent, Finding, Judgement, Seen, Unchecked, answered, cards, some
 
 _FIRST_WITH_SOCKET_RULE = (24, 11)
@@ -66,7 +66,7 @@ def _scripts(slurm: Mapping[str, Any]) -> Judgement:
     fails_jobs = any(key != "HealthCheckProgram" for key, _ in missing)
     is_error = fails_jobs and not slurm_running.is_joining(slurm["state"] or {})
     summary = f"the node lacks {missing[0][1]}, " + ("so its jobs fail" if fails_jobs else "its health program")
-    if all(slurm_hooks.is_ours(path) or path == TOOL for _, path in missing):
+    if all(path in OUR_SCRIPTS for _, path in missing):
         fix = "Run site.yml on this node, or set slurm_gpu_compute_modes to [] to take gpufleet's scripts out."
     else:
         fix = "Copy the site's scripts to this node, and make them executable. site.yml brings gpufleet's own."
