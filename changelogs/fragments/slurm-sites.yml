@@ -22,3 +22,4 @@ bugfixes:
     ``NodeName=DEFAULT``, and a GPU type that differs between slurm.conf and gres.conf is corrected.
   - The Slurm editors take ``PowerAction`` records and comments that are not UTF-8, and refuse to edit files that AWS
     ParallelCluster or slurm-gcp generate.
+  - slurm_gpu - ``slurm_gpu_settings`` that are set only for nodes were ignored, and now take effect. Preview the first run.

@@ -26,7 +26,11 @@ _TYPES = ArgumentSpecValidator(
 
 
 class ActionModule(StepAction):
-    options = {**required(dict, "defaults"), **required(str, "controller"), **lists_of(str, "members", "others")}
+    options = {
+        **required(dict, "defaults"),
+        **required(str, "controller"),
+        **lists_of(str, "members", "nodes", "others"),
+    }
 
     def perform(self, options: Options) -> Options:
         """`common` holds a host's own values, unless `hosts` has others for it."""
@@ -37,7 +41,8 @@ class ActionModule(StepAction):
         defaults = {name: options["defaults"][_PREFIX + name] for name in slurm_variables.NAMES}
         controller, members = options["controller"], sorted(options["members"])
         stated = {host: self._stated(host, defaults) for host in sorted({*members, *options["others"]})}
-        cluster = slurm_variables.for_the_cluster({host: stated[host] for host in members}, defaults, controller)
+        of_members = {host: stated[host] for host in members}
+        cluster = slurm_variables.for_the_cluster(of_members, defaults, controller, set(options["nodes"]))
         common = slurm_variables.for_host(stated, defaults, controller, "")
         own = {host: slurm_variables.for_host(stated, defaults, controller, host) for host in stated}
         hosts = {host: values for host, values in own.items() if values != common}

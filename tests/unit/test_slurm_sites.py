@@ -165,6 +165,11 @@ class TestNewNodes:
         slurm_topology.plan(draft, nodes, {"": {"s1": "n1"}, "t": {"s1": "n1"}, "b": {"b1": "n1"}, "flat": {}})
         assert (draft.main.nodes["n2"].values.get("topology"), "n2" in draft.unplaced) == (places, not places)
 
+    def test_like_takes_a_host_name_and_may_outlive_its_model(self):
+        text = "NodeName=gx NodeHostname=x Weight=4\nNodeName=old\n"
+        main = planned({PATH: text}, {"a": host([], like="x"), "old": host([], like="retired")}).main
+        assert (main.nodes["a"].values["weight"], main.nodes["old"].values) == ("4", {})
+
     def test_the_names_in_topology_yaml(self):
         text = '# topology: no\n- topology: one\n  flat: true\n- {"topology": "t-2"}\r\n'
         assert slurm_topology.names_in(text) == ["one", "t-2"]
@@ -268,6 +273,12 @@ class TestLiveValues:
         )
         assert slurm_drift.of_partitions(main, {"p": {"State": "UP", "Nodes": "a,b"}}, False, earlier) is None
 
+    @pytest.mark.parametrize("nodes", ["a,b", "ALL"])
+    def test_a_node_that_scontrol_took_out_of_a_partition_is_not_put_back(self, nodes):
+        main = document(f"NodeName=a,b\nPartitionName=p Nodes={nodes}\n")
+        loss = slurm_drift.of_partitions(main, {"p": {"State": "UP", "Nodes": "a"}}, False, main)
+        assert loss == "the partition p lacks b only in the controller"
+
     def test_no_password_is_stored(self):
         text = "AccountingStoragePass=secret\nNodeName=a\nsuspendexcnodes = a\n"
         assert slurm_live.baseline(document(text)) == "NodeName=a\nsuspendexcnodes=a\n"
@@ -279,14 +290,19 @@ class TestVariables:
     def test_they_are_gathered_from_all_hosts(self):
         stated = {"a": {"settings": {"KillWait": 31}, "oversubscribe": "True"}, "b": {"spank": True, "mps": 100}}
         stated["head"] = {"settings": {"killwait": "31", "MinJobAge": 5}, "shards": 2, "partition": "p"}
-        cluster = slurm_variables.for_the_cluster(stated, self.DEFAULTS, "head")
+        cluster = slurm_variables.for_the_cluster(stated, self.DEFAULTS, "head", "ab")
         assert (cluster["settings"], cluster["spank"]) == ({"KillWait": 31, "MinJobAge": 5}, True)
         assert cluster["oversubscribe"] == [{"partition": "p", "value": "YES", "host": "a"}]
         assert [slurm_variables.for_host(stated, self.DEFAULTS, "head", name)["shards"] for name in "ab"] == [2, ""]
 
+    def test_oversubscribe_for_all_hosts_leaves_a_partition_without_such_nodes_alone(self):
+        stated = {"head": {"oversubscribe": "YES"}, "a": {"oversubscribe": "YES", "partition": "q"}}
+        cluster = slurm_variables.for_the_cluster(stated, self.DEFAULTS, "head", ["a"])
+        assert [one["partition"] for one in cluster["oversubscribe"]] == ["q"]
+
     def test_a_contradiction_names_both_hosts(self):
         with pytest.raises(GpufleetError, match="slurm_gpu_spank is True for a and False for b"):
-            slurm_variables.for_the_cluster({"a": {"spank": True}, "b": {"spank": False}}, self.DEFAULTS, "head")
+            slurm_variables.for_the_cluster({"a": {"spank": True}, "b": {"spank": False}}, self.DEFAULTS, "head", "ab")
         asked = [{"partition": "", "value": "NO", "host": "a"}, {"partition": "p", "value": "YES:2", "host": "b"}]
         with pytest.raises(GpufleetError, match="partition p is NO for a and YES:2 for b"):
             planned({PATH: "PartitionName=p Default=YES\n"}, {}, oversubscribe=asked)

@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._formats.slurm_document import Document
 from .._host import slurm, slurm_client
-from .._rules import compute_modes
+from .._rules import compute_modes, slurm_edit
 from .._rules.slurm_change import Plan
 from . import slurm_addresses, slurm_copies, slurm_identity, slurm_member, slurm_reload, slurm_trial
 from .run import Run
@@ -52,8 +52,10 @@ def _try_slurmd(plan: Plan, config: str, node: Mapping[str, Any] | None) -> None
     """slurmd exits 0 whatever it finds, so the devices are counted."""
     main = slurm_copies.planned("slurm.conf", plan, config)
     names = ["cgroup.conf"]
-    if node and (node["is_checkable"] or not node["gpus"]):  # else slurmd may wait for a missing device, and then fail
+    if node and (node["is_checkable"] or not node["gpus"]):
         names.append("gres.conf")
+    else:  # its resources are left out, since slurmd would wait for a missing device and then fail
+        main = slurm_edit.apply(Document(config, {config: main.flattened()}.get), {"GresTypes": None})
     others = {name: slurm_copies.planned(name, plan, config, main.get("ClusterName")).flattened() for name in names}
     name = node["name"] if node else slurm_identity.node()[0]
     trial = slurm_trial.print_gres(main, others, slurm_identity.naming_arguments(name))

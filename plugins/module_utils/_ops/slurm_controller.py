@@ -56,14 +56,16 @@ def commit(run: Run, options: Mapping[str, Any]) -> None:
 
 
 def apply(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives `rejection` where the controller does not take the files."""
     plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
     starts = plan.is_new or (not plan.is_up and slurm.is_waiting(slurm.CONTROLLER))
-    if starts:
-        _activate(run, plan, config, "start")
-    elif plan.activation and not plan.is_up:
-        run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
-    elif plan.activation:
-        _activate(run, plan, config, plan.activation)
+    try:
+        if starts or (plan.activation and plan.is_up):
+            _activate(run, plan, config, "start" if starts else plan.activation)
+        elif plan.activation:
+            run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
+    except GpufleetError as error:
+        return {"is_up": False, "rejection": str(error)}
     new = [node["name"] for node in plan.nodes.values() if node["is_arriving"]]
     if new and (starts or plan.is_up):
         run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed")

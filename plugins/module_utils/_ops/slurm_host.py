@@ -10,7 +10,18 @@ from typing import Any
 from .._errors import GpufleetError
 from .._formats.slurm_document import Document
 from .._host import slurm, state_file, topology
-from . import job_mode, node_tool, platform, slurm_copies, slurm_gres, slurm_identity, slurm_image, slurm_keys, spank
+from . import (
+    job_mode,
+    node_tool,
+    platform,
+    slurm_copies,
+    slurm_gres,
+    slurm_identity,
+    slurm_image,
+    slurm_keys,
+    slurm_scripts,
+    spank,
+)
 from .run import Run
 from .slurm_packages import Installer
 
@@ -55,6 +66,10 @@ def _describe(config: str, is_node: bool) -> dict[str, Any]:
     with suppress(GpufleetError):
         path = slurm_copies.path_of("gres.conf", config)
         gres_text = Document(path, slurm_copies.read).flattened() if is_node and os.path.exists(path) else None
+    lacks_scripts = False
+    with suppress(GpufleetError):
+        if is_waiting:
+            lacks_scripts = bool(slurm_scripts.missing(Document(config, slurm_copies.read), os.path.dirname(config)))
     return {
         "host_name": slurm.host_name(),
         "slurmd": slurm_identity.describe(config) if is_node else None,
@@ -65,6 +80,7 @@ def _describe(config: str, is_node: bool) -> dict[str, Any]:
         "runs_slurmctld": slurm.is_running(slurm.CONTROLLER),
         "will_run_slurmd": runs_slurmd or is_waiting,
         "is_waiting": is_waiting,
+        "lacks_scripts": lacks_scripts,
         "munge_is_waiting": slurm.is_waiting(slurm.MUNGE),
         "cgroup_v2": os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
         "memory_mib": topology.memory_mib(),

@@ -253,8 +253,9 @@ def _expected(draft: Draft, name: str, host: Host, joining: Sequence[str]) -> di
         have, is_changed = live.get("Gres", ""), False
     is_changed |= draft.original["gres"].texts != draft.gres.texts
     # A site may define a node before the machine is there, or reimage it.
-    is_bare = "slurm.conf" not in host["copies"] and not host["runs_slurmd"] and name in draft.main.nodes
-    is_arriving = is_new or (is_bare and (host["will_run_slurmd"] or not host["is_installed"]))
+    is_bare = "slurm.conf" not in host["copies"] or host["lacks_scripts"]
+    is_to_start = not host["runs_slurmd"] and (host["will_run_slurmd"] or not host["is_installed"])
+    is_arriving = is_new or (is_bare and is_to_start and name in draft.main.nodes)
     is_joining = is_arriving or name in joining or slurm_running.is_joining(live)
     if name in draft.unplaced and not is_joining:
         draft.pending.append(f"a switch or block for {name} in {draft.unplaced[name]}. Set slurm_gpu_switch for it.")

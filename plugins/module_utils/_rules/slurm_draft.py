@@ -51,7 +51,7 @@ class Draft:
 
     def partitions_of(self, node: str) -> list[str]:
         if self._members is None or self._members[0] is not self.main:
-            self._members = self.main, _members(self.main)
+            self._members = self.main, partition_members(self.main)
         return [partition for partition, names in self._members[1].items() if node in names]
 
     def may(self, change: str, is_asked: bool = False) -> bool:
@@ -74,7 +74,7 @@ class Draft:
         return slurm_edit.apply(document, allowed)
 
 
-def _members(main: Document) -> dict[str, set[str]]:
+def partition_members(main: Document) -> dict[str, set[str]]:
     """The nodes of each partition, with ALL and each NodeSet spelled out."""
     sets = {"ALL": set(main.nodes)}
     for entry in (entry for entry in main.entries if entry.statement.kind == "nodeset"):

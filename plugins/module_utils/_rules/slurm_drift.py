@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .._formats import hostlist
 from .._formats.slurm_document import Document
 from . import gres, slurm_values
-from .slurm_draft import listed
+from .slurm_draft import listed, partition_members
 
 Loaded = Mapping[str, Mapping[str, str]]
 _ENDING_JOBS = """SelectType SelectTypeParameters ProctrackType TaskPlugin JobAcctGatherType SwitchType AuthType
@@ -36,22 +36,24 @@ def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> st
 def of_partitions(main: Document, partitions: Loaded, is_restart: bool, earlier: Document | None = None) -> str | None:
     """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
     flags = "" if is_restart else main.get("ReconfigFlags")
-    for name, loaded in {} if slurm_values.has(flags, "KeepPartInfo") else partitions.items():
-        was = earlier.partitions[name].values if earlier and name in earlier.partitions else None
+    if slurm_values.has(flags, "KeepPartInfo"):
+        return None
+    members, earlier_members = partition_members(main), partition_members(earlier) if earlier else {}
+    for name, loaded in partitions.items():
         if name not in main.partitions:
             return f"the partition {name} exists only in the controller"
-        values = main.partitions[name].values
-        states = [one.get("state", "UP").upper() for one in (values, was) if one is not None]
+        records = [one.partitions[name] for one in (main, earlier) if one and name in one.partitions]
+        states = [record.values.get("state", "UP").upper() for record in records]
         if loaded["State"] not in states and not slurm_values.has(flags, "KeepPartState"):
             return f"the partition {name} is {loaded['State']} only in the controller"
-        on_disk = set(hostlist.expand(values.get("nodes", "")))
-        on_disk |= set(hostlist.expand(was.get("nodes", ""))) & main.nodes.keys() if was else set()
-        running = hostlist.expand(loaded["Nodes"].replace("(null)", ""))
-        # Any other word stands for ALL or a NodeSet.
-        if on_disk <= main.nodes.keys() and (
-            extra := [node for node in running if node not in on_disk and node in main.nodes]
-        ):
-            return f"the partition {name} has {listed(extra)} only in the controller"
+        if loaded.get("NodeSets", "(null)") != "(null)":  # its nodes follow from the sets, and were not listed by hand
+            continue
+        running, were = set(hostlist.expand(loaded["Nodes"].replace("(null)", ""))), earlier_members.get(name, set())
+        if extra := (running & main.nodes.keys()) - members[name] - were:
+            return f"the partition {name} has {listed(list(extra))} only in the controller"
+        gone = (members[name] & were & main.nodes.keys()) - running
+        if taken_out := [node for node in gone if main.nodes[node].values.get("state", "").upper() != "FUTURE"]:
+            return f"the partition {name} lacks {listed(taken_out)} only in the controller"
     return None
 
 

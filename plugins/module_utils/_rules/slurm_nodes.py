@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._formats.slurm_document import Document, Entry
 from .._formats.slurm_text import name_of
-from . import slurm_defaults, slurm_edit, slurm_partitions, slurm_values
+from . import slurm_defaults, slurm_edit, slurm_names, slurm_partitions, slurm_values
 from .compute_modes import FEATURE
 from .slurm_draft import Draft, listed
 from .slurm_names import Host
@@ -35,17 +35,16 @@ def define(draft: Draft, nodes: Mapping[str, Host], options: Mapping[str, Any]) 
 
 
 def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
-    """slurm_gpu_like may give the inventory's name for a node. Afterwards it is Slurm's."""
-    by_inventory = {host["name"]: name for name, host in nodes.items()}
+    """slurm_gpu_like may give a node's host name. Afterwards it is Slurm's name for it, or empty."""
+    by_host = slurm_names.by_host_name(main)
     found: dict[str, Host] = {}
     for name, host in nodes.items():
-        model = host["like"] if host["like"] in main.nodes else by_inventory.get(host["like"], host["like"])
-        if model == name:  # set for a whole group
-            model = ""
-        if model and model not in main.nodes:
+        asked = "" if host["like"] in (name, host["name"]) else host["like"]  # as when it is set for a whole group
+        model = asked if asked in main.nodes else by_host.get(asked, "")
+        if asked and not model and name not in main.nodes:  # the model of an older node may have been retired
             raise GpufleetError(
-                f"slurm_gpu_like of {host['name']} is {model}, which {main.path} does not define, so no file of "
-                "Slurm's was changed. Name a node that is there already."
+                f"slurm_gpu_like of {host['name']} is {asked}, which {main.path} does not define, so no file of "
+                "Slurm's was changed. Give Slurm's name for a node that is there already."
             )
         found[name] = {**host, "like": model}
     return found

@@ -49,6 +49,10 @@ def _plan_file(draft: Draft, nodes: Mapping[str, Mapping[str, Any]]) -> None:
         if name in places or name in draft.dynamic_nodes or _own_places(draft, name):
             continue
         _check_known(host, units, document.path)
+        if len(_asked(host)) > 1:
+            raise GpufleetError(
+                f"slurm_gpu_switch of {host['name']} names several places in {document.path}. Keep one."
+            )
         for unit in _asked(host) or places.get(host["like"], []):
             joiners.setdefault(unit, []).append(name)
         if not _asked(host) and host["like"] not in places:

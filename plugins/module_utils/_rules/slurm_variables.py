@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._errors import GpufleetError, about
@@ -17,13 +17,17 @@ NAMES = (*FOR_THE_CLUSTER, *MERGED, *INHERITED, "oversubscribe", "config_path")
 Stated = Mapping[str, Mapping[str, Any]]  # by host, the variables that are set for it, without their prefix
 
 
-def for_the_cluster(stated: Stated, defaults: Mapping[str, Any], controller: str) -> dict[str, Any]:
+def for_the_cluster(
+    stated: Stated, defaults: Mapping[str, Any], controller: str, nodes: Collection[str]
+) -> dict[str, Any]:
     cluster = {name: _agreed(stated, name, defaults[name]) for name in FOR_THE_CLUSTER}
     cluster |= {name: _merged(stated, name) for name in MERGED}
     cluster["config_path"] = stated.get(controller, {}).get("config_path", "")
     asked: dict[tuple[str, str], str] = {}
+    # Set for all hosts, it is meant for the nodes' partitions, and not for the default one too.
+    do_nodes_ask = any(stated[host].get("oversubscribe") for host in nodes)
     for host, own in stated.items():
-        if own.get("oversubscribe"):
+        if own.get("oversubscribe") and (host in nodes or own.get("partition") or not do_nodes_ask):
             # YAML reads a bare YES or NO as a truth value.
             text = str(own["oversubscribe"])
             value = {"True": "YES", "False": "NO"}.get(text, text)

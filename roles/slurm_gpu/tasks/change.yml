@@ -56,35 +56,33 @@
       vars:
         __slurm_gpu_step: write
 
-    - name: Have the daemons take them, or put the earlier ones back
-      block:
-        - name: Have the controller take the files
-          ansible.builtin.import_tasks: on_controller.yml
-          vars:
-            __slurm_gpu_step: apply
+    - name: Have the controller take the files
+      ansible.builtin.import_tasks: on_controller.yml
+      vars:
+        __slurm_gpu_step: apply
 
-        - name: Note whether a controller runs
-          ansible.builtin.set_fact:
-            __slurm_gpu_is_up: "{{ __slurm_gpu_done.is_up }}"
+    - name: Note how that went
+      ansible.builtin.set_fact:
+        __slurm_gpu_applied: "{{ __slurm_gpu_done }}"
 
-        - name: Have the other daemons take them
-          ansible.builtin.import_tasks: on_members.yml
-          vars:
-            __slurm_gpu_step: reload
-          when: __slurm_gpu_plan.activation != ''
+    - name: Have the other daemons take them
+      ansible.builtin.import_tasks: on_members.yml
+      vars:
+        __slurm_gpu_step: reload
+      when: __slurm_gpu_plan.activation != '' and __slurm_gpu_applied.rejection is not defined
 
-        - name: Go back if one has not  # noqa: run-once[task]
-          ansible.builtin.fail:
-            msg: "a host does not take the new ones. {{ __slurm_gpu_rejections[:3] | join('\n') }}"
-          vars:
-            __slurm_gpu_rejections: >-
-              {{ ansible_play_batch | map('extract', hostvars, '__slurm_gpu_done') | selectattr('rejection', 'defined')
-                 | map(attribute='rejection') | list + __slurm_gpu_others.rejections | default([]) }}
-          run_once: true
-          when: __slurm_gpu_rejections != []
-      rescue:
-        - name: Go back
-          ansible.builtin.include_tasks: go_back.yml
+    # A rejection is a result and no failure: after a failure of a run_once task, Ansible rescues only one host.
+    - name: Gather what the daemons have rejected  # noqa: run-once[task]
+      ansible.builtin.set_fact:
+        __slurm_gpu_rejections: >-
+          {{ ([__slurm_gpu_applied] + ansible_play_batch | map('extract', hostvars, '__slurm_gpu_done') | list)
+             | selectattr('rejection', 'defined') | map(attribute='rejection') | list
+             + __slurm_gpu_others.rejections | default([]) }}
+      run_once: true
+
+    - name: Put the earlier files back
+      ansible.builtin.include_tasks: go_back.yml
+      when: __slurm_gpu_rejections != []
 
     - name: Drain the new nodes
       ansible.builtin.import_tasks: on_controller.yml
@@ -96,7 +94,7 @@
       gpufleet.core._slurm:
         step: start
         host: "{{ __slurm_gpu_host }}"
-        controller_is_up: "{{ __slurm_gpu_is_up }}"
+        controller_is_up: "{{ __slurm_gpu_applied.is_up }}"
       vars:
         ansible_python_interpreter: "{{ __any_host.python }}"
       register: __slurm_gpu_started

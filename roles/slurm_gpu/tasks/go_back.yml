@@ -1,13 +1,4 @@
 ---
-- name: Leave the files to the next run, since the controller may have taken them
-  ansible.builtin.fail:
-    msg: The connection to the controller was lost. Run again to finish the change.
-  when: __slurm_gpu_done.unreachable | default(false)
-
-- name: Note the cause
-  ansible.builtin.set_fact:
-    __slurm_gpu_failure: "{{ ansible_failed_result.msg | default('of an error.') }}"
-
 - name: Put each host's files back
   ansible.builtin.import_tasks: on_members.yml
   vars:
@@ -25,5 +16,5 @@
 
 - name: Fail  # noqa: run-once[task]
   ansible.builtin.fail:
-    msg: "The earlier files were restored, because {{ __slurm_gpu_failure }}"
+    msg: "The earlier files were restored, since a daemon does not take the new ones. {{ __slurm_gpu_rejections[:3] | join(' ') }}"
   run_once: true

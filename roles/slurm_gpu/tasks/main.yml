@@ -4,6 +4,7 @@
     defaults: "{{ lookup('ansible.builtin.file', role_path ~ '/defaults/main.yml') | from_yaml }}"
     controller: "{{ __slurm_gpu_controller }}"
     members: "{{ __slurm_gpu_members if __slurm_gpu_controller else [] }}"
+    nodes: "{{ groups.slurm_nodes | default([]) }}"
     others: "{{ ansible_play_batch }}"
   run_once: true
   register: __slurm_gpu_agreed

@@ -5,7 +5,7 @@
     step: "{{ __slurm_gpu_step }}"
     inventory: "{{ ansible_play_batch }}"
     findings: "{{ __slurm_gpu_findings | default(omit) }}"
-    controller_is_up: "{{ __slurm_gpu_is_up | default(omit) }}"
+    controller_is_up: "{{ __slurm_gpu_applied.is_up | default(omit) }}"
   vars:
     ansible_python_interpreter: "{{ __slurm_gpu_controllers_python }}"
   delegate_to: "{{ __slurm_gpu_controller }}"
