@@ -69,6 +69,8 @@ def test_mitogen_finds_and_mends_drift(lab):
     lab["gpu01"].sh("systemctl stop nvidia-fabricmanager")
     assert guides.follow(commands, lab.checkout).count("changed=0") == 2
     lab["gpu01"].sh("systemctl is-active nvidia-fabricmanager")
+    guides.follow(f"{commands.strip()} --limit gpu01 -e slurm_gpu_shards=2", lab.checkout)
+    assert "shard:16" in lab["gpu02"].read("/etc/slurm/slurm.conf"), "a host outside the play was not reached"
 
 
 def test_workstation(lab, desk):

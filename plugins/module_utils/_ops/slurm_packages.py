@@ -100,13 +100,14 @@ class Installer:
             for name, version in changes.items()
             if "slurm" in name and versions.parse(packages.installed.get(name, version)) != versions.parse(version)
         ]
-        if moved:
+        if moved and (slurm.is_running(slurm.NODE) or slurm.is_running(slurm.CONTROLLER)):
             raise GpufleetError(
                 f"Installing {' '.join(requests)} would move {moved[0]} from {packages.installed[moved[0]]} to "
                 f"{changes[moved[0]]}, so it was not done. Name this host's version in slurm_gpu_packages."
             )
-        first = requests[0].partition("=")[0]
-        return self.version or versions.find(changes.get(first) or "")
+        if self.version and not moved:
+            return self.version
+        return versions.find(changes.get(moved[0] if moved else requests[0].partition("=")[0]) or "")
 
     def _tend(self, packages: Packages) -> None:
         packages.assume_tended()
