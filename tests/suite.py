@@ -34,9 +34,9 @@ MAIN = [_scenario("slurm"), _scenario("default")]
 # The longest first, so that both lanes end together.
 MORE = [
     _sites("sites", "not slow", "on_stable"),
-    _sites("sites on the newer Slurm", "not slow", "on_testing"),
-    _scenario("upgrade"),
     _scenario("image"),
+    _scenario("upgrade"),
+    _sites("sites on the newer Slurm", "not slow", "on_testing"),
     _integration("slurm_adoption"),
     _integration("doctor"),
     _scenario("rhel"),
