@@ -45,6 +45,11 @@ pid=$$
 until grep -q ^sshd /proc/$pid/comm; do pid=$(ps -o ppid= -p $pid | tr -d ' '); done
 kill -KILL $pid $PPID
 """
+SLOW_WRAPPER = """\
+[Service]
+ExecStart=
+ExecStart=/bin/sh -c "sleep 1; exec /usr/sbin/slurmd -D -s"
+"""
 MODE_OF_FIRST_GPU = "srun -w a --gres=gpu:1 --comment=gpumode=exclusive cat /run/lab/modes/1"
 
 
@@ -70,6 +75,8 @@ class TestRelease2205:
             lab.groups = slurm.inventory(tmp_path_factory.mktemp("inventory"), "head", ["a", "b"])
             tasks(lab.inventory, "b", [{"import_role": {"name": "gpufleet.core.nvidia_driver"}}]).ok()
             lab["b"].write("/etc/slurm/gres.conf", "Name=gpu Type=own File=/dev/nvidia[0-1]\n")
+            lab["b"].write("/etc/systemd/system/slurmd.service.d/site.conf", SLOW_WRAPPER)
+            lab["b"].sh("systemctl daemon-reload")
             slurm.set_up_by_hand(lab["head"], [lab["a"], lab["b"]], COMMON + own)
             lab.job = start_job(lab["head"], "-w", "b", "--gres=gpu:1")
             lab.first = site(lab, *lab.groups)

@@ -134,7 +134,11 @@ def _confirm(plan: Plan, before: Watch) -> None:
 
 
 def _require_to_stay(before: Watch) -> None:
-    if commands.wait_until(lambda: not slurm.is_running(slurm.NODE), _SETTLING_SECONDS, 0.3):
+    def has_stopped() -> bool:
+        # systemctl returns before the unit's process has become slurmd, and a site's wrapper script can take seconds.
+        return not slurm.NODE.state().pid and not slurm.is_running(slurm.NODE)
+
+    if commands.wait_until(has_stopped, _SETTLING_SECONDS, 0.3):
         raise GpufleetError(f"slurmd has stopped on the new files.\n{_complaints(before)}")
 
 
