@@ -8,12 +8,12 @@ from . import debs, roots, vendor
 from .cache import LabError, built, run, write
 
 SUITE, FOLDER = "forky", "newer"
-_PACKAGES = ("slurmd", "slurmctld", "slurm-client", "munge", "libslurm-dev")
+_PACKAGES = ("slurmd", "slurmctld", "slurm-client", "munge", "libslurm-dev", "containerd", "docker.io", "docker-cli")
 UNAVAILABLE = f"apt does not take Debian {SUITE} from this host's mirror"
 
 
 def repository():
-    """A folder for the mirror. The packages install on the root `cluster`."""
+    """A folder for the mirror. The packages install on the roots of Debian 13."""
     base = roots.root("cluster")
     return built(
         "newer", (base, _PACKAGES, vendor.fingerprint()), lambda folder: _build(folder / FOLDER, base / "root")
