@@ -39,8 +39,10 @@ MORE = [
     _sites("sites on the newer Slurm", "not slow", "on_testing"),
     _integration("slurm_adoption"),
     _integration("doctor"),
+    _integration("own_toolkits"),
     _scenario("rhel"),
     _integration("versions"),
+    _integration("newer_engines"),
     _integration("docker_activation"),
     _integration("containerd_activation"),
 ]
@@ -51,6 +53,7 @@ SLOW = [
     _scenario("engines"),
     _scenario("kubernetes"),
     _integration("driver_fleet"),
+    _integration("driver_vendors"),
     _scenario("bright"),
     _scenario("batch"),
     _integration("awkward_fleet"),

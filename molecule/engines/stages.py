@@ -119,10 +119,21 @@ class TestVerify:
         assert LAB["snap"].docker_info()["Runtimes"]["nvidia"]["path"].startswith("/snap/")
         assert LAB["snap"].attempt("test -e /etc/docker/daemon.json").returncode
 
-    def test_crio_was_reloaded_and_can_find_its_low_level_runtime(self):
+    def test_crio_was_restarted_and_can_find_its_low_level_runtime(self):
         assert 'default_runtime = "nvidia"' in crio_reports()
-        assert LAB["crio"].sh("journalctl -u crio | grep -c Started") == "1"
+        assert "nvidia" in LAB["crio"].read("/run/crio-usable-runtimes").split()
+        assert LAB["crio"].sh("journalctl -u crio | grep -c Started") == "2"
         LAB["crio"].sh("nvidia-container-runtime --version")
+
+    def test_a_runtime_that_crio_has_only_reloaded_gets_its_restart(self):
+        node, path = LAB["crio"], "/etc/crio/crio.conf.d/99-nvidia.toml"
+        node.sh(
+            f"mv {path} /root; systemctl restart crio; sleep 1; mv /root/99-nvidia.toml {path}; systemctl reload crio"
+        )
+        assert "nvidia" in crio_reports()
+        assert "nvidia" not in node.read("/run/crio-usable-runtimes")
+        module(node, "container_runtime", engine="crio", activate=True).ok()
+        assert "nvidia" in node.read("/run/crio-usable-runtimes").split()
 
     def test_k3s_wrote_the_runtime_itself(self):
         assert 'default_runtime_name = "nvidia"' in LAB["k3s"].read(K3S_CONFIG)

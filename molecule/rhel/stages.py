@@ -3,9 +3,11 @@ import os
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._formats import versions
 
 from tests.lab.client import Lab
 from tests.playing import play, site
+from tests.version_samples import VERSIONS
 
 LAB = Lab("rhel")
 NAMES = ("h100", "v100", "b200", "cpu", "streamed", "adopted")
@@ -117,6 +119,15 @@ class TestVerify:
         LAB[name].sh("dnf -y upgrade --exclude='kernel*'")
         assert driver_packages(LAB[name]) == expected(name)
         assert "GPU 1:" in LAB[name].sh("nvidia-smi -L")
+
+    def test_versions_are_ordered_as_rpm_does(self):
+        ordered = sorted(VERSIONS, key=versions.rpm_order)
+        script = (
+            f"import rpm; ordered = [rpm.ver(one) for one in {ordered}]; "
+            "print([(a < b, a == b) for a, b in zip(ordered, ordered[1:])])"
+        )
+        keys = list(map(versions.rpm_order, ordered))
+        assert LAB["h100"].sh("python3 -", script) == str([(a < b, a == b) for a, b in zip(keys, keys[1:])])
 
     def test_streams(self):
         assert [stream(LAB[name]) for name in ("h100", "v100", "streamed")] == ["580-open", "580-dkms", "595-dkms"]

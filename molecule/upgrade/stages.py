@@ -35,7 +35,11 @@ NodeName=gpu3 NodeAddr={gpu3} CPUs=2
 PartitionName=work Nodes=gpu[1-3] Default=YES
 """
 DAEMON_JSON = '{\r\n\t"exec-opts": ["native.cgroupdriver=systemd"],\r\n\t"labels": ["a=b"]\r\n}'
-SITES_FILES = "cd /etc; sha256sum slurm/* docker/* apt/sources.list apt/*.d/* systemd/system/*.* 2>/dev/null || true"
+# Packages stay, and toolkit 1.19.1 has its units in /etc.
+SITES_FILES = (
+    "cd /etc; sha256sum slurm/* docker/* apt/sources.list apt/*.d/* systemd/system/*.* 2>/dev/null "
+    "| grep -v /nvidia-cdi-refresh || true"
+)
 WATCH = "while sleep 0.3; do sinfo -h -t drain -o %n | wc -l; done >/root/out-of-service"
 MIG = [{"devices": [0], "mig-enabled": True, "mig-devices": {"3g.40gb": 1, "2g.20gb": 1, "1g.10gb": 2}}]
 SETTINGS = [{"power_limit": 600}, {"query": "numa_node == `1`", "power_limit": 500, "graphics_clock": 1410}]

@@ -1,4 +1,4 @@
-"""Runs container_runtime with the controller's tomli, and its pynvml for Podman's CDI spec."""
+"""Runs container_runtime with the controller's tomli and PyYAML, and its pynvml for Podman's CDI spec."""
 
 from __future__ import annotations
 
@@ -6,4 +6,4 @@ from ..plugin_utils._carrying_action import CarryingAction
 
 
 class ActionModule(CarryingAction):
-    optional = ("tomli", "pynvml")
+    optional = ("tomli", "pynvml", "yaml")

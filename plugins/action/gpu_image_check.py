@@ -1,4 +1,4 @@
-"""Runs gpu_image_check with the controller's pynvml."""
+"""Runs gpu_image_check with the controller's pynvml and tomli."""
 
 from __future__ import annotations
 
@@ -7,3 +7,4 @@ from ..plugin_utils._carrying_action import CarryingAction
 
 class ActionModule(CarryingAction):
     required = ("pynvml",)
+    optional = ("tomli",)

@@ -1,4 +1,4 @@
-"""Runs gpu_wait with the controller's pynvml and tomli."""
+"""Runs gpu_wait with the controller's pynvml, PyYAML and tomli."""
 
 from __future__ import annotations
 
@@ -6,5 +6,5 @@ from ..plugin_utils._carrying_action import CarryingAction
 
 
 class ActionModule(CarryingAction):
-    required = ("pynvml",)
+    required = ("pynvml", "yaml")
     optional = ("tomli",)

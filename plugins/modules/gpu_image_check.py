@@ -45,6 +45,15 @@ options:
   brand:
     description: Their brand as NVML names it, such as V(nvidia) or V(tesla).
     type: str
+  mode:
+    description:
+      - The toolkit's mode on that node, for V(docker) and V(kubernetes). Only V(legacy) enforces the image's
+        capabilities and requirements. Without O(driver) and O(cuda), the host's own counts.
+    type: str
+    choices: [legacy, jit-cdi, cdi]
+  build_args:
+    description: Values for a Dockerfile's C(ARG) lines. C(TARGETARCH) and its kin are the host's unless given.
+    type: dict
   fail:
     description: Whether the task fails unless the image gets a GPU.
     type: bool
@@ -91,6 +100,8 @@ OPTIONS: Options = {
     "runtime": {"type": "str", "required": True, "choices": list(image_contract.RUNTIMES)},
     "mesos_version": {"type": "str", "default": image_contract.LAST_MESOS},
     **{name: {"type": "str"} for name in ("driver", "cuda", "arch", "brand")},
+    "mode": {"type": "str", "choices": list(image_contract.MODES)},
+    "build_args": {"type": "dict"},
     "fail": {"type": "bool", "default": True},
     **LIBRARY_OPTIONS,
 }

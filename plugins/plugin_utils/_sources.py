@@ -1,4 +1,4 @@
-"""The source that goes to a node: parts of the collection's library, and the controller's pynvml and tomli."""
+"""The source that goes to a node: parts of the collection's library, and the controller's pynvml, tomli and PyYAML."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..module_utils._errors import GpufleetError
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
 _RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.M)
-_DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli"}
+_DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli", "yaml": "PyYAML"}
 
 
 def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[str, str]:
@@ -34,7 +34,7 @@ def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[st
     sources = dict(sorted(found.items()))
     for name in _DISTRIBUTIONS:
         if any(f"import {name}" in text for text in found.values()):
-            sources |= library_sources(name, required=name == "pynvml")  # a node says so if it needs tomli
+            sources |= library_sources(name, required=name != "tomli")  # a node says so if it needs tomli
     return sources
 
 
@@ -46,7 +46,8 @@ def library_sources(name: str, required: bool = False) -> dict[str, str]:
         return {}
     if spec.submodule_search_locations is None:
         return {name: Path(spec.origin).read_text(encoding="utf-8")}
-    files = sorted(Path(spec.origin).parent.glob("*.py"))
+    # PyYAML does without the wrapper of its compiled part, which does not travel.
+    files = sorted(file for file in Path(spec.origin).parent.glob("*.py") if file.name != "cyaml.py")
     return {_module_name(name, Path(file.name)): file.read_text(encoding="utf-8") for file in files}
 
 

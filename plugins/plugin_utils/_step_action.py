@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.common.parameters import remove_values
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import GpufleetError
 from ..module_utils._host import carried
-from . import _sources
+from . import _masking, _sources
 from ._step_options import Options, naming_variables
 
 
@@ -34,7 +33,7 @@ class StepAction(ActionBase):
             checked = ArgumentSpecValidator(spec).validate(self.prepared(dict(self._task.args)))
         except GpufleetError as error:
             return {"failed": True, "msg": str(error)}
-        self._masked = sorted(set(_secrets(spec, checked.validated_parameters)))
+        self._masked = sorted(set(_masking.passwords(spec, checked.validated_parameters)))
         try:
             if checked.error_messages:
                 raise GpufleetError(naming_variables(checked.errors.msg))
@@ -49,7 +48,7 @@ class StepAction(ActionBase):
             result = {"changed": False, "is_unreachable": True, "actions": [], "pending": pending}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        return dict(remove_values(result, set(self._masked))) if self._masked else result
+        return _masking.masked(result, self._masked)
 
     def prepared(self, arguments: Options) -> Options:
         """Before the options are checked."""
@@ -84,18 +83,3 @@ class StepAction(ActionBase):
         arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
         arguments["secrets"] = list(self._masked)
         return dict(self._execute_module("gpufleet.core._step", arguments, task_vars=self.variables))
-
-
-def _secrets(spec: Mapping[str, Any], values: Any) -> Iterator[str]:
-    for name, option in spec.items() if isinstance(values, Mapping) else ():
-        yield from (
-            _texts(values.get(name)) if option.get("no_log") else _secrets(option.get("options", {}), values.get(name))
-        )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, (Mapping, list)):
-        for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(inner)
-    elif value and not isinstance(value, bool):
-        yield str(value)

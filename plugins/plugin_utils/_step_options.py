@@ -19,7 +19,7 @@ def optional(kind: type, *names: str) -> Options:
 
 
 def secret(kind: type, *names: str) -> Options:
-    """Their values are masked in the result."""
+    """Their values are masked in the result's messages."""
     return {name: {"type": kind.__name__, "no_log": True} for name in names}
 
 

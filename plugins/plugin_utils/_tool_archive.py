@@ -1,7 +1,8 @@
-"""The node tool: the library and the controller's pynvml and tomli in one zip file, the same bytes each time."""
+"""The node tool: the library and the controller's pure-Python libraries in one zip file, the same bytes each time."""
 
 from __future__ import annotations
 
+import ast
 import base64
 import io
 import lzma
@@ -39,12 +40,19 @@ def _files(entries: Iterable[str], with_late_imports: bool) -> dict[str, str]:
 
 
 def _bare(text: str) -> str:
-    """Without comments, apart from those at the top, where a licence stands."""
+    """Without docstrings and comments, apart from the comments at the top, where a licence stands."""
     lines, has_begun = text.splitlines(keepends=True), False
     for token in tokenize.generate_tokens(iter(list(lines)).__next__):
         if token.type == tokenize.COMMENT and has_begun:
             lines[token.start[0] - 1] = token.line[: token.start[1]].rstrip() + "\n"
         has_begun |= token.type not in (tokenize.COMMENT, tokenize.NL)
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
+            first = node.body[0]
+            for number in range(first.lineno - 1, first.end_lineno or first.lineno):
+                lines[number] = ""
+            if len(node.body) == 1:
+                lines[first.lineno - 1] = " " * first.col_offset + "pass\n"
     return "".join(lines)
 
 

@@ -194,6 +194,7 @@ def test_an_old_toolkit_gets_a_spec_at_boot_and_can_be_upgraded(fleet):
 
 def test_drift_is_found_and_the_spec_suits_an_older_engine(fleet):
     node, spec = fleet["locked"], "/run/cdi/nvidia.yaml"
+    node.sh("mkdir -p /dev/dri; mknod -m 660 /dev/dri/card0 c 226 0; chgrp video /dev/dri/card0")  # which needs 0.7.0
     node.sh(f"sed -i s/so.595.112.07/so.1.2.3/ {spec}")
     node.sh("sed -i '/^no-cgroups/s/false/true/' /etc/nvidia-container-runtime/config.toml")
     site(fleet, "-i", fleet.extra, "--limit", "locked").ok()

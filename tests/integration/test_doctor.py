@@ -104,6 +104,12 @@ class TestHealthy:
         with planted(lab, fault) as node:
             assert ids(doctor(node)) == []
 
+    def test_what_only_the_hook_reads_is_no_fault_under_jit_cdi(self, lab):
+        fault = faults.Fault("", "", "change '/^no-cgroups/s/false/true/; s|@/sbin/|@/gone/|' $TOML", "back $TOML")
+        with planted(lab, fault) as node:
+            assert node.sh("docker run --rm --gpus all probe nvidia-smi -L").count("H100") == 8
+            assert ids(doctor(node)) == []
+
     def test_the_proofs(self, lab):
         node = lab["gpu1"]
         report = doctor(node, "--container probe --cuda")
@@ -191,6 +197,12 @@ class TestWait:
             assert waiter.poll() is None
         assert "with 8 GPUs" in waiter.communicate()[0]
         assert waiter.returncode == 0
+
+    def test_catching_up_mends_a_spec_that_no_engine_reads_yet(self, lab):
+        faults.run(node := lab["slurm1"], "sed -i '/nvidia-uvm$/,+1d' $SPEC")
+        assert ids(doctor(node)) == ["cdi.no_uvm"]
+        node.sh("gpufleet wait --catch-up")
+        assert ids(doctor(node)) == []
 
     def test_it_awaits_at_least_one_gpu_and_a_named_engine(self, lab):
         assert "pci.missing" in module(lab["head"], "gpu_wait", timeout=0).failure

@@ -39,6 +39,7 @@ def _build(pool, packages):
             lay_out(package, tree)
             control = {"Package": package.name, "Version": package.version, "Architecture": architecture()}
             control |= {"Depends": ", ".join(package.depends), "Maintainer": "gpufleet lab", "Description": "stand-in"}
+            control |= {"Provides": ", ".join(package.provides), "Conflicts": ", ".join(package.conflicts)}
             write(tree / "DEBIAN/control", "".join(f"{field}: {value}\n" for field, value in control.items() if value))
             for name, lines in (("postinst", package.after_install), ("prerm", package.before_removal)):
                 if lines:

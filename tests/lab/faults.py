@@ -23,6 +23,7 @@ away() { keep $1; rm $1; }
 unload() { rmmod nvidia_uvm nvidia; }
 load() { modprobe nvidia-uvm; }
 hardware() { change "s/\"faults\": \[/&\"$1\"/" /etc/lab/hardware.json; }
+legacy() { change "/^mode/s/auto/legacy/; $1" $TOML; }
 restart() { systemctl reset-failed; systemctl restart "$@"; }
 secure_boot() {
   mkdir -p $EFI; printf '\6\0\0\0\1' >$EFI/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c
@@ -88,7 +89,7 @@ COMMON = {
         "libnvidia-egl.so.1.1",
     ),
     "B09": Fault("cdi.wrong_number", "error", "change 's/major: 510/major: 509/' $SPEC", "back $SPEC", "major 509"),
-    "B10": Fault("cgroups.no_cgroups", "error", "change '/^no-cgroups/s/false/true/' $TOML", "back $TOML"),
+    "B10": Fault("cgroups.no_cgroups", "error", "legacy '/^no-cgroups/s/false/true/'", "back $TOML"),
     "B11": Fault(
         "cgroups.revoked",
         "error",
@@ -118,7 +119,7 @@ COMMON = {
         "nvidia-device-plugin runs without it",
         "kube",
     ),
-    "B16": Fault("toolkit.wrong_path", "error", "change 's|@/sbin/|@/usr/glibc/|' $TOML", "back $TOML", "is missing"),
+    "B16": Fault("toolkit.wrong_path", "error", "legacy 's|@/sbin/|@/usr/glibc/|'", "back $TOML", "is missing"),
     "B17": Fault(
         "sources.duplicate",
         "warning",
@@ -176,6 +177,39 @@ OTHERS = {
     ),
     "a driver container's root": Fault(
         "toolkit.wrong_path", "error", """change '/^ldconfig/a root = "/run/nvidia/driver"' $TOML""", "back $TOML"
+    ),
+    "an ldconfig of the container's": Fault(
+        "toolkit.rejected", "error", "change s/@// $TOML; ! docker run --rm probe true", "back $TOML", "host-relative"
+    ),
+    "a mode in capitals": Fault(
+        "toolkit.rejected",
+        "error",
+        "change /^mode/s/auto/CDI/ $TOML; ! docker run --rm probe true",
+        "back $TOML",
+        "CDI",
+    ),
+    "the mode cdi under runc": Fault(
+        "toolkit.wrong_mode",
+        "error",
+        "change /^mode/s/auto/cdi/ $TOML; change '/default-runtime/s/nvidia/runc/' /etc/docker/daemon.json; "
+        "restart docker; ! docker run --rm --gpus all probe true",
+        "back $TOML /etc/docker/daemon.json; restart docker",
+    ),
+    "a variable that is not heeded": Fault(
+        "toolkit.ignores_request",
+        "error",
+        "change '1i accept-nvidia-visible-devices-envvar-when-unprivileged = false' $TOML; "
+        "! docker run --rm --gpus all probe nvidia-smi -L",
+        "back $TOML",
+    ),
+    "a spec from before nvidia-uvm": Fault("cdi.no_uvm", "error", "change '/nvidia-uvm$/,+1d' $SPEC", "back $SPEC"),
+    "two specs in the earlier directory": Fault(
+        "cdi.conflict",
+        "error",
+        "mkdir -p /etc/cdi; cp $SPEC /etc/cdi/a.yaml; cp $SPEC /etc/cdi/b.yaml; restart docker; "
+        "! docker run --rm --device nvidia.com/gpu=0 probe true",
+        "rm /etc/cdi/[ab].yaml; restart docker",
+        "/etc/cdi/b.yaml",
     ),
     "no spec": Fault("cdi.missing", "error", "away $SPEC", "back $SPEC"),
     "two specs": Fault("cdi.conflict", "error", "cp $SPEC /run/cdi/copy.yaml", "rm /run/cdi/copy.yaml"),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from . import isolation, snapshots, systems
 from .cache import SOURCE, LabError, write
 
-FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "slurm")
+FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "mig-on", "slurm")
 _REBOOTED = 133
 _ENGINE_STORES = ("docker", "containerd", "containers")  # overlays do not stack on the node's own
 _BOOT_UNIT = """\

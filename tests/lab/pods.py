@@ -49,6 +49,14 @@ def prepare(node):
     node.sh("base64 -d | tar -x -C /root", _archive(client))
 
 
+def without_cpu_weight(node):
+    """For containerd 2, which has no disable_cgroup."""
+    drop = """sed -i -E 's/"cpu":\\{[^}]*\\}/"cpu":{}/' config.json"""
+    script = f'#!/bin/sh\ncase "$*" in *" create "*) {drop};; esac\nexec {node.sh("command -v runc")} "$@"\n'
+    node.write("/usr/local/sbin/runc", script)
+    node.sh("chmod +x /usr/local/sbin/runc")
+
+
 def _field(number, content):
     return bytes([number << 3 | 2, len(content)]) + content
 
@@ -57,7 +65,7 @@ def start(node, name, handler=""):
     metadata = b"".join(_field(number, name.encode()) for number in (1, 2, 3))
     config = _field(1, metadata) + _field(8, _field(2, _field(1, _HOST_NETWORK)))
     request = _field(1, config) + _field(2, handler.encode())
-    return node.sh(f"python3 - RunPodSandbox {request.hex()}", _CALL)
+    return node.sh(f"python3 - RunPodSandbox {request.hex()} || {{ journalctl -n1 -u containerd; false; }}", _CALL)
 
 
 def stop(node, pod):

@@ -28,7 +28,7 @@ def dress(tree, system, mirror, root=None):
         files["etc/dnf/vars/releasever"] = f"{major}\n"
         files["etc/yum.repos.d/baseos.repo"] = "[baseos]\nname=BaseOS\nbaseurl=http://mirror.lab/baseos\ngpgcheck=0\n"
     else:
-        sources = (f"{root or usual} /", f"{'ubuntu' if identity else 'debian'} lab main")
+        sources = (f"{root or usual} /", "ubuntu lab main restricted" if identity else "debian lab main")
         files["etc/apt/sources.list"] = "".join(f"deb [trusted=yes] http://mirror.lab/{part}\n" for part in sources)
     for path, text in files.items():
         write(tree / path, text)

@@ -61,10 +61,37 @@ def test_a11_disabled_cri_is_refused_unless_enabled(load, refused, register):
     before = path.read_text()
     assert f"{path}, line 3: disabled_plugins turns CRI off" in refused()
     assert "engine docker" in refused()
-    register(enable_cri=True)
+    register(1, 7, enable_cri=True)
     assert keeps_lines(before.replace('["cri"]', "[]"), path.read_text())
     assert "version" not in tomllib.loads(path.read_text())
     assert runtimes(path, "cri")["nvidia"]["options"] == PROGRAM
+
+
+@pytest.mark.parametrize("installed", [(), (2, 1)])
+def test_dockers_stock_file_gets_the_version_without_which_containerd_2_ignores_it(load, register, installed):
+    path = load("A11")
+    register(*installed, enable_cri=True)
+    assert tomllib.loads(path.read_text())["version"] == 2
+    assert runtimes(path)["nvidia"]["options"] == PROGRAM
+
+
+def test_c07_two_programs_for_one_runtime(etc, refused):
+    options = f'[plugins."{V3}".containerd.runtimes.nvidia.options]\nBinaryName = "/a"\nbinaryName = "/b"\n'
+    write(etc / "config.toml", f"version = 3\n{options}")
+    assert "line 4: nvidia has BinaryName and binaryName" in refused()
+
+
+@pytest.mark.parametrize(
+    ("files", "owner"),
+    [
+        ({"containerd.toml": "version = 2\n", "containerd-template.toml": "version = 2\n"}, "MicroK8s"),
+        ({"containerd.toml": "# k0s_managed=true\r\nversion = 2\r\n"}, "k0s"),
+    ],
+)
+def test_c08_a_file_that_is_generated_at_each_start(etc, refused, files, owner):
+    for name, text in files.items():
+        write(etc / name, text)
+    assert f"{owner} writes this file anew" in refused(path=etc / "containerd.toml")
 
 
 @pytest.mark.parametrize("name", [V2, V3, "io.containerd.cri.v1.images"])

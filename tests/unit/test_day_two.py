@@ -100,6 +100,20 @@ def test_a_file_of_mig_parted_with_filters(tmp_path, encoding):
         _gpu_choice.layout_in(str(path), "b")
 
 
+def test_c13_all_means_those_with_mig():
+    gpus = [*GPUS, {**GPUS[0], "index": 2, "uuid": "GPU-2", "mig": None}]
+    assert [*mig.wanted(gpus, [{**ON, "mig-devices": {"1g.10gb": 7}}])] == [0, 1]
+    with pytest.raises(GpufleetError, match="has no MIG"):
+        mig.wanted(gpus, [{**ON, "devices": [2]}])
+
+
+def test_c14_a_filter_with_a_subsystem():
+    gpus = [{**gpu, "subsystem_id": one, "subsystem_vendor": "10de"} for gpu, one in zip(GPUS, ("16c1", "16c0"))]
+    assert [*mig.wanted(gpus, [{**ON, "device-filter": "0x233010DE:0x16C110DE"}])] == [0]
+    with pytest.raises(GpufleetError, match="device-filter 'H100'"):
+        mig.wanted(gpus, [{**ON, "device-filter": "H100"}])
+
+
 def test_a_query_that_selects_nothing_sets_nothing():
     for query, uuids in (("index == `1`", ["GPU-1"]), ("index == `9`", [])):
         chosen = gpu_settings.chosen(GPUS, _gpu_choice.resolved({"query": query}, GPUS)["gpus"])

@@ -32,8 +32,8 @@ def test_the_log_counts_from_the_modules_last_load(ending):
 @pytest.mark.parametrize(
     "text",
     [
-        "kind: a/b\ndeviceNodes:\n  - path: /dev/nvidia-uvm\n    major: 510\n  - path: /dev/nvidiactl\n",
-        "kind: a/b\r\ndeviceNodes:\r\n  - major: 510\r\n    path: /dev/nvidia-uvm\r\n  - path: /dev/nvidiactl\r\n",
+        "containerEdits:\n deviceNodes:\n  - path: /dev/nvidia-uvm\n    major: 510\n  - path: /dev/nvidiactl\n",
+        "containerEdits:\r\n deviceNodes:\r\n - major: 510\r\n   path: /dev/nvidia-uvm\r\n - path: /dev/nvidiactl\r\n",
         '{"containerEdits": {"deviceNodes": [{"path": "/dev/nvidia-uvm", "major": 510}, {"path": "/dev/nvidiactl"}]}}',
     ],
 )

@@ -211,9 +211,9 @@ def test_an_enabled_stream_decides_and_is_never_switched():
 
 
 def test_kernels():
-    assert machines.image_kernel(["6.1.0-9-amd64", "6.1.0-50-amd64"], "") == "6.1.0-50-amd64"
-    assert machines.next_kernel("5.14.0-9", ["5.14.0-9", "5.14.0-10"], None) == "5.14.0-10"
-    assert machines.next_kernel("5.14.0-9", ["5.14.0-9", "5.14.0-10"], "5.14.0-9") == ""
+    assert machines.image_kernel(["6.1.0-9-amd64", "6.1.0-50-amd64"], "", True) == "6.1.0-50-amd64"
+    assert machines.next_kernel("5.14.0-9", ["5.14.0-9", "5.14.0-10"], None, False) == "5.14.0-10"
+    assert machines.next_kernel("5.14.0-9", ["5.14.0-9", "5.14.0-10"], "5.14.0-9", False) == ""
     installed = {"linux-image-cloud-amd64": "6.1.1-1", "linux-image-6.1.0-5-cloud-amd64": "6.1.1-1"}
     assert kernel_packages.header_metapackages(installed) == {"linux-headers-cloud-amd64": "6.1.1-1"}
 

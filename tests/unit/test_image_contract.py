@@ -120,6 +120,55 @@ def test_a_requirement_that_turns_on_an_unknown_brand_is_not_passed():
     assert image_contract.check(image, "docker", {**NODE, "brand": []})["gets_gpu"] is None
 
 
+BY_ARCHITECTURE = """\
+FROM scratch AS common
+ARG MAJOR=12
+FROM common AS for-amd64
+ENV NVIDIA_REQUIRE_CUDA="cuda>=$MAJOR.6 brand=tesla,driver>=535,driver<536"
+FROM common AS for-arm64
+ENV NVIDIA_REQUIRE_CUDA="cuda>=$MAJOR.6"
+FROM for-${TARGETARCH}
+ARG TARGETOS
+ENV CUDA_VERSION=12.6.1 SYSTEM=$TARGETOS
+"""
+
+
+@pytest.mark.parametrize(("machine", "gets_gpu"), [("x86_64", True), ("aarch64", False)])
+def test_c10_the_stage_follows_the_architecture(machine, gets_gpu):
+    image = dockerfile.parse(BY_ARCHITECTURE, lambda _: None, machine=machine)
+    assert (image.env["SYSTEM"], image.unread_base) == ("linux", "")
+    assert image_contract.check(image, "docker", NODE)["gets_gpu"] is gets_gpu
+
+
+def test_build_args_outrank_defaults_and_the_architecture(tmp_path):
+    (path := tmp_path / "Dockerfile").write_text(BY_ARCHITECTURE)
+    words = ["check-image", "--runtime=docker", "--driver=535.1", "--mode=legacy", "--build-arg=TARGETARCH=arm64"]
+    for more, gets_gpu in (([], False), (["--build-arg", "MAJOR=11"], True)):
+        assert (
+            image_check.check(vars(arguments.parser().parse_args([*words, *more, str(path)])))["gets_gpu"] is gets_gpu
+        )
+
+
+@pytest.mark.parametrize(("brand", "findings"), [("geforce", ["image.forward_compatibility"]), ("tesla", [])])
+def test_c11_a_geforce_has_no_forward_compatibility(brand, findings):
+    image = parsed(f'ENV NVIDIA_REQUIRE_CUDA="cuda>=12.4 brand={brand},driver>=535,driver<536"')
+    verdict = image_contract.check(image, "docker", {**NODE, "brand": [brand]})
+    assert (verdict["gets_gpu"], [one["id"] for one in verdict["findings"]]) == (True, findings)
+
+
+@pytest.mark.parametrize(
+    ("text", "verdicts"),
+    [
+        ("ENV NVIDIA_DRIVER_CAPABILITIES=utility", [False, True, None]),
+        ("ENV NVIDIA_REQUIRE_CUDA=cuda>=12.4", [False, True, None]),
+        ("ENV NVIDIA_REQUIRE_CUDA=cuda>=13.0", [False, False, False]),
+        ("", [True, True, True]),
+    ],
+)
+def test_only_the_hook_enforces_the_images_variables(text, verdicts):
+    assert [checked(text, "docker", mode=mode)["gets_gpu"] for mode in ("legacy", "jit-cdi", None)] == verdicts
+
+
 def test_old_mesos_reads_only_the_label_and_adds_no_path():
     verdict = checked("ENV NVIDIA_VISIBLE_DEVICES=all CUDA_VERSION=9.0.176", "mesos", mesos="1.7.2")
     errors = [one["id"] for one in verdict["findings"] if one["severity"] == "error"]

@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._errors import ContentError, GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._formats import apt_sources, cdi_spec, key_value, openpgp
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import platforms, repositories, toolkit
+from ansible_collections.gpufleet.core.plugins.module_utils._rules import cdi, platforms, repositories, toolkit
 
 NOBLE = platforms.DISTRIBUTIONS["ubuntu", "24.04"]
 
@@ -19,12 +19,14 @@ def test_the_toolkit_version_is_one_that_all_four_packages_have():
     [("docker", "20.10.24", False), ("docker", "25.0.3", True), ("docker", "26.1.5", False), ("podman", "4.9.3", True)],
 )
 def test_which_engines_need_the_older_spec(engine, version, needs):
-    assert bool(toolkit.engines_needing_old_spec({engine: {"version": version}})) is needs
+    assert bool(cdi.engines_needing_old_spec({engine: {"version": version}})) is needs
 
 
 def test_a_spec_reads_the_same_as_yaml_and_as_json():
-    yaml = '---\r\ncdiVersion: 0.5.0\r\nkind: nvidia.com/gpu\r\ndevices:\r\n  - name: "0"\r\n    - hostPath: /a\r\n'
-    json = '{"cdiVersion":"0.5.0","kind":"nvidia.com/gpu","devices":[{"name":"0","x":[{"hostPath":"/a"}]}]}'
+    yaml = '---\r\ncdiVersion: 0.5.0\r\nkind: nvidia.com/gpu\r\ndevices:\r\n  - name: "0"\r\n'
+    yaml += "    containerEdits:\r\n      mounts:\r\n        - hostPath: /a\r\n"
+    json = '{"cdiVersion":"0.5.0","kind":"nvidia.com/gpu",'
+    json += '"devices":[{"name":"0","containerEdits":{"mounts":[{"hostPath":"/a"}]}}]}'
     assert cdi_spec.parse(yaml) == cdi_spec.parse(json) == ("0.5.0", "nvidia.com/gpu", {"0"}, {"/a"}, {})
 
 

@@ -171,8 +171,8 @@ class TestNewNodes:
         assert (main.nodes["a"].values["weight"], main.nodes["old"].values) == ("4", {})
 
     def test_the_names_in_topology_yaml(self):
-        text = '# topology: no\n- topology: one\n  flat: true\n- {"topology": "t-2"}\r\n'
-        assert slurm_topology.names_in(text) == ["one", "t-2"]
+        text = '# topology: no\n- topology: one\n  flat: true\n- {"topology": "t-2"}\r\n- topology: &a >-\n    three\n'
+        assert slurm_topology.names_in(text) == ["one", "t-2", "three"]
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,13 @@ def seconds(text: str) -> float:
     return value
 
 
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"write {text!r} as NAME=VALUE")
+    return name, value
+
+
 def _expectations(command: Any) -> None:
     command.add_argument("--gpus", type=int, default=0, metavar="N", help="expect at least N GPUs on the PCI bus")
     command.add_argument(
@@ -110,9 +117,20 @@ def _check_image(commands: Any) -> None:
     )
     image.add_argument("--json", action="store_true", help="print the verdict as JSON")
     image.add_argument("--mesos-version", default="1.11.0", metavar="V", help="%(default)s unless given")
+    image.add_argument(
+        "--build-arg",
+        dest="build_args",
+        type=assignment,
+        action="append",
+        metavar="NAME=VALUE",
+        help="for a Dockerfile; repeatable",
+    )
     node = image.add_argument_group("the node that it is to run on, if not this one")
     for name, example in (("driver", "535.183.01"), ("cuda", "12.2"), ("arch", "9.0"), ("brand", "nvidia or tesla")):
         node.add_argument(f"--{name}", help=f"such as {example}")
+    node.add_argument(
+        "--mode", choices=("legacy", "jit-cdi", "cdi"), help="the toolkit's; jit-cdi is usual from 1.18 on"
+    )
 
 
 def _check_gpu(commands: Any) -> None:

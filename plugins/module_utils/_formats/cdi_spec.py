@@ -1,15 +1,12 @@
-"""What a generated CDI spec refers to. Nodes have no YAML parser, and these fields need none."""
+"""What a CDI spec refers to. JSON is read as the YAML that it also is."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-_FIELD = re.compile(r"""(?:^[ \t-]*|")(cdiVersion|kind|name|path|hostPath)"?:[ \t]*["']?([^\s"',}]+)""", re.M)
-
-_PATH = re.compile(r"""\bpath"?:[ \t]*["']?(/dev/[^\s"',}]+)""")
-_MAJOR = re.compile(r'\bmajor"?:[ \t]*(\d{1,9})\b')
+from .._errors import ContentError
+from . import yaml_text
 
 
 class Spec(NamedTuple):
@@ -21,20 +18,38 @@ class Spec(NamedTuple):
 
 
 def parse(text: str) -> Spec:
-    fields = _FIELD.findall(text)
-    last = dict(fields)
+    top = yaml_text.mapping(text)
+    devices = _entries(top, "devices")
+    edits = [_edits(owner) for owner in (top, *devices)]
+    nodes = [node for one in edits for node in _entries(one, "deviceNodes")]
+    others = [entry for one in edits for key in ("mounts", "hooks") for entry in _entries(one, key)]
     return Spec(
-        last.get("cdiVersion", ""),
-        last.get("kind", ""),
-        frozenset(value for name, value in fields if name == "name"),
-        frozenset(value for name, value in fields if name in ("path", "hostPath")),
-        dict(_majors(text)),
+        _text(top, "cdiVersion"),
+        _text(top, "kind"),
+        frozenset(_text(device, "name") for device in devices),
+        frozenset(filter(None, map(_host_path, (*nodes, *others)))),
+        {_host_path(node): int(node["major"]) for node in nodes if _text(node, "major").isdecimal()},
     )
 
 
-def _majors(text: str) -> Iterator[tuple[str, int]]:
-    """Each item of a list begins with a dash or a brace, and has its keys in any order."""
-    for item in re.split(r"^[ \t]*- |\{", text, flags=re.M):
-        path, major = _PATH.search(item), _MAJOR.search(item)
-        if path and major:
-            yield path[1], int(major[1])
+def _host_path(entry: Mapping[str, Any]) -> str:
+    return _text(entry, "hostPath") or _text(entry, "path")
+
+
+def _text(owner: Mapping[str, Any], key: str) -> str:
+    if not isinstance(value := owner.get(key) or "", str):
+        raise ContentError(f"{key} must be a single value. Generate the spec again.")
+    return value
+
+
+def _edits(owner: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(edits := owner.get("containerEdits") or {}, dict):
+        raise ContentError("containerEdits must be a mapping. Generate the spec again.")
+    return edits
+
+
+def _entries(owner: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
+    entries = owner.get(key) or []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise ContentError(f"{key} must be a list of mappings. Generate the spec again.")
+    return entries

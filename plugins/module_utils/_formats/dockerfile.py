@@ -19,12 +19,24 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?[-+])((?:[^{}]|\{[^{}]*\})*)|[^
 _MAX_VALUE = 1 << 17  # the kernel's limit for one variable
 
 
-def parse(text: str, find_base: Callable[[str], Image | None]) -> Image:
+def platform_arguments(machine: str) -> dict[str, str]:
+    """Those that the builder defines by itself, for a build on such a machine."""
+    architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+    values = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture, "VARIANT": ""}
+    return {side + name: value for side in ("TARGET", "BUILD") for name, value in values.items()}
+
+
+def parse(
+    text: str, find_base: Callable[[str], Image | None], given: Mapping[str, str] | None = None, machine: str = "x86_64"
+) -> Image:
+    """`given` is what --build-arg would give."""
     text = re.sub(r"\r\n?", "\n", text)
     escape = match[1] if (match := _ESCAPE.match(text)) else "\\"
-    outer: dict[str, str] = {}
+    given = given or {}
+    outer = {name: given.get(name, value) for name, value in platform_arguments(machine).items()}
     arguments, image = outer, None
     stages: dict[str, Image] = {}
+    arguments_of: dict[str, dict[str, str]] = {}
     for line, verb, rest in _instructions(text, escape):
         reader = _Reader({**arguments, **(image.env if image else {})}, escape, line)
         if verb == "FROM":
@@ -33,11 +45,13 @@ def parse(text: str, find_base: Callable[[str], Image | None]) -> Image:
                 raise ContentError("FROM names no image. Give one, or a default for its ARG.", line)
             base = stages.get(words[0].lower()) or (Image({}, {}) if words[0] == "scratch" else find_base(words[0]))
             base = base or Image({}, {}, words[0])
-            image, arguments = Image({"PATH": DEFAULT_PATH, **base.env}, {**base.labels}, base.unread_base), {}
-            stages |= {name.lower(): image for name in words[2:3]}
+            image = Image({"PATH": DEFAULT_PATH, **base.env}, {**base.labels}, base.unread_base)
+            arguments = {**arguments_of.get(words[0].lower(), {})}
+            for name in words[2:3]:
+                stages[name.lower()], arguments_of[name.lower()] = image, arguments
         elif verb == "ARG":
             for name, has_default, default in (word.partition("=") for word in reader.words(rest)):
-                arguments[name] = default if has_default else outer.get(name, "")
+                arguments[name] = given.get(name, default if has_default else outer.get(name, arguments.get(name, "")))
         elif not image or verb not in ("ENV", "LABEL", *_OTHERS):
             place = "is no instruction of a Dockerfile" if image else "comes before any FROM"
             raise ContentError(f"{verb[:40]!a} {place}. Give a Dockerfile, or an image's config as JSON.", line)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 Version = tuple[int, ...]
+Key = list[tuple[int, int, str]]
 
 
 def find(text: str) -> str | None:
@@ -19,6 +20,43 @@ def parse(text: str | None) -> Version:
     return tuple(map(int, found.split("."))) if found else ()
 
 
-def sort_key(text: str) -> tuple[int, ...]:
-    """Orders whole package versions and kernel releases. A tilde sorts before all else, as in 1.21~rc1."""
-    return tuple(-1 if part == "~" else int(part) for part in re.findall(r"\d+|~", text))
+def rpm_order(text: str) -> tuple[int, Key, Key]:
+    """Sorts whole package versions and kernel releases as rpm does."""
+    epoch, version, release = _parts(text)
+    return epoch, _rpm_key(version), _rpm_key(release)
+
+
+def dpkg_order(text: str) -> tuple[int, Key, Key]:
+    """The same, as dpkg does."""
+    epoch, version, revision = _parts(text)
+    return epoch, _dpkg_key(version), _dpkg_key(revision)
+
+
+def _parts(text: str) -> tuple[int, str, str]:
+    epoch, colon, rest = text.partition(":")
+    if not (colon and epoch.isdecimal()):
+        epoch, rest = "0", text
+    version, dash, release = rest.rpartition("-")
+    return (int(epoch), version, release) if dash else (int(epoch), rest, "")
+
+
+def _rpm_key(text: str) -> Key:
+    """From old to new: a tilde, the end, a caret, letters, digits. Other characters only separate."""
+    tilde, end, caret, letters, digits = range(5)
+    key = []
+    for part in re.findall(r"[0-9]+|[A-Za-z]+|[~^]", text):
+        if part.isdecimal():
+            key.append((digits, int(part), ""))
+        else:
+            key.append(({"~": tilde, "^": caret}.get(part, letters), 0, part))
+    return [*key, (end, 0, "")]
+
+
+def _dpkg_key(text: str) -> Key:
+    """Text and numbers take turns. In text, from old to new: a tilde, its end, letters, all else."""
+    tilde, end, letter, other = range(4)
+    key = []
+    for words, number in re.findall(r"([^0-9]*)([0-9]*)", text or "0"):
+        key += [(tilde if sign == "~" else letter if sign.isalpha() else other, 0, sign) for sign in words]
+        key.append((end, int(number or 0), ""))
+    return key

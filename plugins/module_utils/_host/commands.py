@@ -33,7 +33,7 @@ class Result(NamedTuple):
 
 
 def which(name: str) -> str | None:
-    return shutil.which(name, path=_path())
+    return shutil.which(name, path=search_path())
 
 
 def run(
@@ -45,7 +45,7 @@ def run(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, "PATH": _path(), "LC_ALL": "C", **(env or {})},
+            env={**os.environ, "PATH": search_path(), "LC_ALL": "C", **(env or {})},
             cwd=cwd,
             encoding="utf-8",
             errors="replace",
@@ -91,7 +91,7 @@ def in_background(argv: Sequence[str], env: Mapping[str, str] | None = None) -> 
     import tempfile  # late, since every prolog loads this module
 
     with tempfile.TemporaryFile() as log:
-        environment = {**os.environ, "PATH": _path(), "LC_ALL": "C", **(env or {})}
+        environment = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **(env or {})}
         try:
             process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         except OSError as error:
@@ -121,5 +121,5 @@ def wait_until(condition: Callable[[], bool], timeout: float, interval: float = 
     return True
 
 
-def _path() -> str:
+def search_path() -> str:
     return ":".join(filter(None, (os.environ.get("PATH"), _SYSTEM_PATH)))

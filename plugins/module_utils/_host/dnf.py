@@ -23,7 +23,7 @@ _ALWAYS = ("exit_on_lock=1", "install_weak_deps=0", "clean_requirements_on_remov
 
 def installed() -> dict[str, str]:
     listing = commands.output(["rpm", "--query", "--all", "--queryformat=%{NAME} %{VERSION}-%{RELEASE}\\n"], 120)
-    rows = sorted((line.split() for line in listing.splitlines()), key=lambda row: versions.sort_key(row[1]))
+    rows = sorted((line.split() for line in listing.splitlines()), key=lambda row: versions.rpm_order(row[1]))
     return {name: version for name, version in rows if name != "gpg-pubkey"}
 
 
@@ -76,7 +76,7 @@ class Dnf:
 
     def offers(self, package: str) -> list[Offer]:
         """Newest first, from every module stream."""
-        return sorted(self._offers.get(package, []), key=lambda offer: versions.sort_key(offer.version), reverse=True)
+        return sorted(self._offers.get(package, []), key=lambda offer: versions.rpm_order(offer.version), reverse=True)
 
     def providers(self, capability: str) -> list[tuple[str, Offer]]:
         return self._query("--whatprovides", capability)

@@ -13,6 +13,11 @@ def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
 
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
-            return bytes(response.read(limit))
+            content, promised = bytes(response.read(limit + 1)), int(response.headers.get("Content-Length", 0))
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise GpufleetError(f"Cannot fetch {url}: {error}. Check the address, or set gpufleet_proxy.") from error
+    if len(content) > limit:
+        raise GpufleetError(f"{url} has more than {limit:,} bytes, so it is not the file expected. Check the address.")
+    if len(content) < promised:
+        raise GpufleetError(f"{url} broke off after {len(content):,} of {promised:,} bytes. Run again.")
+    return content

@@ -48,3 +48,13 @@ def rootless_docker_users() -> list[int]:
         for uid in files.names_in("/run/user")
         if uid.isdigit() and os.path.exists(f"/run/user/{uid}/docker.sock")
     ]
+
+
+def operators_toolkit() -> str | None:
+    """The file which shows that the GPU Operator has put its own toolkit here. The last outlasts a reboot."""
+    signs = (
+        "/run/nvidia/toolkit/toolkit.pid",
+        "/run/nvidia/toolkit.pid",
+        "/usr/local/nvidia/toolkit/nvidia-container-runtime",
+    )
+    return next(filter(os.path.exists, signs), None)

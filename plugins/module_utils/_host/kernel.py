@@ -38,6 +38,11 @@ def installed(root: str = "/") -> list[str]:
     ]
 
 
+def is_debians(root: str = "/") -> bool:
+    """Whether its releases are ordered as dpkg does, and not as rpm."""
+    return os.path.exists(files.under(root, "/etc/debian_version"))
+
+
 def boot_default() -> str | None:
     """Where the system has a tool that says."""
     return commands.run(["grubby", "--default-kernel"]).stdout.strip().partition("vmlinuz-")[2] or None
@@ -85,9 +90,18 @@ def library_in_use() -> str | None:
     return next(filter(None, (versions.find(os.path.basename(path)) for path in targets if os.path.exists(path))), None)
 
 
-def blacklisted() -> list[str]:
+def modprobe_settings(without: str = "") -> str:
+    """The lines of all its files, without the comments."""
     paths = (path for base in ("/etc", "/usr/lib", "/lib") for path in glob.glob(f"{base}/modprobe.d/*.conf"))
-    return [name for path in paths for name in re.findall(r"^[ \t]*blacklist[ \t]+(\S+)", files.peek(path), re.M)]
+    return re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(files.peek(path) for path in paths if path != without))
+
+
+def blacklisted() -> list[str]:
+    return re.findall(r"^[ \t]*blacklist[ \t]+(\S+)", modprobe_settings(), re.M)
+
+
+def configuration(kernel: str) -> str:
+    return files.peek(f"/boot/config-{kernel}") or files.peek(f"/lib/modules/{kernel}/build/.config")
 
 
 def is_loaded(module: str) -> bool:

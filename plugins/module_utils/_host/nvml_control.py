@@ -27,8 +27,11 @@ def gpus() -> list[dict[str, Any]]:
         handle, ask = nvml.nvmlDeviceGetHandleByIndex(index), session.ask
         memory_clocks = ask("DeviceGetSupportedMemoryClocks", handle) or []
         ecc, gpu = ask("DeviceGetEccMode", handle), session.gpu(index, handle)
+        pci = nvml.nvmlDeviceGetPciInfo(handle)
         gpu |= {
-            "device_id": f"{nvml.nvmlDeviceGetPciInfo(handle).pciDeviceId >> 16:04x}",
+            "device_id": f"{pci.pciDeviceId >> 16:04x}",
+            "subsystem_id": f"{pci.pciSubSystemId >> 16:04x}",
+            "subsystem_vendor": f"{pci.pciSubSystemId & 0xFFFF:04x}",
             "persistence": gpu["persistence_mode"],
             "ecc": ecc and bool(ecc[1]),
             "ecc_awaits_boot": bool(ecc and ecc[0] != ecc[1]),

@@ -80,11 +80,16 @@ class Unit:
     def active_since(self) -> int:
         return _timestamp(self._systemctl("show", "--property=ActiveEnterTimestampMonotonic"))
 
-    def control(self, verb: str, timeout: float = 120) -> bool:
+    def loaded_drop_ins(self) -> list[str]:
+        return commands.run(self._systemctl("show", "--property=DropInPaths", "--value")).stdout.split()
+
+    def control(self, verb: str, timeout: float = 120, at_once: bool = False) -> bool:
+        """With `at_once`, it does not wait for the units that it is ordered after."""
         if verb in ("start", "restart"):
             # Earlier starts count against the unit's limit, even those that worked.
             commands.run(self._systemctl("reset-failed"))
-        return commands.run(self._systemctl(verb), timeout).ok
+        options = ["--job-mode=ignore-dependencies"] if at_once else []
+        return commands.run(self._systemctl(verb, *options), timeout).ok
 
     def hang_up(self) -> None:
         """Asks for a reload, by signal where the unit defines no other way."""
@@ -97,9 +102,9 @@ class Unit:
     def manager_environment(self) -> dict[str, str]:
         return key_value.parse(commands.run(self._systemctl("show-environment")[:-1]).stdout)
 
-    def require(self, verb: str, timeout: float = 120) -> None:
+    def require(self, verb: str, timeout: float = 120, at_once: bool = False) -> None:
         since = time.time()
-        if not self.control(verb, timeout):
+        if not self.control(verb, timeout, at_once):
             raise GpufleetError(f"`systemctl {verb} {self.name}` failed. Its log:\n{self.log(since)}")
 
     def enable(self) -> None:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 from .._errors import GpufleetError
 from .._host import commands, systemd
+from .._rules import toolkit
+from . import nvidia_runtime
 from .run import Activation, Run
 
 _HARMLESS_FOLLOWERS = ("kubelet.service",)  # pods outlive it
@@ -60,11 +64,34 @@ def runtime_in_use(users: str) -> GpufleetError:
 
 
 def check_program(run: Run, program: str, path: str, live: bool) -> None:
-    """Engines accept a default runtime that is not installed, and then start no container at all."""
-    if not run.toolkit_coming and not commands.which(program):
-        message = (
-            f"{path}: {program} is not installed, so no container would start. Install the container toolkit first."
-        )
-        if live and not run.check_mode:
-            raise GpufleetError(message)
+    """Engines accept a default runtime that is missing or rejects its settings, and then start no container at all."""
+    if not commands.which(program):
+        missing = f"{program} is not installed, so no container would start. Install the container toolkit first."
+        message = None if run.toolkit_coming else f"{path}: {missing}"
+    else:
+        message = _rejection(run, program)
+    if message and live and not run.check_mode:
+        raise GpufleetError(message)
+    if message:
         run.warnings.append(message)
+
+
+def _rejection(run: Run, program: str) -> str | None:
+    """A site's wrapper and the snap's runtime have settings of their own."""
+    own = commands.which(nvidia_runtime.PROGRAM)
+    if not own or not os.path.samefile(own, commands.which(program) or program):
+        return None
+    planned = run.written.get(toolkit.CONFIG_PATH)
+    if not (complaint := nvidia_runtime.complaint(planned.decode() if planned else None)):
+        return None
+    if toolkit.lacks_runc(complaint):
+        if run.check_mode and not any(map(commands.which, ("dockerd", "containerd", "crio"))):
+            return None  # it comes with the engine
+        return (
+            f"{toolkit.CONFIG_PATH}: NVIDIA's runtime finds no runc or crun, and so would start no container. Put "
+            "the path of the engine's own into runtimes there, or into nvidia_container_toolkit_settings."
+        )
+    return (
+        f"{toolkit.CONFIG_PATH}: NVIDIA's runtime rejects this file, and so would start no container, with or without "
+        f"GPUs. Correct it there, or in nvidia_container_toolkit_settings: {complaint}"
+    )

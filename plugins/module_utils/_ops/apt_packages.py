@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -33,6 +34,7 @@ class AptPackages(Packages):
         super().__init__(run, platform)
         self.tool = apt.Apt(platform.settings["lock_timeout"], scratch)
         self.installed, self.unfinished = apt.installed(), apt.unfinished()
+        self._own_archives: set[str] | None = None
 
     def tend(self, repository: Repository, needed: bool) -> None:
         """Also clears away the sources that break apt."""
@@ -57,7 +59,24 @@ class AptPackages(Packages):
             _clear_sources(earlier, apt.sources())
             self.tool.stage(earlier.written)
 
-    def add_driver_components(self) -> None:
+    def refresh(self) -> None:
+        if not self._lists_are_current:
+            self._own_archives = None
+        super().refresh()
+
+    def is_distributions(self, offer: Offer) -> bool:
+        if self._own_archives is None:
+            suites = self.tool.suites(self.platform.system.family.title())
+            self._own_archives = {apt_sources.location(address) for address, _ in suites}
+        return apt_sources.location(offer.origin) in self._own_archives
+
+    def came_from_distribution(self, name: str) -> bool:
+        if same := [offer for offer in self.offers(name) if offer.version == self.installed[name]]:
+            return all(map(self.is_distributions, same))
+        # An archive keeps only its newest update. Those have the release in their revision, which NVIDIA's never do.
+        return bool(re.search(r"-.*(?:ubuntu[\d.]*\.\d\d\.\d\d|deb\d+u)", self.installed[name]))
+
+    def add_driver_components(self, only: Sequence[str] = ()) -> None:
         """Gives the distribution's own entries the components in which it keeps NVIDIA's driver."""
         self.refresh()
         family = self.platform.system.family
@@ -67,7 +86,7 @@ class AptPackages(Packages):
                 apt_sources.with_components,
                 deb822=apt.is_deb822(path),
                 places=places,
-                wanted=_DRIVER_COMPONENTS[family],
+                wanted=only or _DRIVER_COMPONENTS[family],
             )
             self._lists_are_current &= not edit_text(self.run, path, change)
 
@@ -91,7 +110,10 @@ class AptPackages(Packages):
         return requests
 
     def _steer(self, version: str, offers: Sequence[Offer], stream: str | None) -> None:
-        self.tool.preferences = _pin(driver_packages.FAMILY_GLOBS, f"{version}-*", 1003)
+        """The other vendor may have the same names at the same version, with a revision that sorts higher."""
+        revisions = [offer.version for offer in offers if versions.find(offer.version) == version][:1]
+        pins = [_pin(driver_packages.FAMILY_GLOBS, revision, 1005) for revision in revisions]
+        self.tool.preferences = "\n".join([*pins, _pin(driver_packages.FAMILY_GLOBS, f"{version}-*", 1004)])
 
     def hold(self, version: str | None) -> None:
         """Whole versions, since Canonical retires a branch with a revision that depends on the next."""
@@ -100,7 +122,9 @@ class AptPackages(Packages):
             return
         kernels = kernel_packages.tied_to_prebuilt_modules(self.installed)
         held = {name: self.installed[name] for name in (*driver_packages.of_version(self.installed, version), *kernels)}
-        pins = [_pin([n for n in held if held[n] == exact], exact, 1002) for exact in sorted(set(held.values()))]
+        pins = [_pin([n for n in held if held[n] == exact], exact, 1003) for exact in sorted(set(held.values()))]
+        if module := driver_packages.module_package(held):  # so that a part installed later is the same vendor's
+            pins.append(_pin(driver_packages.FAMILY_GLOBS, held[module], 1002))
         text = _PIN_HEADING + "\n".join([*pins, _pin(driver_packages.FAMILY_GLOBS, f"{version}-*", 1001)])
         if edit_text(self.run, _PIN_PATH, lambda _: text) and kernels:
             self.run.warnings.append(

@@ -14,9 +14,10 @@ from functools import cached_property, partial
 
 from .._errors import ContentError, GpufleetError, about
 from .._formats import toml_scan, toml_text, versions
-from .._formats.data import lookup
+from .._formats.data import lookup, show
 from .._formats.text import error_at
 from .._host import commands, cri, engines, files, systemd
+from .._rules import containerd_dump
 from .._rules import containerd_runtime as rules
 from .._rules.containerd_config import Config
 from .._rules.docker_checks import flag_values, flags
@@ -31,6 +32,7 @@ from .toml_files import TomlFiles
 UNIT = systemd.Unit("containerd.service")
 _TEMPLATES = ("config.toml.tmpl", "config-v3.toml.tmpl")
 _THEIR_WAY = "Use engine k3s or rke2, with no path."
+_ONE_VERSION = "State one config version, 2 or later, in this file and any imports, and use that version's names."
 
 
 @dataclass
@@ -82,7 +84,9 @@ def edit(run: Run, containerd: Containerd, request: RuntimeRequest, options: Act
         service = options and _service(run, containerd, config, request, options)
         if service and not request.present:
             service.refuse_if_runtime_in_use()
-        group.save(config, partial(_validate, containerd, config))
+        group.save(config, partial(_validate, containerd, group, request.present))
+        if request.present and containerd.program and containerd.version >= (2,) and not group.changed:
+            _require_runtime(containerd, containerd.dump(containerd.path))
         if service:
             service.activate(group.changed)
 
@@ -156,6 +160,12 @@ def _refuse_if_generated(path: str, text: str) -> None:
     if path.endswith(".tmpl") or action:
         message = f"this is a Go template, as k3s and RKE2 have, and not TOML. {_THEIR_WAY}"
         raise error_at(text, action.start(1), message) if action else ContentError(message)
+    if os.path.exists(template := f"{path.removesuffix('.toml')}-template.toml"):
+        raise ContentError(
+            f"MicroK8s writes this file anew from {template} at each start. Run `microk8s enable nvidia` instead."
+        )
+    if re.match(r"\s*#\s*k0s_managed=true", text) or path.endswith("/run/k0s/containerd-cri.toml"):
+        raise ContentError("k0s writes this file anew at each start. Give path a file in /etc/k0s/containerd.d.")
     beside_template = any(os.path.exists(os.path.join(os.path.dirname(path), name)) for name in _TEMPLATES)
     if (
         beside_template
@@ -165,31 +175,46 @@ def _refuse_if_generated(path: str, text: str) -> None:
         raise ContentError(f"k3s or RKE2 writes this file anew from a template at each start. {_THEIR_WAY}")
 
 
-def _validate(containerd: Containerd, config: Config, texts: Mapping[str, str]) -> None:
-    if not containerd.program or not (complaint := _complaint(containerd, config, texts)):
+def _validate(containerd: Containerd, group: TomlFiles, has_runtime: bool, texts: Mapping[str, str]) -> None:
+    if not containerd.program:
         return
-    for path in reversed([*texts]):
+    after = _dump_of(containerd, texts)
+    for path in reversed([*texts]) if not after.ok else ():
         others = {other: text for other, text in texts.items() if other != path}
-        if path == config.main or not _complaint(containerd, config, others):
+        if path == containerd.path or _dump_of(containerd, others).ok:
             raise GpufleetError(
-                f"{path}: containerd rejects the result, so nothing was written. Correct what it names: {complaint}"
+                f"{path}: containerd rejects the result, so nothing was written. Correct what it names: {after.tail(3)}"
             )
+    before = _dump_of(containerd, {path: group.files[path].text for path in texts})
+    dump = toml_scan.loads(after.stdout)
+    if before.ok and (moved := containerd_dump.moved(toml_scan.loads(before.stdout), dump)):
+        raise GpufleetError(
+            f"{containerd.path}: with the edit, containerd would also change {', '.join(map(show, moved[:3]))}, "
+            f"so nothing was written. {_ONE_VERSION}"
+        )
+    if has_runtime:
+        _require_runtime(containerd, after)
 
 
-def _complaint(containerd: Containerd, config: Config, texts: Mapping[str, str]) -> str | None:
+def _require_runtime(containerd: Containerd, dump: commands.Result) -> None:
+    if dump.ok and not containerd_dump.has_runtime(toml_scan.loads(dump.stdout)):
+        raise GpufleetError(
+            f"{containerd.path}: containerd ignores the nvidia runtime in these files, so nothing was written. "
+            + _ONE_VERSION
+        )
+
+
+def _dump_of(containerd: Containerd, texts: Mapping[str, str]) -> commands.Result:
     """containerd judges copies of the files, of which the first imports all the others."""
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         copies = {path: f"{scratch}/{index}.toml" for index, path in enumerate(texts)}
         for path, copy in copies.items():
-            table, imports = config.tables[path], list(copies.values())[1:] if path == config.main else []
+            table, imports = toml_text.parse(texts[path]), list(copies.values())[1:] if path == containerd.path else []
             text = toml_text.rewrite(texts[path], table, {**table, "imports": imports} if "imports" in table else table)
             files.replace(copy, text.encode())
-        result = containerd.dump(copies[config.main])
-    return (
-        None
-        if result.ok
-        else re.sub(rf"{re.escape(scratch)}/(\d+)\.toml", lambda m: [*texts][int(m[1])], result.tail(3))
-    )
+        result = containerd.dump(copies[containerd.path])
+    complaint = re.sub(rf"{re.escape(scratch)}/(\d+)\.toml", lambda match: [*texts][int(match[1])], result.stderr)
+    return result._replace(stderr=complaint)
 
 
 def _service(

@@ -24,7 +24,6 @@ class CriService:
     options: Activation
     behind: Callable[[], list[str]]  # what the running daemon lacks
     hazard: Callable[[], str | None] = lambda: None
-    reloads: bool = False
 
     def refuse_if_runtime_in_use(self) -> None:
         if (
@@ -42,11 +41,6 @@ class CriService:
             return
         if not (reasons := ", ".join(self.behind())):
             return
-        if self.reloads:
-            if not self.run.act(f"reload {self.unit.name} for {reasons}"):
-                return
-            if self.unit.control("reload") and self._catches_up():
-                return
         hazard = activation.follower_hazard(self.unit) or self.hazard()
         if hazard and not self.options.allow_stop:
             self.run.pending.append(activation.pending_restart(self.unit, reasons, hazard))

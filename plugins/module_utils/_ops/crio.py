@@ -49,8 +49,8 @@ def edit(run: Run, path: str | None, root: str, request: RuntimeRequest, options
         if os.path.exists(stray := f"{above}/conf.d/{_DROP_IN}"):
             run.warnings.append(f"{stray} was left by nvidia-ctk 1.18 or 1.19.0. CRI-O does not read it; remove it.")
         if request.present and root == "/" and commands.which("crio"):
-            activation.check_program(run, rules.program(sources), path, live=bool(options))
             _offer_low_level_runtime(run, sources, live=bool(options))
+            activation.check_program(run, rules.program(sources), path, live=bool(options))
 
         service = options and _service(run, sources, request, options)
         if service and not request.present:
@@ -81,6 +81,10 @@ def _service(run: Run, sources: Sources, request: RuntimeRequest, options: Activ
 
     def behind() -> list[str]:
         loaded = toml_scan.loads(socket_http.get("CRI-O", socket_path, "/config").decode())
-        return rules.differences(sources, request, loaded)
+        if lacking := rules.differences(sources, request, loaded):
+            return lacking
+        # After a reload it reports the runtime, and cannot start a pod with it.
+        written = max(map(files.changed_at, rules.files_with_runtime(sources)), default=0)
+        return ["the nvidia runtime"] if written > UNIT.state().started_at else []
 
-    return CriService(run, UNIT, socket_path, options, behind, reloads=True)
+    return CriService(run, UNIT, socket_path, options, behind)

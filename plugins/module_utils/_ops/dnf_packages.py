@@ -52,8 +52,8 @@ class DnfPackages(Packages):
             _check_keys(theirs, repository)
         if path in self.run.written or not (os.path.exists(path) or (needed and not theirs)):
             return
-        if not holds_key(keyring, repository.fingerprint):
-            description = f"trust key {repository.fingerprint} for {repository.url}"
+        if not (holds_key(keyring, repository.fingerprint) if repository.fingerprint else os.path.exists(keyring)):
+            description = f"trust key {repository.fingerprint or repository.key_url} for {repository.url}"
             write_binary(self.run, keyring, openpgp.armoured(fetch_key(repository)).encode(), description)
         signs = {"packages": repository.signs_packages, "index": not repository.signs_packages}
         # Left on, EPEL would replace the site's own builds of Slurm and the like at the next update.

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import versions
-from .._host import commands, dnf, hardware, kernel, state_file, systemd
+from .._host import commands, dnf, engines, hardware, kernel, state_file, systemd
 from .._rules import driver as rules
 from .._rules import driver_packages, driver_request, machines, needs, repositories
 from .._rules.driver import Choice
-from . import dnf_packages, driver_boot, driver_install, driver_removal, platform, secure_boot, units
+from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units
 from .config_file import edit_text, remove_text
 from .package_session import session
 from .packages import Packages
@@ -61,8 +61,19 @@ class _Driver:
             self._check_present(version, own.modules if own else found.modules if found else None, own)
         if version and not own:
             return self._needs(None) if self.platform.lists_needs else self._adopt(version)
+        if not version and not self.platform.lists_needs and self._is_left_to_operator():
+            return _result(None)
         installer = self._installer(own or self._choose())
         return self._needs(installer) if self.platform.lists_needs else self._provide(installer)
+
+    def _is_left_to_operator(self) -> bool:
+        """Its driver comes and goes with a pod, and one on the host would take its place."""
+        if self.request.source != "auto" or not engines.operators_toolkit():
+            return False
+        self.run.warnings.append(
+            "The GPU Operator manages this node, so no driver was installed. To get one, set nvidia_driver_source."
+        )
+        return True
 
     def _runfile_version(self) -> str | None:
         """After a kernel update, libraries that no package owns are all there is to see of a runfile install."""
@@ -84,11 +95,25 @@ class _Driver:
     def _choose(self) -> Choice:
         stream = dnf.enabled_stream(dnf_packages.MODULE) if self.platform.system.has_streams else None
         request = driver_request.with_stream(self.request, stream) if stream else self.request
-        return rules.choose(self.platform.system, self.machine, request)
+        return rules.choose(self.platform.system, self.machine, self._following_libraries(request))
+
+    def _following_libraries(self, request: driver_request.Request) -> driver_request.Request:
+        """Other software may have brought Canonical's libraries, which work only with Canonical's module."""
+        packages = self.packages
+        name = driver_packages.left_by_libraries(packages.installed)
+        if not name or request.source == "nvidia" or not packages.came_from_distribution(name):
+            return request
+        branch = versions.parse(packages.installed[name])[0]
+        if request.branch not in (None, branch):
+            raise GpufleetError(
+                f"This host has Canonical's libraries of branch {branch}, which do not work with {request.branch}. "
+                f"Leave the branch unset, or first remove {name} and what needs it."
+            )
+        return request._replace(source="distribution", branch=branch)
 
     def _installer(self, choice: Choice) -> driver_install.Installer:
         system = self.platform.system
-        names = driver_packages.packages(system, choice, self.machine.fabric, self.imex)
+        names = driver_packages.packages(system, choice, self.machine.fabric, self.imex, self.packages.installed)
         names.unversioned.extend(self.packages.hold_needs if self.options["hold"] else ())
         site = repositories.driver_overrides(self.options, system)
         repository = repositories.driver(system, self.platform.architecture, site)
@@ -102,12 +127,13 @@ class _Driver:
         needed = bool(installer.missing or self.packages.unfinished or not self.on_disk or may_move)
         key = self.options["signing_key"], self.options["signing_certificate"]
         if needed and not installer.choice.prebuilt:
-            secure_boot.check(self.platform, *key, enforced=self.machine.secure_boot and not self.on_disk)
+            enforced = self.machine.secure_boot and not self.on_disk
+            secure_boot.check(self.platform, installer.choice.source, *key, enforced=enforced)
         if not installer.open_sources(needed):
             return _result(version)
         if not version or may_move:
             version = self._version_to_have(installer.newest(request.version))
-        requests = installer.requests(version, self.packaged) if needed else []
+        requests = installer.requests(version, self.packaged or self._libraries_version()) if needed else []
         self.installs = bool(requests) and (
             bool(installer.missing) or version != self.packaged or not self.on_disk or bool(self.packages.unfinished)
         )
@@ -118,6 +144,7 @@ class _Driver:
         if all(key):
             secure_boot.use_key(self.run, *key)
         self.settings = driver_boot.write_module_settings(self.run, self.options, block_rivals=True)
+        self._serve_grace(version, is_own=True)
         if self.installs:
             with self.packages.leaving_initramfs():
                 driver_install.transact(self.packages, requests)
@@ -126,6 +153,15 @@ class _Driver:
         services = [driver_boot.PERSISTENCE] * self.options["persistence"]
         services += [driver_boot.FABRIC_MANAGER] * bool(self.machine.fabric) + self._imex_service()
         return _result(version, reboot=self._bring_up(version, services, is_own=True))
+
+    def _serve_grace(self, version: str, is_own: bool) -> None:
+        if self.machine.has_grace:
+            needed = grace.needs(self.imex, self.platform.is_image)
+            grace.ensure(self.run, needed, version, self.options["module_params"], is_own)
+
+    def _libraries_version(self) -> str | None:
+        name = driver_packages.left_by_libraries(self.packages.installed)
+        return versions.find(self.packages.installed[name]) if name else None
 
     def _version_to_have(self, wanted: str) -> str:
         """Libraries that move under a loaded module break every new job, so that takes an idle node and a reboot."""
@@ -161,6 +197,8 @@ class _Driver:
             run.pending.append(f"CUDA fails here without Fabric Manager {version}, which does not run. {remedy}.")
         blocks = bool(driver_boot.rival(self.machine)) or self.platform.is_image
         self.settings = driver_boot.write_module_settings(run, self.options, block_rivals=blocks)
+        if not self.platform.is_image:
+            self._serve_grace(version, is_own=False)
         persists = self.options["persistence"] and systemd.Unit(driver_boot.PERSISTENCE).state().exists
         services = [driver_boot.PERSISTENCE] * persists
         return _result(version, adopted=True, reboot=self._bring_up(version, services, is_own=False))
@@ -219,9 +257,8 @@ class _Driver:
             return True
         will_install = self.installs or version != self.packaged
         if self.choice and self.choice.prebuilt:
-            return not (
-                will_install and self.packages.offers(driver_packages.prebuilt_modules(self.choice, release)[0])
-            )
+            name, _ = driver_packages.prebuilt_modules(self.choice, release, self.packages.installed)
+            return not (will_install and self.packages.offers(name))
         return not (kernel.has_headers(release) or (will_install and self.packages.headers(release)))
 
     def _imex_service(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._host import commands, files, hardware, kernel, systemd
 from .._rules.machines import NVLSM, Machine
-from . import units
+from . import grace, units
 from .config_file import edit_text, remove_text
 from .run import Run
 
@@ -73,6 +73,7 @@ def refresh_initramfs(
     run: Run, machine: Machine, settings: Sequence[str], is_image: bool, is_own: bool, installs: bool
 ) -> None:
     """An old one would load nouveau again, or the module in its old version or with its old options."""
+    settings = [*settings, grace.PATH]
     has_changed = installs or any(path in run.written for path in settings)
     for release in machine.kernels:
         if not (image := kernel.initramfs(release)):
@@ -139,5 +140,5 @@ def bring_up_services(run: Run, others: Sequence[str], start: bool) -> None:
 def take_down(run: Run) -> None:
     for name in (IMEX, FABRIC_MANAGER, DEVICES_UNIT, PERSISTENCE):
         units.take_down(run, name)
-    for path in (f"/etc/systemd/system/{DEVICES_UNIT}", _COMPANIONS_PATH, _OPTIONS_PATH):
+    for path in (f"/etc/systemd/system/{DEVICES_UNIT}", _COMPANIONS_PATH, _OPTIONS_PATH, grace.PATH):
         remove_text(run, path)

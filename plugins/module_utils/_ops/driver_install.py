@@ -19,6 +19,7 @@ from .packages import Packages
 from .run import Run
 
 _AMAZONS_REPOSITORY = "nvidia-release"
+_FROM_CONTRIB, _FIRST_WITHOUT_CONTRIB = "nvidia-installer-cleanup", 580  # which NVIDIA's packages for Debian need
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Installer:
             packages.tend(self.repository, needed)
             if needed:
                 packages.offer_from_epel(["dkms"] * bool(packages.platform.epel))
+            if needed and isinstance(packages, AptPackages) and self._lacks_contrib():
+                packages.add_driver_components(only=["contrib"])
         elif isinstance(packages, AptPackages):
             if needed and not all(map(self._offers, self.names.matched + self.names.unversioned)):
                 packages.add_driver_components()
@@ -54,11 +57,15 @@ class Installer:
             return not self.run.check_mode or self.run.act(f"install {' '.join(self.missing)} from that repository")
         return True
 
+    def _lacks_contrib(self) -> bool:
+        is_old = self.packages.platform.system.family == "debian" and self.choice.branch < _FIRST_WITHOUT_CONTRIB
+        return is_old and not (_FROM_CONTRIB in self.packages.installed or self.packages.offers(_FROM_CONTRIB))
+
     def newest(self, asked: str | None) -> str:
         """Fabric Manager can reach a repository later than its driver, so the version must suit every package."""
         offered = [[versions.find(offer.version) for offer in self._offers(name)] for name in self.names.matched]
         shared = list(dict.fromkeys(v for v in offered[0] if v and all(v in others for others in offered)))
-        asked = self._version_of_prebuilt(asked) if self.choice.prebuilt else asked
+        asked = self._version_of_prebuilt(asked, shared) if self.choice.prebuilt else asked
         for version in sorted(shared, key=versions.parse, reverse=True):
             if version == asked if asked else versions.parse(version)[0] == self.choice.branch:
                 return version
@@ -92,11 +99,12 @@ class Installer:
         listed = [f"{name}={version or f'{choice.branch}.*'}" for name in self.names.matched + self.names.optional]
         for release in self.machine.kernels:
             if choice.prebuilt:
-                listed += driver_packages.prebuilt_modules(choice, release)
+                listed += self._prebuilt_modules(release)
             elif here.system.uses_apt:
                 listed += [
                     "dkms",
                     f"linux-headers-{release}",
+                    *kernel_packages.compilers(kernel.configuration(release)),
                     *kernel_packages.header_metapackages(self.packages.installed),
                 ]
             else:
@@ -111,28 +119,42 @@ class Installer:
         return listed + self.names.unversioned + [_AMAZONS_REPOSITORY] * (here.system.family == "amazon"), []
 
     def _offers(self, name: str) -> list[Offer]:
-        """Canonical's and Debian's names overlap NVIDIA's, and the packages do not mix."""
-        offers, from_nvidia = self.packages.offers(name), self.choice.source == "nvidia"
-        if from_nvidia and not self.add_repos:
+        packages, from_nvidia = self.packages, self.choice.source == "nvidia"
+        offers = packages.offers(name)
+        if self.add_repos or not from_nvidia:
+            one_each = {offer.origin: offer for offer in offers}.values()
+            nvidias = {offer.origin for offer in one_each if packages.is_from(offer, self.repository)}
+            offers = [offer for offer in offers if (offer.origin in nvidias) == from_nvidia]
+        if self.add_repos and from_nvidia:
             return offers
-        ours = {o.origin for o in {o.origin: o for o in offers}.values() if self.packages.is_from(o, self.repository)}
-        return [offer for offer in offers if (offer.origin in ours) == from_nvidia]
+        return packages.of_one_vendor(offers, not from_nvidia, self.names.matched[0])
 
-    def _version_of_prebuilt(self, asked: str | None) -> str:
-        name, _ = driver_packages.prebuilt_modules(self.choice, self.machine.kernel)
-        common = f"nvidia-kernel-common-{self.choice.branch}-server"
+    def _prebuilt_modules(self, release: str) -> tuple[str, str]:
+        return driver_packages.prebuilt_modules(self.choice, release, self.packages.installed)
+
+    def _version_of_prebuilt(self, asked: str | None, offered: Sequence[str]) -> str:
+        name, _ = self._prebuilt_modules(self.machine.kernel)
+        common = f"nvidia-kernel-common-{driver_packages.canonicals_series(self.choice, self.packages.installed)}"
         version = self.packages.version_needed_by(name, common) if isinstance(self.packages, AptPackages) else None
         if not version or asked not in (None, version):
             raise GpufleetError(
                 f"Secure Boot needs signed modules, and no repository offers {name}{f' for {asked}' if asked else ''}. "
                 "Update the kernel and reboot, or set nvidia_driver_signing_key." + self.packages.update_notes()
             )
+        if offered and version not in offered:
+            following = self.machine.next_kernel
+            raise GpufleetError(
+                f"Secure Boot needs signed modules. Those for kernel {self.machine.kernel} need driver {version}, "
+                f"which {offered[0]} has replaced in the archive. "
+                + (f"Reboot into kernel {following}" if following else "Update the kernel, reboot")
+                + ", and run again."
+            )
         return version
 
     def _prebuilt(self) -> list[str]:
         packages, requests = self.packages, []
         for release in self.machine.kernels:
-            name, follower = driver_packages.prebuilt_modules(self.choice, release)
+            name, follower = self._prebuilt_modules(release)
             own = [offer.version for offer in packages.offers(name)[:1]]
             requests += [name] * len(own)
             # At another version, the metapackage would bring another kernel.
@@ -153,7 +175,18 @@ def header_requests(run: Run, packages: Packages, machine: Machine) -> list[str]
                 f"Install them, or move to a current kernel.{packages.update_notes()}"
             )
         requests += found
-    return requests + (packages.future_headers() if isinstance(packages, AptPackages) else [])
+    if isinstance(packages, AptPackages):
+        requests += [*_compilers(run, packages, machine), *packages.future_headers()]
+    return requests
+
+
+def _compilers(run: Run, packages: Packages, machine: Machine) -> list[str]:
+    """A kernel may be built with another than the system's default, as Ubuntu 22.04's 6.x are."""
+    names = (name for release in machine.kernels for name in kernel_packages.compilers(kernel.configuration(release)))
+    lacking = [name for name in dict.fromkeys(names) if name not in packages.installed]
+    if unoffered := [name for name in lacking if not packages.offers(name)]:
+        run.warnings.append(f"The kernel's modules are built with {', '.join(unoffered)}, which no repository offers.")
+    return [name for name in lacking if name not in unoffered]
 
 
 def transact(packages: Packages, requests: Sequence[str]) -> None:

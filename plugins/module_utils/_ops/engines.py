@@ -26,6 +26,9 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     installs_docker = options["install_docker"] and request.present and not _DOCKERS & found.keys()
     if here.lists_needs:
         return {"needs": docker_packages.list_needs(here, options)} if installs_docker else {}
+    if request.present and engines.operators_toolkit():
+        run.warnings.append("The GPU Operator sets up the engine on this node, so it was left alone.")
+        return {"configured": []}
     chosen = _chosen(run, found, options, installs_docker)
 
     if installs_docker:

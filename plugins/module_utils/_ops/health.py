@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import hardware, slurm, systemd
+from .._host import engines, hardware, kernel, slurm, systemd
 from .._rules import health_units as rules
 from . import node_tool, platform, units
 from .config_file import edit_text, remove_text
@@ -26,7 +26,8 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     node_tool.install(run, options["tool"])
     edit_text(run, rules.OPTIONS_PATH, lambda _: text)
     # A driver in a container is started by the kubelet, which the gate would hold back.
-    has_gate = options["gate"] and not hardware.driver_is_in_container()
+    is_operators = engines.operators_toolkit() and not kernel.library_versions()
+    has_gate = options["gate"] and not (hardware.driver_is_in_container() or is_operators)
     _place(run, rules.GATE, rules.TEXTS[rules.GATE] if has_gate else None)
     _place(run, rules.SLURM_GATE, rules.TEXTS[rules.SLURM_GATE] if has_gate and drains else None)
     _schedule(run, options, drains, is_live=not here.is_image)

@@ -10,7 +10,7 @@ from .._errors import GpufleetError
 from .._formats import key_value
 from .._host import commands, engines, files, kernel, state_file, systemd
 from .._rules import toolkit
-from . import cdi, driver_boot, image_secrets, platform, units
+from . import cdi, cdi_units, driver_boot, image_secrets, platform, units
 from .config_file import edit_text, editing, remove_text
 from .package_session import session
 from .packages import Packages
@@ -24,7 +24,7 @@ _FIRST_BOOT = f"""\
 Description=Finish the GPU image on its hardware
 ConditionPathExists=!{_BOOTED}
 After={driver_boot.DEVICES_UNIT}
-Before=docker.service containerd.service crio.service
+Before=docker.service containerd.service crio.service podman-restart.service
 
 [Install]
 WantedBy=multi-user.target
@@ -37,7 +37,7 @@ ExecStartPost=touch {_BOOTED}
 ExecStart=nvidia-smi -L
 """
 _FIRST_SPEC = f"""\
-Environment=NVIDIA_CTK_CDI_OUTPUT_FILE_PATH={cdi.SPEC_PATH}
+Environment=NVIDIA_CTK_CDI_OUTPUT_FILE_PATH={cdi_units.SPEC_PATH}
 EnvironmentFile=-{cdi.ENV_PATH}
 ExecStart=nvidia-ctk cdi generate --output=${{NVIDIA_CTK_CDI_OUTPUT_FILE_PATH}}
 """

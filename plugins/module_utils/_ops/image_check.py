@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any
 
 from .._errors import GpufleetError, about
-from .._formats import dockerfile, image_config
+from .._formats import dockerfile, image_config, versions
+from .._formats.data import lookup
 from .._formats.image_config import Image
-from .._host import commands, files, hardware, nvml, time_limit
-from .._rules import image_contract, image_requirements
-from . import facts
+from .._host import commands, engines, files, hardware, nvml, time_limit
+from .._rules import image_contract, image_requirements, toolkit, toolkit_mode
+from . import cdi, facts, toml_config
 
 _NODE_KEYS = ("driver", "cuda", "arch", "brand")
 
@@ -23,21 +24,24 @@ def check(options: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("driver", "cuda", "arch", "mesos_version"):
         if options[name] is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9}){0,2}", options[name], re.ASCII):
             raise GpufleetError(f"{name} is {options[name]!r}. Give a version number.")
-    image = _read(options["image"])
-    node = {name: [options[name]] for name in _NODE_KEYS if options[name]}
+    image = _read(options["image"], {name: str(value) for name, value in dict(options["build_args"] or {}).items()})
+    node, mode = {name: [options[name]] for name in _NODE_KEYS if options[name]}, options["mode"]
     if not node.keys() & {"driver", "cuda"}:
         node = {**_this_node(), **node}
+        mode = mode or _this_nodes_mode(options["runtime"])
     if "cuda" not in node and "driver" in node and (cuda := image_requirements.cuda_of(node["driver"][0])):
         node["cuda"] = [cuda]
-    return image_contract.check(image, options["runtime"], node, options["mesos_version"])
+    return image_contract.check(image, options["runtime"], node, options["mesos_version"], mode)
 
 
-def _read(source: str) -> Image:
+def _read(source: str, build_args: Mapping[str, str]) -> Image:
     path = f"{source}/Dockerfile" if os.path.isdir(source) and source.startswith((".", "/")) else source
     if os.path.isfile(path):
         text = files.read_text(path)
         with about(path):
-            return image_config.parse(text) if text.lstrip()[:1] in ("[", "{") else dockerfile.parse(text, _local)
+            if text.lstrip()[:1] in ("[", "{"):
+                return image_config.parse(text)
+            return dockerfile.parse(text, _local, build_args, os.uname().machine)
     if source.startswith((".", "/")):
         raise GpufleetError(f"{path}: no such file. Check the path.")
     refusals: list[str] = []
@@ -57,6 +61,19 @@ def _local(name: str, refusals: list[str] | None = None) -> Image | None:
         if refusals is not None:
             refusals.append(f"{engine}: {result.tail(1)}")
     return None
+
+
+def _this_nodes_mode(runtime: str) -> str | None:
+    if runtime not in image_contract.WITH_MODES or not (program := commands.which("nvidia-ctk")):
+        return None
+    setting = lookup(toml_config.load(toolkit.CONFIG_PATH), ("nvidia-container-runtime", "mode"), "")
+    mode = toolkit_mode.of_runtime(versions.parse(engines.version_of(program)), str(setting))
+    if runtime != "docker":
+        return mode
+    answer = commands.run(["docker", "info", "--format={{.DefaultRuntime}} {{.ServerVersion}}"])
+    if not answer.ok or len(words := answer.stdout.split()) != 2:
+        return None
+    return toolkit_mode.of_docker(mode, words[0] == "nvidia", versions.parse(words[1]), bool(cdi.spec_files()))
 
 
 def _this_node() -> dict[str, list[str]]:

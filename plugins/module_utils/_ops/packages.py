@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from .._errors import GpufleetError, about
-from .._formats import openpgp
+from .._formats import openpgp, versions
 from .._formats.data import MISSING
-from .._host import apt, containers, dnf, download, files, systemd
+from .._host import apt, dnf, download, files
 from .._host.package_tool import Change, Offer
-from .._rules import driver_packages, kernel_packages, toolkit
+from .._rules import driver_packages, kernel_packages
 from .._rules.repositories import Repository
-from . import image_secrets
+from . import image_secrets, units
 from .platform import Platform
 from .run import Run
 
@@ -64,6 +66,25 @@ class Packages(ABC):
         self.refresh()
         return self.tool.offers(package)
 
+    def is_distributions(self, offer: Offer) -> bool:
+        """False too where the distribution has no driver under NVIDIA's names."""
+        return False
+
+    def came_from_distribution(self, name: str) -> bool:
+        """Of an installed package."""
+        return False
+
+    def of_one_vendor(self, offers: Sequence[Offer], distributions: bool, anchor: str) -> list[Offer]:
+        """Canonical's and Debian's names overlap NVIDIA's, and the packages do not mix.
+
+        All count where the wanted side has no `anchor`, since a site's mirror may hide where its packages are from.
+        """
+        if not any(self.is_distributions(offer) == distributions for offer in self.offers(anchor)):
+            return list(offers)
+        # Only Canonical builds that series, so a PPA or a site's repository that has it is on Canonical's side.
+        also = {offer.origin for offer in self.offers(anchor)} if "-server" in anchor else set()
+        return [offer for offer in offers if self.is_distributions(offer) == distributions or offer.origin in also]
+
     def offer_from_epel(self, names: Sequence[str]) -> None:
         if not all(name in self.installed or self.offers(name) for name in names):
             for repository in self.platform.epel:
@@ -89,11 +110,7 @@ class Packages(ABC):
     def may_install(self, requests: Sequence[str]) -> bool:
         """Raises if it cannot be done. Packages' scripts reload systemd, so jobs that this would harm come first."""
         self.planned(requests)
-        exposed = [
-            name
-            for name, spec in containers.running_specs()
-            if (scope := toolkit.gpu_scope(spec)) and toolkit.is_revoked_on_reload(systemd.Unit(scope).device_rules())
-        ]
+        exposed = list(units.exposed_containers())
         if exposed and not self.platform.settings["allow_container_stop"]:
             self.run.pending.append(
                 f"installing {' '.join(requests)}, which would reload systemd and so take the GPUs from containers "
@@ -128,7 +145,7 @@ class Packages(ABC):
         self.refresh()
         changes = self._simulate("install", requests)
         for name, version in changes:
-            other = driver_packages.packaged_version({name: version or ""})
+            other = versions.find(version or "") if driver_packages.is_core(name) else None
             if self._driver_version and other not in (None, self._driver_version):
                 raise GpufleetError(
                     f"Driver {self._driver_version} is retired: its packages now bring {name} {other}. "
@@ -159,12 +176,14 @@ class Packages(ABC):
 
 def fetch_key(repository: Repository) -> bytes:
     with about(repository.key_url):
-        keys = openpgp.keys(download.fetch(repository.key_url))
+        keys = openpgp.keys(content := download.fetch(repository.key_url))
     variable, found = f"{repository.variables}_key_fingerprint", ", ".join(keys)
     if not repository.fingerprint:
+        if hashlib.sha256(re.sub(rb"(?m)^Version.*\n", b"", content)).hexdigest() == repository.key_checksum:
+            return b"".join(keys.values())
         raise GpufleetError(
-            f"No fingerprint is on record for the key at {repository.key_url}. It has {found}: confirm that with "
-            f"its owner, and set {variable}."
+            f"The key at {repository.key_url} does not have the checksum that NVIDIA publishes, so it was not "
+            f"trusted. Its fingerprint is {found}: confirm that with its owner, and set {variable}."
         )
     if repository.fingerprint not in keys:
         raise GpufleetError(

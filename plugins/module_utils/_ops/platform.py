@@ -32,7 +32,7 @@ class Platform(NamedTuple):
 
     def machine(self) -> Machine:
         if self.is_image:
-            release = machines.image_kernel(kernel.installed(), self.settings["image_kernel"])
+            release = machines.image_kernel(kernel.installed(), self.settings["image_kernel"], self.system.uses_apt)
             return machines.declared(self.settings["image_gpu"], release, self.settings["image_secure_boot"])
         devices = hardware.nvidia_devices()
         cards = [
@@ -45,7 +45,7 @@ class Platform(NamedTuple):
             fabric,
             bool(hardware.secure_boot()),
             hardware.is_azure(),
-            machines.next_kernel(kernel.running(), kernel.installed(), kernel.boot_default()),
+            machines.next_kernel(kernel.running(), kernel.installed(), kernel.boot_default(), self.system.uses_apt),
         )
 
 

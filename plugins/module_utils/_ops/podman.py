@@ -37,7 +37,7 @@ def edit(run: Run, root: str, request: RuntimeRequest, options: Activation | Non
     if not request.present:
         run.warnings.append("Podman keeps finding the CDI spec, which all engines share, until the toolkit is removed.")
         others = {name: engine for name, engine in engines.installed().items() if name != "podman"}
-        cdi.drop_old_spec_flag(run, others, refresh=bool(options and program))
+        cdi.drop_old_spec_flag(run, others, regenerate=bool(options and program))
         return
     gathered = facts.gather()
     if problem := fault(gathered["engines"].get("podman", {}).get("version")):

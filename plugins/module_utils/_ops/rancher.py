@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from .._errors import GpufleetError
-from .._formats import flat_yaml
+from .._errors import GpufleetError, about
+from .._formats import yaml_text
 from .._formats.data import lookup
 from .._host import files, systemd
 from .._rules.containerd_config import Config
@@ -98,7 +98,9 @@ class _SiteSettings:
             self.origin = f"the flag --{key}"
             return values[-1]
         for path, text in reversed(self.texts.items()):
-            if value := flat_yaml.scalar(text, key):
+            with about(path):
+                value = yaml_text.scalar(text, key)
+            if value:
                 self.origin = path
                 return value
         return self.from_environment.get(key)

@@ -10,7 +10,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._host import commands, systemd
 from .._rules.doctor import node_text, report
-from . import cdi, device_links, driver_boot
+from . import cdi_units, device_links, driver_boot
 from .doctor import diagnosis
 
 SECONDS = 900
@@ -18,6 +18,7 @@ _PAUSE, _RETRY, _REMINDER = 0.1, 10, 60
 # Slurm comes after the gate, and apt's sources stop no job.
 _CHECKS = tuple(name for name in diagnosis.STANDARD if name not in ("slurm", "sources"))
 _BOOT_UNITS = (driver_boot.PERSISTENCE, driver_boot.DEVICES_UNIT, driver_boot.FABRIC_MANAGER, device_links.UNIT.name)
+_NO_UVM = "cdi.no_uvm"
 _LEFT_BY_A_LATE_DRIVER = ("module.not_loaded", "devices.missing", "devices.no_uvm", "fabric.down", "cdi.")
 
 
@@ -39,6 +40,11 @@ def wait(
         # Near the end a probe gets less time, but never so little that a sound node would seem hung.
         found = diagnosis.diagnose(request._replace(timeout=min(request.timeout, max(left, 5))), checks, is_poll=True)
         now, errors = time.monotonic(), report.errors(found)
+        # Only a warning while no engine is installed. NVIDIA's unit leaves it so if it is the first to meet the driver.
+        if catch_up and not errors and _NO_UVM not in next_try and any(f["id"] == _NO_UVM for f in found["findings"]):
+            _catch_up(_NO_UVM, start + timeout)
+            next_try[_NO_UVM] = time.monotonic() + _RETRY
+            continue
         if not errors or now - start >= timeout:
             return {**found, "waited": round(now - start, 1)}
         if (headline := node_text.headline(errors[0])) != awaited or now - said_at >= _REMINDER:
@@ -65,11 +71,13 @@ def _catch_up(fault: str, deadline: float) -> None:
     if fault.startswith(("module.", "devices.")):
         for argv in (["nvidia-smi", "-L"], ["modprobe", "nvidia-uvm"], ["nvidia-modprobe", "-u", "-c", "0"]):
             commands.run(argv, left())
-    for unit in map(systemd.Unit, (*_BOOT_UNITS, *cdi.UNITS)):
-        state = unit.state()
-        is_due = state.activity == "failed" or (unit.name in cdi.UNITS and fault.startswith("cdi."))
-        if state.enablement == "enabled" and is_due:
+    for unit in map(systemd.Unit, _BOOT_UNITS):
+        if (state := unit.state()).enablement == "enabled" and state.activity == "failed":
             unit.control("start", left())
+    generator = cdi_units.enabled_generator()
+    if generator and (fault.startswith("cdi.") or generator.state().activity == "failed"):
+        # Toolkit 1.19.0 orders its unit after the end of the boot, which is waiting for the gate.
+        generator.control("start", left(), at_once=True)
 
 
 def outcome(found: dict[str, Any]) -> str:

@@ -18,7 +18,7 @@ _DKMS_KEY = ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub")
 _UBUNTU_KEY = ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der")
 
 
-def check(platform: Platform, key: str, certificate: str, enforced: bool) -> None:
+def check(platform: Platform, source: str, key: str, certificate: str, enforced: bool) -> None:
     """Stops before any change where DKMS has no key that the machine trusts."""
     ubuntu = platform.system.family == "ubuntu"
     stock = _UBUNTU_KEY if ubuntu else _DKMS_KEY
@@ -33,7 +33,8 @@ def check(platform: Platform, key: str, certificate: str, enforced: bool) -> Non
     for path in (key, certificate):
         if not files.read(path):
             raise GpufleetError(f"{path}: no such file on this host. Put the signing key and its certificate there.")
-    if (ubuntu and platform.system.release == "22.04") and (key, certificate) != stock:
+    # NVIDIA's packages bring a newer DKMS of their own.
+    if ubuntu and platform.system.release == "22.04" and source == "distribution" and (key, certificate) != stock:
         raise GpufleetError(f"The DKMS of Ubuntu 22.04 signs only with {' and '.join(stock)}. Put the key there.")
     if enforced and not _is_trusted(platform, certificate):
         raise GpufleetError(

@@ -129,7 +129,7 @@ def _named_topologies(draft: Draft) -> dict[str, slurm_topology.Units] | None:
         raise GpufleetError(
             f"No controller runs, so what {draft.beside('topology.yaml')} holds is not known. Start it."
         )
-    names = (slurm_topology.DEFAULT, *slurm_topology.names_in(text))
+    names = (slurm_topology.DEFAULT, *slurm_topology.names_in(text, draft.beside("topology.yaml")))
     return {name: slurm_client.topology(draft.path, name) for name in names}
 
 

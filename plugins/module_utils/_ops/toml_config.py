@@ -12,6 +12,8 @@ from .._errors import ContentError, GpufleetError, about
 from .._formats import data, toml_text
 from .._formats.data import KeyPath, Table
 from .._host import files
+from .._rules import toolkit
+from . import nvidia_runtime
 from .config_file import ConfigFile, editing
 from .run import Run
 
@@ -28,6 +30,8 @@ def edit(run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), r
         run.warnings += data.dotted_key_hints(old, [*settings, *(key[0] for key in absent)])
         run.warnings += [f"{path}: {hint}" for hint in _case_hints(old, settings)]
         text = toml_text.rewrite(file.text, old, new)
+        if text != file.text and file.real == files.resolve(toolkit.CONFIG_PATH):
+            _check_with_runtime(file, text)
         run.remember_settings(path, old, new)
         file.save(text)
 
@@ -42,6 +46,17 @@ def read(file: ConfigFile) -> Table:
     if file.encoding.codec != "utf-8":
         raise ContentError("saved as UTF-16, which TOML readers reject. Save it as UTF-8.", 1)
     return toml_text.parse(file.text)
+
+
+def _check_with_runtime(file: ConfigFile, text: str) -> None:
+    """Before the write, since each start of a container, and each `docker exec`, reads the file anew."""
+    if not (complaint := nvidia_runtime.complaint(text)):
+        return
+    earlier = nvidia_runtime.complaint(file.text)
+    if not earlier or (toolkit.lacks_runc(earlier) and not toolkit.lacks_runc(complaint)):
+        raise ContentError(f"NVIDIA's runtime rejects the result, so nothing was written. Correct this: {complaint}")
+    if not toolkit.lacks_runc(complaint):  # which an engine may be yet to bring
+        file.run.warnings.append(f"{file.path}: NVIDIA's runtime rejects this file, as it did before: {complaint}")
 
 
 def _check_removal(table: Table, key: KeyPath) -> None:

@@ -30,6 +30,8 @@ def _install(packages: Packages, repository: repositories.Repository, options: M
         except GpufleetError as error:
             raise GpufleetError(f"{error}{packages.update_notes()}") from error
         if any(packages.installed.get(name) != version for name in rules.PACKAGES):
+            if earlier := rules.kept_version(packages.installed, ""):
+                rules.check_upgrade(toml_config.load(rules.CONFIG_PATH), earlier, version)
             requests = [f"{name}={version}" for name in rules.PACKAGES]
             if not packages.may_install(requests):
                 return rules.kept_version(packages.installed, "") or version
@@ -44,6 +46,12 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         suffix = "" if options["version"] in ("", "latest") else f"={options['version']}"
         names = [name + suffix for name in rules.PACKAGES]
         return {"needs": needs.of_role(here.system, here.architecture, [repository], names)}
+    if sign := engines.operators_toolkit():
+        run.warnings.append(
+            f"The GPU Operator manages the toolkit and the engine on this node, as {sign} shows, so both were left "
+            "alone. If it has been uninstalled, delete that file."
+        )
+        return {"version": None, "installs": False}
     # The package's own script fails on a config.toml that it cannot parse, and leaves dpkg half done.
     toml_config.load(rules.CONFIG_PATH)
     with session(run, here) as packages:

@@ -1,8 +1,9 @@
-"""Bringing systemd units into service, without ever reloading the manager."""
+"""Bringing systemd units into service. The manager is reloaded only where nothing else will do."""
 
 from __future__ import annotations
 
-from .._host import systemd
+from .._host import commands, containers, systemd
+from .._rules import toolkit
 from .run import Run
 
 
@@ -32,3 +33,24 @@ def take_down(run: Run, name: str) -> None:
     if state.enablement == "enabled" and run.act(f"disable {name}"):
         run.remember({"kind": "unit", "name": name, "earlier": "enabled", "written": "disabled"})
         unit.disable()
+
+
+def exposed_containers() -> dict[str, str]:
+    """Those that a reload of the manager would take the GPUs from, with their units."""
+    return {
+        name: scope
+        for name, spec in containers.running_specs()
+        if (scope := toolkit.gpu_scope(spec)) and toolkit.is_revoked_on_reload(systemd.Unit(scope).device_rules())
+    }
+
+
+def reload_manager(run: Run, changed_unit: str) -> bool:
+    """Says whether that is, or would be, done."""
+    if exposed := list(exposed_containers()):
+        run.pending.append(
+            f"reloading systemd for {changed_unit}, which would take the GPUs from containers "
+            f"{', '.join(exposed[:5])}. Run again once they have ended."
+        )
+    elif run.act(f"reload systemd for {changed_unit}"):
+        commands.output(["systemctl", "daemon-reload"], timeout=120)
+    return not exposed

@@ -17,7 +17,17 @@ _CRI_PLUGIN = {
     4: "io.containerd.cri.v1.runtime",
 }
 _FIRST_READER = {3: (2, 0), 4: (2, 3)}
+_FIRST_THAT_MIGRATES_EACH_FILE = (2, 3)
 _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime", "io.containerd.cri.v1.images")
+
+
+def _names_plugins(table: Table) -> bool:
+    """Version 2 has other names for them. Docker's stock file only turns CRI off, which is undone with the edit."""
+    return bool(table.get("plugins") or table.get("required_plugins")) or table.get("disabled_plugins") not in (
+        None,
+        [],
+        ["cri"],
+    )
 
 
 class Config(Sources):
@@ -60,7 +70,23 @@ class Config(Sources):
             for path in reversed(self.cri_files):
                 if lookup(self.tables[path], (*self.cri_key(path), *key)) is not None:
                     return path
-        return self.main if self.merges else [self.main, *self.cri_files][-1]
+        return [self.main, *(self.migrated_files if self.merges else self.cri_files)][-1]
+
+    @property
+    def migrated_files(self) -> list[str]:
+        """Version 2 imports of a newer file that have runtimes. Up to 2.2, a newer table of runtimes hides theirs."""
+        if self.version < 3 or self.installed >= _FIRST_THAT_MIGRATES_EACH_FILE:
+            return []
+        return [path for path in self.runtime_files if self.tables[path].get("version") == 2]
+
+    @property
+    def runtime_files(self) -> list[str]:
+        return [path for path in self.tables if self.cri_value(path, ("containerd",), dict)]
+
+    @property
+    def needs_version(self) -> bool:
+        """Whether the main file has to state its version, without which containerd 2 ignores CRI's settings."""
+        return self.version == 2 and not any(table.get("version") for table in self.tables.values())
 
     def top_level(self, *key: str) -> str | None:
         return next(filter(None, (self.get(path, key, str) for path in reversed(self.tables))), None)
@@ -76,7 +102,8 @@ class Config(Sources):
         has_version_1_names = any("." not in name for name in self.get(self.main, ("plugins",), dict) or {})
         if main.get("version") or (stated and not has_version_1_names):
             return int(stated[0])
-        return 1 if main else 2
+        is_on_1x = () < self.installed < (2,)
+        return 1 if main and (is_on_1x or any(map(_names_plugins, self.tables.values()))) else 2
 
     def _check_version(self, path: str) -> None:
         version = self.tables[path].get("version")

@@ -120,7 +120,8 @@ def _enable_cri(config: Config, allowed: bool) -> None:
 
 
 def _add(config: Config, request: RuntimeRequest) -> None:
-    if not config.tables[config.main]:
+    _check_mix(config)
+    if config.needs_version or not config.tables[config.main]:
         config.put(config.main, ("version",), config.version)
     _check_old_keys(config, request)
     if masked := config.masked_files:
@@ -166,6 +167,7 @@ def _add_runtime(config: Config, runtimes: Table, default: str | None) -> None:
             )
 
     nvidia = lookup(config.cri, _NVIDIA)
+    _check_one_program(config, nvidia.get("options", {}))
     if not nvidia.get("runtime_type"):
         _put(config, (*_NVIDIA, "runtime_type"), _RUNC_SHIM)
     program_key = "Runtime" if nvidia.get("runtime_type") == _OLD_SHIM else "BinaryName"
@@ -174,6 +176,26 @@ def _add_runtime(config: Config, runtimes: Table, default: str | None) -> None:
     if systemd is not None and systemd != _systemd_cgroup(config, NAME):
         spelling = next((key for key in nvidia.get("options", {}) if key.lower() == _CGROUP.lower()), _CGROUP)
         _put(config, (*_NVIDIA, "options", spelling), systemd)
+
+
+def _check_mix(config: Config) -> None:
+    migrated = config.migrated_files
+    if migrated and (newer := [path for path in config.runtime_files if path not in migrated]):
+        raise SourceError(
+            migrated[0],
+            (*config.cri_key(migrated[0]), "containerd"),
+            f"containerd ignores this table of version 2, because {newer[0]} has one of version {config.version}. "
+            "Move the runtimes of both into one file.",
+        )
+
+
+def _check_one_program(config: Config, options: Table) -> None:
+    spellings = [name for name in options if name.lower() == "binaryname"]
+    if any(options[name] != options[spellings[0]] for name in spellings):
+        stray = next(name for name in spellings if name != "BinaryName")
+        path = config.owner(key := (*_NVIDIA, "options", stray))
+        message = f"{NAME} has {' and '.join(spellings)}, with different values, so pods may get no GPU."
+        raise SourceError(path, (*config.cri_key(path), *key), f"{message} Remove {stray}.")
 
 
 def _runs_runc(name: str | None, runtime: Table | None) -> bool:

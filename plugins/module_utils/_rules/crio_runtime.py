@@ -50,6 +50,10 @@ def program(sources: Sources) -> str:
     return str((_effective(sources, _NVIDIA, dict) or {}).get("runtime_path") or PROGRAM)
 
 
+def files_with_runtime(sources: Sources) -> list[str]:
+    return [path for path in sources.tables if sources.get(path, _NVIDIA, dict) is not None]
+
+
 def differences(sources: Sources, request: RuntimeRequest, loaded: Table) -> list[str]:
     """How the running CRI-O, by its own report, differs from the files in what was asked."""
     wanted, running = _effective(sources, _NVIDIA, dict), lookup(loaded, _NVIDIA)

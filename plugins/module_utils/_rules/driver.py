@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from .._errors import GpufleetError
 from .driver_request import Request
-from .machines import Gpu, Machine
+from .machines import GRACE_HOPPER, Gpu, Machine
 from .platforms import Distribution
 
 _FIRST_MAXWELL, _FIRST_TURING, _FIRST_BLACKWELL = 0x1340, 0x1E00, 0x2900
-_GRACE_HOPPER = (0x2342, 0x2348)
 _OLDEST_BRANCH, _FIRST_OPEN_BY_DEFAULT, _FIRST_FOR_BLACKWELL = 515, 560, 570
 LAST_BEFORE_TURING = 580
 _LAST_FOR_KEPLER, _LAST_PROPRIETARY = 470, 610
@@ -56,7 +55,7 @@ def _is_blackwell_or_later(gpu: Gpu) -> bool:
 
 
 def _needs_open(gpu: Gpu) -> bool:
-    return _is_blackwell_or_later(gpu) or int(gpu.device_id, 16) in _GRACE_HOPPER
+    return _is_blackwell_or_later(gpu) or gpu.device_id in GRACE_HOPPER
 
 
 def _check_hardware(machine: Machine) -> None:

@@ -70,6 +70,24 @@ Description=Apply the GPUs' settings and MIG layout
 After=gpufleet-nvidia-devices.service nvidia-persistenced.service
 Before={GATE} {_HELD}
 {_AT_BOOT.replace(f"EnvironmentFile={OPTIONS_PATH}", f"ExecStart={TOOL} apply")}"""
+MIG_FIRST = "gpufleet-mig-first.service"
+MIG_FIRST_TEXT = f"""\
+# Written by gpufleet. A container that restarts at boot stays down if its MIG instance is not there yet.
+# The engines do not wait for a driver that is missing.
+[Unit]
+Description=Have the MIG instances in place before containers start
+ConditionPathExists=/proc/driver/nvidia/version
+After=gpufleet-nvidia-devices.service nvidia-persistenced.service
+Before=docker.service podman-restart.service
+
+[Service]
+Type=oneshot
+TimeoutStartSec=180
+ExecStart=-systemctl start {CONFIG}
+
+[Install]
+WantedBy=multi-user.target
+"""
 _FIRST_WITH_CUDA_13 = (580,)
 DCGM, DCGM_EXPORTER = "datacenter-gpu-manager", "datacenter-gpu-manager-exporter"
 

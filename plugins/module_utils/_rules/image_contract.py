@@ -11,10 +11,13 @@ from .._formats.image_config import Image
 from . import image_requirements
 from .doctor.findings import ERROR, WARNING
 from .image_requirements import Node
+from .toolkit_mode import LEGACY
 
 RUNTIMES = ("docker", "kubernetes", "mesos", "cos", "enroot", "apptainer")
 LAST_MESOS = "1.11.0"
-_WITH_TOOLKIT = ("docker", "kubernetes", "enroot")
+MODES, WITH_MODES = (LEGACY, "jit-cdi", "cdi"), ("docker", "kubernetes")
+_WITH_TOOLKIT = (*WITH_MODES, "enroot")
+_WITHOUT_FORWARD_COMPATIBILITY = ("geforce", "titan")  # how those brands begin
 _FIRST_MESOS_WITH_VARIABLES = (1, 7, 3)
 _DEVICES, _CAPABILITIES, _LIBRARY_PATH = "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "LD_LIBRARY_PATH"
 _VOLUMES_LABEL, _CUDA_LABEL = "com.nvidia.volumes.needed", "com.nvidia.cuda.version"
@@ -22,12 +25,26 @@ _KNOWN_CAPABILITIES = ("compute", "compat32", "graphics", "utility", "video", "d
 _PROGRAMS, _LIBRARIES = ["/usr/local/nvidia/bin"], ["/usr/local/nvidia/lib", "/usr/local/nvidia/lib64"]
 
 
-def check(image: Image, runtime: str, node: Node, mesos: str = LAST_MESOS) -> dict[str, Any]:
+def check(image: Image, runtime: str, node: Node, mesos: str = LAST_MESOS, mode: str | None = LEGACY) -> dict[str, Any]:
+    """`mode` is the toolkit's, and None where that is not known."""
+    if runtime not in WITH_MODES:
+        return _check(image, runtime, node, mesos, by_hook=runtime == "enroot")
+    if mode:
+        return _check(image, runtime, node, mesos, by_hook=mode == LEGACY)
+    by_hook, by_cdi = (_check(image, runtime, node, mesos, by_hook) for by_hook in (True, False))
+    if by_hook["gets_gpu"] == by_cdi["gets_gpu"]:
+        return by_hook
+    doubt = "the toolkit's mode: only legacy enforces the image's capabilities and requirements. Name the mode"
+    return {**by_hook, "gets_gpu": None, "unchecked": [*by_hook["unchecked"], doubt]}
+
+
+def _check(image: Image, runtime: str, node: Node, mesos: str, by_hook: bool) -> dict[str, Any]:
     review = _Review(image, runtime, node)
     review.separators()
     review.stubs()
     if runtime in _WITH_TOOLKIT:
-        review.toolkit_variables()
+        if by_hook:
+            review.toolkit_variables()
     elif runtime == "mesos":
         review.mesos(reads_variables=versions.parse(mesos) >= _FIRST_MESOS_WITH_VARIABLES)
     elif runtime == "cos":
@@ -35,7 +52,7 @@ def check(image: Image, runtime: str, node: Node, mesos: str = LAST_MESOS) -> di
         review.on_path("PATH", _PROGRAMS, WARNING, "where nvidia-smi is mounted")
     else:
         review.apptainer()
-    review.requirements()
+    review.requirements(by_hook)
     return review.verdict()
 
 
@@ -132,9 +149,9 @@ class _Review:
             self.find("own_driver", WARNING, f"{own[0]} on {_LIBRARY_PATH} hides the host's driver libraries")
         self.unchecked.append("whether the image's glibc suits the host's driver libraries")
 
-    def requirements(self) -> None:
+    def requirements(self, by_hook: bool) -> None:
         """Where no toolkit enforces them, CUDA itself still fails on a driver of an earlier major version."""
-        is_enforced = self.runtime in _WITH_TOOLKIT and self.env.get("NVIDIA_DISABLE_REQUIRE", "").lower() not in (
+        is_enforced = by_hook and self.env.get("NVIDIA_DISABLE_REQUIRE", "").lower() not in (
             "1",
             "t",
             "true",
@@ -161,6 +178,19 @@ class _Review:
                 severity = ERROR if is_enforced or image_requirements.holds(by_major, self.node) is False else WARNING
                 remedy = "Use an image with an older CUDA, or a newer driver"
                 self.find("requirement", severity, f"{name} asks for {first}, and the node has {here}. {remedy}")
+            if self.runtime in _WITH_TOOLKIT and not self.is_certain:
+                self.forward_compatibility(first)
+
+    def forward_compatibility(self, condition: str) -> None:
+        """On an older driver the toolkit puts the image's own libcuda first, which refuses these cards."""
+        brands = [one for one in self.node.get("brand", ()) if one.lower().startswith(_WITHOUT_FORWARD_COMPATIBILITY)]
+        if brands and condition.startswith("cuda>=") and image_requirements.holds(condition, self.node) is False:
+            self.find(
+                "forward_compatibility",
+                WARNING,
+                f"the driver is older than {condition}, and {brands[0]} has no forward compatibility, so CUDA fails "
+                "with error 804 if the image has cuda-compat. Remove that package, or use a newer driver",
+            )
 
     def verdict(self) -> dict[str, Any]:
         findings = sorted(self.findings, key=lambda finding: finding["severity"] != ERROR)

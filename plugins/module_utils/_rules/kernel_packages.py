@@ -10,6 +10,12 @@ def is_kernel(name: str) -> bool:
     return bool(re.fullmatch(r"linux-image-.*|kernel[\d.]*(?:-64k|-rt)?(?:-core)?", name))
 
 
+def compilers(configuration: str) -> list[str]:
+    """Debian's names for the one that built a kernel. Its modules need the same, and the open ones need C++ too."""
+    match = re.search(r'^CONFIG_CC_VERSION_TEXT="[^"(]*gcc[^"(]*\([^"]*\) (\d+)\.', configuration, re.M)
+    return [f"gcc-{match[1]}", f"g++-{match[1]}"] if match else []
+
+
 def header_metapackages(installed: Mapping[str, str]) -> dict[str, str]:
     """Those that bring headers with each later kernel, at the version of the kernel metapackage they pair with.
 

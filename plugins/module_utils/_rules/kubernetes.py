@@ -48,16 +48,19 @@ def runtime_class() -> Table:
     return {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": NAME}, "handler": NAME}
 
 
-def plugin(options: Mapping[str, Any], has_class: bool) -> list[Table]:
+def plugin(options: Mapping[str, Any], has_class: bool, has_mig: bool = False) -> list[Table]:
     config = json.dumps(_plugin_config(options), indent=1)
     metadata = {"name": PLUGIN, "namespace": NAMESPACE}
     variables = {"CONFIG_FILE": "/config/config.yaml", "NVIDIA_MIG_MONITOR_DEVICES": "all"}
+    # With that capability, the toolkit heeds this one pod's NVIDIA_VISIBLE_DEVICES.
+    security: Table = {"capabilities": {"add": ["SYS_ADMIN"]}}
+    if has_mig:  # from toolkit 1.18 on, NVIDIA_MIG_MONITOR_DEVICES no longer lets it read the instances
+        security["privileged"] = True
     container = {
         "name": "plugin",
         "image": options["plugin_image"],
         "env": [{"name": name, "value": value} for name, value in variables.items()],
-        # With that, the toolkit heeds this one pod's NVIDIA_VISIBLE_DEVICES.
-        "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}},
+        "securityContext": security,
         "volumeMounts": [{"name": "sockets", "mountPath": _SOCKETS}, {"name": "config", "mountPath": "/config"}],
     }
     pod = {
@@ -82,6 +85,13 @@ def plugin(options: Mapping[str, Any], has_class: bool) -> list[Table]:
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": config}},
         {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec},
     ]
+
+
+def serves_mig(members: Sequence[Table], daemon_sets: Sequence[Table]) -> bool:
+    """The present plugin may serve a node with MIG that is outside this run."""
+    place = ("spec", "template", "spec", "containers", 0, "securityContext", "privileged")
+    has_mig = any(lookup(gpu, ("mig", "enabled")) for member in members for gpu in member["gpus"])
+    return has_mig or any(lookup(one, place) for one in daemon_sets)
 
 
 def _plugin_config(options: Mapping[str, Any]) -> Table:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._errors import GpufleetError
 from .._formats import versions
-from . import gpus
+from . import gpus, vgpus
 
 NVSWITCH, NVLSM = "nvswitch", "nvlsm"  # from B200 on, the switches are managed over InfiniBand and not on the PCI bus
 _MODELS = {
@@ -34,7 +34,8 @@ _SYSTEMS = {
     **{f"{make}{gpu}": (i, NVLSM) for make in ("", "dgx-", "hgx-") for gpu, i in (("b200", "2901"), ("b300", "3182"))},
 }
 _MULTI_NODE_NVLINK = (_MODELS["gb200"], _MODELS["gb300"])
-_FRACTIONS_OF_L4 = ("1733", "1735", "1737")
+
+GRACE_HOPPER = (_MODELS["gh200"], "2348")
 
 
 class Gpu(NamedTuple):
@@ -64,12 +65,15 @@ class Machine(NamedTuple):
         return any(gpu.device_id in _MULTI_NODE_NVLINK for gpu in self.gpus)
 
     @property
+    def has_grace(self) -> bool:
+        return self.has_multi_node_nvlink or any(gpu.device_id in GRACE_HOPPER for gpu in self.gpus)
+
+    @property
     def virtual_gpus(self) -> list[Gpu]:
-        """A vGPU shows the physical card's device id."""
         return [
             gpu
             for gpu in self.gpus
-            if (gpu.device_id == _MODELS["l4"] and gpu.subsystem_id in _FRACTIONS_OF_L4)
+            if vgpus.is_virtual(gpu.device_id, gpu.subsystem_id)
             or (self.on_azure and gpu.device_id in (_MODELS["m60"], _MODELS["a10"]))
         ]
 
@@ -86,15 +90,21 @@ def declared(model: str, kernel: str, secure_boot: bool) -> Machine:
     return Machine([Gpu(device_id, f"({name})")], kernel, fabric, secure_boot)
 
 
-def image_kernel(installed: Sequence[str], asked: str) -> str:
+def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
     if not installed:
         raise GpufleetError("The image has no kernel to build the driver for. Install one in it first.")
     if asked and asked not in installed:
         raise GpufleetError(f"gpufleet_image_kernel is {asked}, but the image has {', '.join(installed)}. Name one.")
-    return asked or max(installed, key=versions.sort_key)
+    return asked or _newest(installed, uses_apt)
 
 
-def next_kernel(running: str, installed: Sequence[str], default: str | None) -> str:
+def next_kernel(running: str, installed: Sequence[str], default: str | None, uses_apt: bool) -> str:
     """Empty where that is the running one. Unless told otherwise, boot loaders start the newest."""
-    chosen = default if default in installed else max(installed, key=versions.sort_key, default=running)
+    chosen = default if default in installed else _newest(installed or [running], uses_apt)
     return chosen if chosen and chosen != running else ""
+
+
+def _newest(kernels: Sequence[str], uses_apt: bool) -> str:
+    if uses_apt:  # the flavour comes after the last dash, which dpkg would take for a revision
+        return max(kernels, key=lambda kernel: versions.dpkg_order(f"{kernel}-0"))
+    return max(kernels, key=versions.rpm_order)

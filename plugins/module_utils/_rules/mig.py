@@ -18,17 +18,35 @@ def wanted(gpus: Sequence[Gpu], entries: Sequence[Mapping[str, Any]]) -> dict[in
     """By index. A later entry outranks an earlier one."""
     layouts: dict[int, Layout] = {}
     for number, entry in enumerate(entries, 1):
-        layout = _layout(entry, f"entry {number} of the MIG layout")
-        asked = entry.get("device-filter") or []
-        kinds = [
-            f"{k:#x}" if isinstance(k, int) else str(k).lower() for k in (asked if isinstance(asked, list) else [asked])
-        ]
-        suiting = [gpu for gpu in gpus if not kinds or f"0x{gpu['device_id']}10de" in kinds]
+        place = f"entry {number} of the MIG layout"
+        layout, filters = _layout(entry, place), _filters(entry, place)
+        suiting = [gpu for gpu in gpus if not filters or any(_passes(gpu, one) for one in filters)]
         for gpu in chosen(gpus, entry["devices"]) if suiting else ():
-            if gpu in suiting and gpu["mig"] is None and layout is not None:
+            if gpu not in suiting or (gpu["mig"] is None and entry["devices"] == "all"):
+                continue
+            if gpu["mig"] is None and layout is not None:
                 raise GpufleetError(f"GPU {gpu['index']} ({gpu['model']}) has no MIG, so nothing was changed.")
-            layouts |= {gpu["index"]: layout} if gpu in suiting else {}
+            layouts[gpu["index"]] = layout
     return layouts
+
+
+def _filters(entry: Mapping[str, Any], place: str) -> list[list[int]]:
+    """Each has the device and its vendor in one number, and may have the subsystem and its vendor in a second."""
+    asked = entry.get("device-filter") or []
+    filters = []
+    for one in asked if isinstance(asked, list) else [asked]:
+        if not re.fullmatch(r"(0x[0-9a-f]{1,8}|[1-9][0-9]*)(:(0x[0-9a-f]{1,8}|[1-9][0-9]*))?", str(one), re.I):
+            raise GpufleetError(
+                f"The {place} has the device-filter {one!r}. Write it like 0x233010DE, or 0x233010DE:0x16C110DE."
+            )
+        filters.append([int(part, 0) for part in str(one).split(":")])
+    return filters
+
+
+def _passes(gpu: Gpu, ids: list[int]) -> bool:
+    if ids[0] != int(f"{gpu['device_id']}10de", 16):
+        return False
+    return len(ids) == 1 or ids[1] == int(gpu["subsystem_id"] + gpu["subsystem_vendor"], 16)
 
 
 def _layout(entry: Mapping[str, Any], place: str) -> Layout:

@@ -19,6 +19,7 @@ class Distribution(NamedTuple):
     own_branch: int = 0  # the default of the distribution's own packages; 0 where it has none
     has_streams: bool = False
     pythons: tuple[str, ...] = ("python3",)  # packages with Python 3.9 or newer, the best first
+    key_checksum: str = ""  # in place of a fingerprint: the SHA-256 of the key's file, without its Version line
 
     @property
     def uses_apt(self) -> bool:
@@ -29,6 +30,7 @@ _DEB_2022 = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
 _RPM_2022 = ("D42D0685.pub", "610C7B14E068A878070DA4E99CD0A493D42D0685")
 _DEBIAN_13 = ("8793F200.pub", "02182E60104FCDC26EAE1B8597A5D4CB8793F200")
 _UBUNTU_26 = ("60DF8A40.pub", "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40")
+_RHEL_10_KEY = "afbea87d3b979b3788ef34223aeeb323ade481128e2c133723ae99b8a51368bb"
 DISTRIBUTIONS = {
     (system.family, system.release): system
     for system in (
@@ -39,7 +41,7 @@ DISTRIBUTIONS = {
         Distribution("ubuntu", "26.04", "ubuntu2604", *_UBUNTU_26, 595, 590, own_branch=580),
         Distribution("el", "8", "rhel8", *_RPM_2022, has_streams=True, pythons=("python3.12", "python39")),
         Distribution("el", "9", "rhel9", *_RPM_2022, has_streams=True),
-        Distribution("el", "10", "rhel10", "CDF6BA43.pub", "", oldest_branch=580),
+        Distribution("el", "10", "rhel10", "CDF6BA43.pub", "", oldest_branch=580, key_checksum=_RHEL_10_KEY),
         Distribution("amazon", "2023", "amzn2023", *_RPM_2022, own_branch=580, has_streams=True),
     )
 }

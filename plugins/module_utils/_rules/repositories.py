@@ -42,6 +42,7 @@ class Repository(NamedTuple):
     fingerprint: str
     variables: str  # the prefix of the variables that override it
     signs_packages: bool = True  # for dnf; otherwise the index is signed
+    key_checksum: str = ""  # where no fingerprint is known
 
     def is_at(self, place: str) -> bool:
         return place.replace("$(ARCH)", self.url.rpartition("/")[2]) == location(self.url)
@@ -81,7 +82,7 @@ def driver(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://developer.download.nvidia.com/compute/cuda/repos"
     url = site.whole_url.rstrip("/") or f"{base}/{system.repository}/{REPOSITORY_ARCHITECTURES[machine]}"
     stock = Repository("nvidia-driver", url, f"{url}/{system.key_file}", system.fingerprint, "nvidia_driver")
-    return _overridden(stock, site)
+    return _overridden(stock._replace(key_checksum=system.key_checksum), site)
 
 
 def toolkit(system: Distribution, machine: str, site: Overrides) -> Repository:

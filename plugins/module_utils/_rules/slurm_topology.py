@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._errors import GpufleetError
-from .._formats import hostlist
+from .._errors import GpufleetError, about
+from .._formats import hostlist, yaml_text
 from .._formats.slurm_document import Document, Entry
 from . import slurm_edit, slurm_values
 from .slurm_draft import Draft, listed
@@ -16,9 +15,10 @@ Units = Mapping[str, str]  # the nodes of each leaf switch or block
 DEFAULT = ""  # stands for the topology that serves partitions which name none
 
 
-def names_in(yaml_text: str) -> list[str]:
-    """Those of topology.yaml. The controller is asked what each holds, as nodes have no YAML parser."""
-    return re.findall(r"""(?<![\w-])["']?topology["']?\s*:\s*["']?([\w.-]+)""", re.sub(r"#.*", "", yaml_text))
+def names_in(text: str, path: str = "topology.yaml") -> list[str]:
+    """Those of topology.yaml. The controller is asked what each holds."""
+    with about(path):
+        return [str(entry["topology"]) for entry in yaml_text.mappings(text) if entry.get("topology")]
 
 
 def is_in_use(main: Document) -> bool:

@@ -1,13 +1,13 @@
-"""Decisions about the NVIDIA Container Toolkit and its CDI spec."""
+"""Decisions about the NVIDIA Container Toolkit."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import GpufleetError
-from .._formats import cdi_spec, versions
+from .._formats import versions
 from .._formats.data import lookup
 
 PACKAGES = (
@@ -18,15 +18,8 @@ PACKAGES = (
 )
 CONFIG_PATH = "/etc/nvidia-container-runtime/config.toml"
 MINIMUM_SAFE = "1.19.1"
-OLD_SPEC_FLAG = "no-additional-gids-for-device-nodes"
-FIRST_WITH_SPEC_070 = (1, 19)
-# From which version each engine reads CDI specs at all, and from which it reads version 0.7.0.
-_CDI_READERS = {
-    "docker": ((25,), (26, 1)),
-    "containerd": ((1, 7), (1, 7, 16)),
-    "podman": ((3, 2), (5, 1)),
-    "crio": ((1, 23), (1, 30)),
-}
+_FIRST_WITH_HOSTS_LDCONFIG = (1, 17, 3)
+_MODES = ("auto", "legacy", "cdi", "jit-cdi", "csv")
 
 
 def kept_version(installed: Mapping[str, str], asked: str) -> str | None:
@@ -48,32 +41,31 @@ def choose_version(offered: Mapping[str, Sequence[str]], asked: str) -> str:
     )
 
 
-def engines_needing_old_spec(engines: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    return [
-        name
-        for name, (first, with_070) in _CDI_READERS.items()
-        if name in engines and first <= versions.parse(engines[name]["version"]) < with_070
-    ]
+def mode_fault(config: Mapping[str, Any]) -> str | None:
+    mode = lookup(config, ("nvidia-container-runtime", "mode"), "auto")
+    return None if mode in _MODES else f"mode is {mode!r}, and must be one of {', '.join(_MODES)}"
 
 
-def spec_fault(
-    spec: cdi_spec.Spec, gpus: Sequence[Mapping[str, Any]], gone: Iterable[str], old_spec: bool
-) -> str | None:
-    """Why the spec does not describe this host, if it does not."""
-    if not spec.version:
-        return "there is none"
-    if missing := sorted(gone):
-        return f"it names {missing[0]}, which is gone"
-    if old_spec and versions.parse(spec.version) >= (0, 7):
-        return f"an installed engine cannot read version {spec.version}"
-    for gpu in gpus:
-        devices = gpu["mig"]["instances"] if gpu["mig"] and gpu["mig"]["enabled"] else [gpu]
-        # A site may generate names without UUIDs; then the device file has to do.
-        by_uuid = any(name.startswith(("GPU-", "MIG-")) for name in spec.names)
-        for device in devices if gpu["responding"] else []:
-            if device["uuid"] not in spec.names if by_uuid else f"/dev/nvidia{gpu['minor']}" not in spec.host_paths:
-                return f"it lacks {device['uuid']}"
-    return None
+def runtime_reason(output: str) -> str:
+    """The gist of what the runtime has logged."""
+    messages = re.findall(r'msg="((?:[^"\\]|\\.)*)"', output)
+    return " ".join((messages[-1] if messages else output).replace("\\n", ": ").replace('\\"', '"').split())
+
+
+def lacks_runc(reason: str | None) -> bool:
+    """The runtime has then taken its settings, and finds none of the `runtimes` that they name."""
+    return "no runtime binary found" in (reason or "")
+
+
+def check_upgrade(config: Mapping[str, Any], old: str, new: str) -> None:
+    """The new runtime cannot be asked before it is there, and from then on no container would start."""
+    ldconfig = str(lookup(config, ("nvidia-container-cli", "ldconfig"), "@"))
+    is_allowed = ldconfig.startswith("@") or lookup(config, ("features", "allow-ldconfig-from-container"))
+    if versions.parse(old) < _FIRST_WITH_HOSTS_LDCONFIG <= versions.parse(new) and not is_allowed:
+        raise GpufleetError(
+            f"{CONFIG_PATH}: toolkit {new} rejects ldconfig = {ldconfig!r}, and would start no container, so {old} "
+            "was kept. Put an @ before that path, and run again."
+        )
 
 
 def _matches(version: str, asked: str) -> bool:

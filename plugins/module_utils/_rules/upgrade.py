@@ -30,7 +30,7 @@ def successors(installed: Mapping[str, str], old: str, asked: str, offers: Offer
         for successor in dict.fromkeys((name.replace(f"-{old[:3]}", f"-{branch}"), name.replace(f"-{old[:3]}", ""))):
             for offer in offers(successor):
                 by_version.setdefault(versions.find(offer) or "", {}).setdefault(name, (successor, offer))
-    needed = {name for name in parts if _WITH_THE_DRIVER.search(name) or driver_packages.packaged_version({name: old})}
+    needed = {name for name in parts if _WITH_THE_DRIVER.search(name) or driver_packages.is_core(name)}
     whole = sorted((v for v, found in by_version.items() if v and needed <= found.keys()), key=versions.parse)
     fitting = [version for version in whole if (version == asked if "." in asked else version.startswith(branch))]
     if asked == old or (

@@ -40,6 +40,8 @@ if "--version" in sys.argv:
     sys.exit(print("crio version 1.34.1"))
 if load():
     sys.exit(1)
+# A runtime that a reload brings is reported, and starts no pod (cri-o/cri-o issue 10202).
+Path("/run/crio-usable-runtimes").write_text(" ".join(loaded["runtimes"]))
 signal.signal(signal.SIGHUP, load)
 SOCKET.parent.mkdir(exist_ok=True)
 SOCKET.unlink(missing_ok=True)

@@ -28,11 +28,12 @@ LOADED = Path("/proc/driver/nvidia/version")
 LOG = Path("/run/lab/dmesg")
 STATE = Path("/run/lab/state")
 BROKEN = Path("/etc/lab/broken-drivers")  # versions that do not load
-CUDA = {550: 12040, 580: 13000, 590: 13010, 595: 13020, 610: 13030}
+CUDA = {550: 12040, 570: 12080, 580: 13000, 590: 13010, 595: 13020, 610: 13030}
 
 
 def module_file(kernel=KERNEL):
-    return Path(f"/lib/modules/{kernel}/updates/dkms/nvidia.ko")
+    folder = Path(f"/lib/modules/{kernel}/updates/dkms")
+    return next(folder.glob("nvidia*.ko"), folder / "nvidia.ko")  # Debian's own packages rename it
 
 
 def bind(driver):
@@ -42,7 +43,12 @@ def bind(driver):
 
 def add_pci_device(address, vendor, device, kind, numa=0):
     (PCI / address).mkdir()
-    values = {"vendor": f"0x{vendor}", "device": f"0x{device}", "class": f"0x{kind}", "subsystem_device": "0x16c1"}
+    values = {
+        "vendor": f"0x{vendor}",
+        "device": f"0x{device}",
+        "class": f"0x{kind}",
+        "subsystem_device": f"0x{HARDWARE.get('subsystem_id', '16c1')}",
+    }
     for name, value in {**values, "numa_node": numa}.items():
         (PCI / address / name).write_text(f"{value}\n")
 
@@ -79,6 +85,9 @@ def lab_boot():
     initramfs = initramfs_file(KERNEL)
     if not initramfs.exists():
         initramfs.write_text("")
+    if KERNEL != UNAME and not os.path.lexists(index := Path(f"/lib/modules/{UNAME}/modules.dep")):
+        index.parent.mkdir(exist_ok=True)  # for units that look there by what uname says
+        index.symlink_to(f"../{KERNEL}/modules.dep")
     if "vfio" in FAULTS:
         bind("vfio-pci")
     elif "nouveau" in FAULTS and not re.search(r"^blacklist nouveau$", initramfs.read_text(), re.M):
@@ -141,12 +150,15 @@ def lab_refresh():
     for index, (address, minor) in enumerate(zip(HARDWARE["addresses"], HARDWARE["minors"])):
         identity = f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, socket.gethostname() + address)}"
         lost = int("lost-gpu" in FAULTS and index == 1)
+        model = HARDWARE.get("other_models", {}).get(address, HARDWARE["model"])
         mig = 0 if HARDWARE.get("mig_capable") else -1
         fields = (address, HARDWARE["device_id"], minor, identity, HARDWARE["memory_mib"], lost)
-        lines.append(" ".join(map(str, (*fields, HARDWARE.get("nvlinks", 0), mig, HARDWARE["model"]))))
+        lines.append(" ".join(map(str, (*fields, HARDWARE.get("nvlinks", 0), mig, model))))
     Path("/run/lab/modes").mkdir(parents=True, exist_ok=True)
     STATE.mkdir(parents=True, exist_ok=True)
     halves = {"mig": 1, "gi0": 3, "ci0": 3, "gi4": 3, "ci4": 3} if "mig" in FAULTS else {}
+    for minor in HARDWARE["minors"] if "mig-on" in FAULTS else ():  # as an A100 comes up: the mode, and no instance
+        (STATE / f"{minor}.mig").write_text("1")
     for name, value in halves.items():
         (STATE / f"{HARDWARE['minors'][0]}.{name}").write_text(str(value))
     if minors := [int(path.stem) for path in STATE.glob("*.mig")]:
@@ -178,9 +190,15 @@ def modprobe(*arguments):
     return None
 
 
+def is_refreshing():
+    """Or about to again. Its nvidia-smi holds the module for a part of each second, which here is all of it."""
+    argv = ["systemctl", "show", "--property=ActiveState", "--value", "nvidia-cdi-refresh.service"]
+    return subprocess.run(argv, capture_output=True, text=True).stdout.strip() == "activating"
+
+
 def rmmod(*names):
     for name in names:
-        if name == "nvidia" and any(MODULES.glob("nvidia_*")):
+        if name == "nvidia" and (any(MODULES.glob("nvidia_*")) or is_refreshing()):
             return "rmmod: ERROR: Module nvidia is in use"
         (MODULES / name).rmdir()
     if "nvidia" in names:
@@ -197,6 +215,7 @@ def nvidia_modprobe(*arguments):
     minor = int(arguments[arguments.index("-c") + 1]) if "-c" in arguments else None
     nodes = {"nvidiactl" if minor == 255 else f"nvidia{minor}": (195, minor)}
     if "-u" in arguments:
+        (MODULES / "nvidia_uvm").mkdir(exist_ok=True)
         nodes = {"nvidia-uvm": (510, 0), "nvidia-uvm-tools": (510, 1)}
     os.umask(0)
     for name, numbers in nodes.items():
@@ -207,7 +226,7 @@ def nvidia_modprobe(*arguments):
 
 def modinfo(*arguments):
     file = module_file(arguments[arguments.index("-k") + 1] if "-k" in arguments else KERNEL)
-    if arguments[-1] != "nvidia" or not file.exists():
+    if arguments[-1] != file.stem or not file.exists():
         return f"modinfo: ERROR: Module {arguments[-1]} not found."
     module = json.loads(file.read_text())
     licence = "Dual MIT/GPL" if module["open"] else "NVIDIA"
@@ -218,7 +237,7 @@ def modinfo(*arguments):
 def dkms(verb="autoinstall", *arguments):
     """`postinst` is what Debian's packages do: the running kernel and the newest, where they have headers."""
     if verb == "remove":
-        for file in Path("/lib/modules").glob("*/updates/dkms/nvidia.ko"):
+        for file in Path("/lib/modules").glob("*/updates/dkms/nvidia*.ko"):
             if json.loads(file.read_text())["version"] == arguments[0]:
                 file.unlink()
         return None
@@ -248,9 +267,16 @@ def build(source, kernel):
             "nv-pci.c:237:9: error: too few arguments to function 'pci_resize_resource'\n" + "  CC [M]\n" * 99
         )
         return f"Error! Bad return status for module build on kernel: {kernel}"
+    configuration = Path(f"/boot/config-{kernel}")
+    for major in re.findall(r"-gcc-(\d+) ", configuration.read_text()) if configuration.exists() else ():
+        if lacking := [name for name in (f"gcc-{major}", f"g++-{major}") if not shutil.which(name)]:
+            log.write_text(f"/bin/sh: 1: {lacking[0]}: not found\nmake[3]: *** Error 127\n")
+            return f"Error! Bad return status for module build on kernel: {kernel}"
+    file.unlink(missing_ok=True)
+    file = file.with_name(f"{module.get('name', 'nvidia')}.ko")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps({**module, "signer": certificate.read_text()}))
-    Path(f"/lib/modules/{kernel}/modules.dep").write_text("updates/dkms/nvidia.ko:\n")
+    Path(f"/lib/modules/{kernel}/modules.dep").write_text(f"updates/dkms/{file.name}:\n")
     return None
 
 

@@ -50,7 +50,7 @@ static int text(char *to, unsigned size, const char *from) { return snprintf(to,
 
 static int pci(Pci *info, const char *bus_id, unsigned id) {
     sscanf(bus_id, "%x:%x:%x", &info->domain, &info->bus, &info->device);
-    info->id = id << 16 | 0x10de;
+    info->id = id << 16 | 0x10de, info->subsystem = 0x16c110de;
     return sprintf(info->bus_id, "%08X:%02X:%02X.0", info->domain, info->bus, info->device) < 0;
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/python3 -IS
-"""Stands in for the NVIDIA Container Toolkit's programs. The name it is called by says which."""
+"""Stands in for the NVIDIA Container Toolkit's programs, as 1.20.0 behaves. The name it is called by says which."""
 
 import ctypes
 import json
@@ -10,12 +10,13 @@ import struct
 import subprocess
 import sys
 import sysconfig
+from glob import glob
 from pathlib import Path
 
 import tomllib
 
 VERSION = (0, 0)  # filled in for each package
-CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
+CONFIG = Path(os.environ.get("XDG_CONFIG_HOME", "/etc"), "nvidia-container-runtime/config.toml")
 LIBRARIES = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}"
 CONTROL_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 DEVICE_LIST = Path("/var/run/nvidia-container-devices")
@@ -25,18 +26,47 @@ DEFAULTS = {
     "nvidia-container-runtime": {"log-level": "info", "mode": "auto", "runtimes": ["runc", "crun"]},
 }
 COMMENTED_OUT = {"nvidia-container-cli": {"no-cgroups": False, "user": "root:video"}}
+MODES = ("auto", "legacy", "csv", "cdi", "jit-cdi")
+DISPLAY_CARDS = ("NVIDIA DGX Display", "DGX Display")
 
 
 def config():
     return tomllib.loads(CONFIG.read_text()) if CONFIG.exists() else {}
 
 
-def gpus():
-    """Index, UUID and device file of each GPU. Asking NVML first makes the device files, as it does for real."""
+def setting(table, key):
+    return config().get(table, {}).get(key, DEFAULTS[table].get(key))
+
+
+def check_config():
+    """A wrong mode is not noticed here."""
+    for table in ("nvidia-container-cli", "nvidia-container-runtime"):
+        for key, usual in {**DEFAULTS[table], **COMMENTED_OUT.get(table, {})}.items():
+            if (value := setting(table, key)) is not None and type(value) is not type(usual):
+                sys.exit(f"error loading config: failed to unmarshal config: Can't convert {value} in {key}")
+    is_allowed = config().get("features", {}).get("allow-ldconfig-from-container") or VERSION < (1, 17, 3)
+    if not (ldconfig := setting("nvidia-container-cli", "ldconfig")).startswith("@") and not is_allowed:
+        sys.exit(f'error loading config: nvidia-container-cli.ldconfig value "{ldconfig}" is not host-relative')
+
+
+def rows():
+    """Asking NVML first makes the GPUs' device files, as it does for real, and not nvidia-uvm."""
     if subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
         sys.exit("failed to initialize NVML")
-    rows = [line.split() for line in Path("/run/lab/nvml").read_text().splitlines()[1:]]
-    return [(str(index), row[3], f"/dev/nvidia{row[2]}") for index, row in enumerate(rows)]
+    return [line.split(None, 8) for line in Path("/run/lab/nvml").read_text().splitlines()[1:]]
+
+
+def gpus():
+    """Index, UUID and device file of each. With MIG on, the instances take their GPU's place."""
+    found, state = [], Path("/run/lab/state")
+    for index, (_, _, minor, identity, *_, model) in enumerate(rows()):
+        device, mode = f"/dev/nvidia{minor}", state / f"{minor}.mig"
+        if mode.exists() and int(mode.read_text()):
+            starts = sorted(path.name[-1] for path in state.glob(f"{minor}.ci?") if path.read_text() != "0")
+            found += [(f"{index}:{slot}", f"MIG-{start}{identity[5:]}", device) for slot, start in enumerate(starts)]
+        elif model not in DISPLAY_CARDS:
+            found.append((str(index), identity, device))
+    return found
 
 
 def driver_files():
@@ -78,13 +108,13 @@ def nvidia_ctk(*arguments):
     output = os.environ.get("NVIDIA_CTK_CDI_OUTPUT_FILE_PATH")
     output = Path(next((word.partition("=")[2] for word in arguments if word.startswith("--output=")), output))
     flags = os.environ.get("NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS", "").split(",")
-    with_groups = VERSION >= (1, 19) and "no-additional-gids-for-device-nodes" not in flags
+    needs_group = any(info.st_gid and not info.st_mode & stat.S_IWOTH for info in map(os.stat, glob("/dev/dri/*")))
+    with_groups = VERSION >= (1, 19) and needs_group and "no-additional-gids-for-device-nodes" not in flags
 
-    known = gpus()
+    asked = {*os.environ.get("NVIDIA_CTK_CDI_GENERATE_DEVICE_IDS", "all").split(",")}
+    if not (known := [gpu for gpu in gpus() if asked & {"all", *gpu[:2]}]):
+        return "failed to generate CDI spec: invalid spec, no devices"
     devices = {**{name: [gpu[2]] for gpu in known for name in gpu[:2]}, "all": [gpu[2] for gpu in known]}
-    for row in (line.split() for line in Path("/run/lab/nvml").read_text().splitlines()[1:]):
-        starts = [path.name[-1] for path in Path("/run/lab/state").glob(f"{row[2]}.ci?") if path.read_text() != "0"]
-        devices |= {f"MIG-{start}{row[3][5:]}": [f"/dev/nvidia{row[2]}"] for start in starts}
     lines = ["---", f"cdiVersion: {'0.7.0' if with_groups else '0.5.0'}", "kind: nvidia.com/gpu", "devices:"]
     for name, paths in devices.items():
         lines += [f'    - name: "{name}"', "      containerEdits:", "        deviceNodes:"]
@@ -108,8 +138,10 @@ def device_node(path, indent):
 
 
 def link_devices():
+    if not os.path.isdir("/sys/module/nvidia_uvm"):
+        sys.exit("failed to create symlink creator: missing required device major nvidia-uvm")
     Path("/dev/char").mkdir(exist_ok=True)
-    for path in (*(gpu[2] for gpu in gpus()), *filter(os.path.exists, CONTROL_DEVICES)):
+    for path in (*(f"/dev/nvidia{row[2]}" for row in rows()), *filter(os.path.exists, CONTROL_DEVICES)):
         if not os.path.lexists(link := "/dev/char/{}:{}".format(*numbers(path))):
             os.symlink(path, link)
 
@@ -135,13 +167,18 @@ def rewrite_config():
 
 def nvidia_container_runtime(*arguments):
     """From 1.18 it writes the devices into the OCI spec, in place of the hook. Before, it adds the hook."""
+    check_config()
+    if "--version" in arguments:
+        print(f"NVIDIA Container Runtime version {'.'.join(map(str, VERSION))}", flush=True)
     if "create" in arguments:
+        if (mode := setting("nvidia-container-runtime", "mode")) not in MODES:
+            sys.exit(f"failed to construct OCI spec modifier: invalid runtime mode: {mode}")
         file = Path(arguments[arguments.index("--bundle") + 1]) / "config.json"
         spec = json.loads(file.read_text())
         if paths := requested_devices(spec):
             hooks = spec.setdefault("hooks", {})
             hooks["prestart"] = [hook for hook in hooks.get("prestart", []) if "nvidia" not in hook["path"]]
-            if VERSION >= (1, 18):
+            if mode != "legacy" and (mode != "auto" or VERSION >= (1, 18)):
                 add_to_spec(spec, paths)
             else:
                 hooks["prestart"].append({"path": "/usr/bin/nvidia-container-runtime-hook"})
@@ -168,8 +205,14 @@ def nvidia_container_runtime_hook(*_):
     state = json.load(sys.stdin)
     spec = json.loads((Path(state["bundle"]) / "config.json").read_text())
     os.environ["PATH"] = "/usr/sbin:/usr/bin"
+    check_config()
     if not (paths := requested_devices(spec)):
         return
+    if setting("nvidia-container-runtime", "mode") not in ("auto", "legacy"):
+        sys.exit("invoking the NVIDIA Container Runtime Hook directly is not supported")
+    ldconfig = setting("nvidia-container-cli", "ldconfig").removeprefix("@").removesuffix(".real")
+    if not os.path.exists(ldconfig):
+        sys.exit(f"nvidia-container-cli: ldcache error: open failed: {ldconfig}: no such file or directory")
     root = f"/proc/{state['pid']}/root{os.path.realpath(Path(state['bundle']) / spec['root']['path'])}"
     os.umask(0)
     for path in paths:

@@ -52,7 +52,9 @@ def unpack(run: Run, cmsh: Cmsh, settings: Settings) -> dict[str, Any] | None:
         raise GpufleetError(f"{root}: no such directory. Set bright_image_tarball, or bright_image_root.")
     image_root.check_enterable(root)
     installed, in_use = kernel.installed(root), (known or {}).get("kernelversion", "")
-    release = machines.image_kernel(installed, settings["kernel"] or in_use * (in_use in installed))
+    release = machines.image_kernel(
+        installed, settings["kernel"] or in_use * (in_use in installed), kernel.is_debians(root)
+    )
     try:
         platforms.distribution(key_value.parse(files.read_text(f"{root}/etc/os-release", root)), os.uname().machine)
     except GpufleetError:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
+from contextlib import suppress
 from typing import Any
 
+from ..._errors import GpufleetError
 from ..._formats import kernel_log, versions
 from ..._host import commands, engines, files, hardware, kernel, systemd
 from ..._rules import gpus, machines
+from .. import gpu_state
 from ..driver_boot import FABRIC_MANAGER, OPTIONS_AWAIT_BOOT
 
 _FIRST_WITH_BRIDGES = ("blackwell", "rubin")
@@ -30,16 +33,23 @@ def bus() -> dict[str, Any]:
         "library": kernel.library_in_use(),
         "driver_in_container": hardware.driver_is_in_container(),
         "options_await_boot": os.path.exists(OPTIONS_AWAIT_BOOT),
+        "declared_mig": _declared_mig(),
         "log": kernel_log.parse(log.stdout) if log.ok else None,
     }
+
+
+def _declared_mig() -> list[Any]:
+    with suppress(GpufleetError):  # the boot's unit says what is wrong with the file
+        return list(gpu_state.load()["mig"])
+    return []
 
 
 def _modules() -> dict[str, Any]:
     running, installed, loaded = kernel.running(), kernel.installed(), hardware.loaded_module()
     on_disk, others = kernel.nvidia_module(running), [name for name in installed if name != running]
-    following = (
-        machines.next_kernel(running, installed, kernel.boot_default()) if others and running in installed else ""
-    )
+    following = ""
+    if others and running in installed:
+        following = machines.next_kernel(running, installed, kernel.boot_default(), kernel.is_debians())
     secure_boot = hardware.secure_boot()
     return {
         "loaded": loaded,

@@ -8,15 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from ..._errors import GpufleetError, about
-from ..._formats import flat_yaml, json_text, toml_scan
+from ..._formats import json_text, toml_scan
 from ..._formats.data import lookup
-from ..._host import commands, containers, cri, engines, files, hardware, socket_http, systemd
+from ..._host import commands, cri, engines, files, hardware, socket_http, systemd
 from ..._host.docker_api import DockerApi
-from ..._rules import toolkit
-from ..._rules.docker_checks import flag_values, flags
+from ..._rules import containerd_dump
 from ..._rules.docker_settings import field
 from ..._rules.runtime_request import NAME
-from .. import containerd, crio, device_links, rancher
+from .. import containerd, crio, device_links, kubelet, rancher, units
 from ..docker_installation import Docker, SnapDocker, has_snap
 from .denial import is_denial
 
@@ -69,6 +68,7 @@ def docker() -> dict[str, Any]:
             "root": info["DockerRootDir"],
             "is_other_daemon": not own.is_own(info["DockerRootDir"]),
             "has_runtime": runtime is not None,
+            "default_runtime": info.get("DefaultRuntime"),
             "lost_program": _lost(lookup(runtime, ("path",))) if own is packaged else None,
             "cgroup_driver": info.get("CgroupDriver"),
         }
@@ -79,6 +79,7 @@ def docker() -> dict[str, Any]:
         "is_snap": own is not packaged,
         "config_fault": fault,
         "has_runtime": lookup(config, ("runtimes", NAME)) is not None,
+        "default_runtime": config.get("default-runtime"),
         "predates_toolkit": own is packaged and state.active and engines.toolkit_birth() > state.started_at,
         "info": _unless_denied(ask) if service["runs"] and socket else None,
         "client_target": _desktop_target(),
@@ -96,7 +97,7 @@ def _desktop_target() -> str | None:
 
 def cri_engine() -> dict[str, Any]:
     """The one that the kubelet uses. With no kubelet, one that is there for more than Docker's sake."""
-    has_kubelet = bool(commands.which("kubelet") or systemd.command_line(systemd.Unit("kubelet.service")))
+    has_kubelet = bool(commands.which("kubelet") or systemd.command_line(kubelet.UNIT))
     if distributions := rancher.installed():
         engine, socket, has_kubelet = distributions[0], rancher.SOCKET, True
         unit = max(rancher.units_of(engine), key=lambda unit: unit.state().active)
@@ -120,10 +121,12 @@ def cri_engine() -> dict[str, Any]:
 
 
 def _kubelets_endpoint() -> str:
-    given = flags(systemd.command_line(systemd.Unit("kubelet.service")), {})
-    path = ["/var/lib/kubelet/config.yaml", *flag_values(given, "config")][-1]
-    in_file = flat_yaml.scalar(files.peek(path), "containerRuntimeEndpoint") or ""
-    return [in_file, *flag_values(given, "container-runtime-endpoint")][-1].removeprefix("unix://")
+    try:
+        return (kubelet.setting("container-runtime-endpoint", "containerRuntimeEndpoint") or "").removeprefix("unix://")
+    except GpufleetError as error:
+        if is_denial(error):
+            return ""
+        raise
 
 
 def _containerds_files() -> dict[str, Any]:
@@ -133,9 +136,7 @@ def _containerds_files() -> dict[str, Any]:
         return {"config_fault": None, "file_has_runtime": False}
     if not (dump := own.dump(own.path)).ok:
         return {"config_fault": None if "permission denied" in dump.stderr else dump.tail(2), "file_has_runtime": False}
-    plugins = toml_scan.loads(dump.stdout).get("plugins", {}).values()
-    has_it = any(lookup(plugin, ("containerd", "runtimes", NAME)) is not None for plugin in plugins)
-    return {"config_fault": None, "file_has_runtime": has_it}
+    return {"config_fault": None, "file_has_runtime": containerd_dump.has_runtime(toml_scan.loads(dump.stdout))}
 
 
 def _ask_containerd(socket: str) -> dict[str, Any]:
@@ -168,11 +169,7 @@ def _loaded(runtimes: Any, default: Any, program: Any, pods: list[tuple[str, str
 
 
 def cgroups() -> dict[str, Any]:
-    exposed = {
-        name: scope
-        for name, spec in containers.running_specs()
-        if (scope := toolkit.gpu_scope(spec)) and toolkit.is_revoked_on_reload(systemd.Unit(scope).device_rules())
-    }
+    exposed = units.exposed_containers()
     reloaded = systemd.last_reload() if exposed else 0
     return {
         "path": files.peek("/proc/self/cgroup").rpartition(":")[2],

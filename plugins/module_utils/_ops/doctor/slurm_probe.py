@@ -60,9 +60,9 @@ def _controllers_view(main: Document, name: str, version: str | None) -> dict[st
 
 def _is_unplaced(main: Document, name: str, version: versions.Version) -> bool:
     """Whether there are switches or blocks, and none of them has this node."""
-    text = slurm_copies.read(slurm_copies.path_of("topology.yaml", main.path))
+    text = slurm_copies.read(path := slurm_copies.path_of("topology.yaml", main.path))
     if text is not None and version >= slurm_defaults.FIRST_WITH_TOPOLOGY_YAML:
-        topologies = slurm_topology.names_in(text)
+        topologies = slurm_topology.names_in(text, path)
     else:
         topologies = [slurm_topology.DEFAULT] if slurm_topology.is_in_use(main) else []
     units = [

@@ -8,20 +8,20 @@ import platform
 from typing import Any
 
 from ..._errors import GpufleetError
-from ..._formats import cdi_spec
 from ..._formats.data import lookup
-from ..._host import apt, commands, engines, files, systemd
+from ..._host import apt, commands, engines, files
 from ..._rules.toolkit import CONFIG_PATH
-from .. import cdi, toml_config
+from .. import cdi, cdi_units, nvidia_runtime, toml_config
 from .denial import is_denial
 
 
 def toolkit() -> dict[str, Any]:
     program = commands.which("nvidia-ctk") or commands.which("nvidia-container-runtime-hook")
     config: dict[str, Any] = {}
-    fault = None
+    fault = rejection = None
     try:
         config = toml_config.load(CONFIG_PATH) if program else {}
+        rejection = nvidia_runtime.complaint()
     except GpufleetError as error:
         if is_denial(error):
             raise
@@ -32,8 +32,13 @@ def toolkit() -> dict[str, Any]:
     libraries = (f"{root}/{folder}/libnvidia-ml.so*" for folder in ("usr/lib*", "usr/lib/*", "lib*"))
     return {
         "is_installed": bool(program),
+        "is_operators": bool(engines.operators_toolkit()),
         "version": engines.version_of(program) if program else None,
         "config_fault": fault,
+        "rejection": rejection,
+        "heeds_variable": config.get("accept-nvidia-visible-devices-envvar-when-unprivileged") is not False,
+        "heeds_mounts": config.get("accept-nvidia-visible-devices-as-volume-mounts") is True,
+        "hook_takes_any_mode": lookup(config, ("nvidia-container-runtime-hook", "skip-mode-detection")) is True,
         "no_cgroups": lookup(config, ("nvidia-container-cli", "no-cgroups")) is True,
         "mode": str(lookup(config, ("nvidia-container-runtime", "mode"), "")),
         "root": root.rstrip("/"),
@@ -54,7 +59,7 @@ def specs() -> dict[str, Any]:
     found, unreadable = [], {}
     for directory, path in cdi.spec_files():
         try:
-            spec = cdi_spec.parse(files.read_text(path, strict=True))
+            spec = cdi.read(path)
         except GpufleetError as error:
             if is_denial(error):
                 raise
@@ -67,8 +72,16 @@ def specs() -> dict[str, Any]:
             found.append(
                 {"directory": directory, "path": path, "version": spec.version, "majors": spec.majors, **lists}
             )
-    enabled = (name for name in cdi.UNITS if systemd.Unit(name).state().enablement == "enabled")
-    return {"specs": found, "unreadable": unreadable, "unit": next(enabled, "")}
+    generator = cdi_units.enabled_generator()
+    output = cdi_units.output_of(generator) if generator else cdi_units.Output(cdi_units.SPEC_PATH, False)
+    unit = generator.name if generator else ""
+    return {
+        "specs": found,
+        "unreadable": unreadable,
+        "unit": unit,
+        "output": output.path,
+        "is_partial": output.is_partial,
+    }
 
 
 def sources() -> dict[str, Any]:

@@ -6,18 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._errors import GpufleetError
-from ..._host import state_file
 from ..._rules.doctor import report
-from .. import readiness
+from .. import gpu_state, readiness
 from ..doctor import diagnosis
 from ..run import Run
 from . import mig, settings
-
-PATH, FORMAT = "/etc/gpufleet/gpus.json", 1
-
-
-def load() -> dict[str, Any]:
-    return state_file.load(PATH, FORMAT, {"settings": list, "mig": list}) or {"settings": [], "mig": []}
 
 
 def apply(run: Run, declared: dict[str, Any]) -> None:
@@ -34,4 +27,4 @@ def at_boot(run: Run, timeout: float, say: Callable[[str], None]) -> None:
     found = readiness.wait(request, timeout, say, True, ("pci", "module", "versions", "devices"))
     if report.errors(found):
         raise GpufleetError(readiness.outcome(found))
-    apply(run, load())
+    apply(run, gpu_state.load())

@@ -32,7 +32,8 @@ def apply(run: Run, entries: Sequence[Mapping[str, Any]]) -> None:
     for index, layout in layouts.items():
         if run.act(f"change GPU {index} from {rules.describe(rules.present(gpus[index]))} to {rules.describe(layout)}"):
             _change(run, index, layout, is_on.get(index, True))
-    cdi.refresh(run)
+    if any(layouts.get(gpu["index"], rules.present(gpu)) != [] for gpu in gpus):  # or there is no device to list
+        cdi.refresh(run)
 
 
 def _placed(index: int, layout: list[str], offered: Mapping[str, Any]) -> list[Any]:

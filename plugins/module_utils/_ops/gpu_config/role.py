@@ -10,12 +10,12 @@ from ..._host import commands, containers, files, hardware, slurm, state_file
 from ..._rules import health_units, toolkit
 from ..._rules import mig as mig_rules
 from ..._rules.doctor import node_text, report
-from .. import node_tool, platform, service, units
+from .. import gpu_state, node_tool, platform, service, units
 from ..config_file import edit_text, remove_text
 from ..doctor import diagnosis
 from ..run import Run
 from ..slurm_host import REGROUPED
-from . import boot, devices, mig, settings
+from . import devices, mig, settings
 
 _UNIT_PATH = f"/etc/systemd/system/{health_units.CONFIG}"
 _DRAIN = {"purpose": "mig", "reason": "its GPUs are being partitioned"}
@@ -27,25 +27,37 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         "mig": options["layout"],
     }
     if not any(declared.values()):
+        _hold_engines(run, False)
         units.take_down(run, health_units.CONFIG)
-        for path in (_UNIT_PATH, boot.PATH):
+        for path in (_UNIT_PATH, gpu_state.PATH):
             remove_text(run, path)
         return {"awaits_slurm": False}
     mig_rules.wanted([], declared["mig"])
     if hardware.loaded_module() and not platform.enter(options["platform"]).is_image:
         settings.plan(gpus := devices.read(), declared["settings"])
         if mig.differing(gpus, declared["mig"]) and not _partition(run, declared["mig"], options["has_controller"]):
-            declared["mig"] = boot.load()["mig"]  # or a reboot would change it behind Slurm's back
+            declared["mig"] = gpu_state.load()["mig"]  # or a reboot would change it behind Slurm's back
         settings.apply(run, declared["settings"])
     elif not (options["changes_coming"] or platform.enter(options["platform"]).is_image):
-        if declared["mig"] != boot.load()["mig"]:
+        if declared["mig"] != gpu_state.load()["mig"]:
             _mark(run)
         run.pending.append("the GPUs' settings, which are checked and applied at the boot that loads the driver.")
     node_tool.install(run, options["tool"])
-    edit_text(run, boot.PATH, lambda _: state_file.dumps(boot.FORMAT, declared))
+    edit_text(run, gpu_state.PATH, lambda _: state_file.dumps(gpu_state.FORMAT, declared))
     edit_text(run, _UNIT_PATH, lambda _: health_units.CONFIG_TEXT)
     units.bring_up(run, health_units.CONFIG, start=False)
+    _hold_engines(run, bool(declared["mig"]))
     return {"awaits_slurm": os.path.exists(REGROUPED) and not _is_unfinished(declared["mig"])}
+
+
+def _hold_engines(run: Run, has_mig: bool) -> None:
+    path = f"/etc/systemd/system/{health_units.MIG_FIRST}"
+    if has_mig and not os.path.islink(path):  # which is how the site masks it
+        edit_text(run, path, lambda _: health_units.MIG_FIRST_TEXT)
+        units.bring_up(run, health_units.MIG_FIRST, start=False)
+    elif os.path.isfile(path):
+        units.take_down(run, health_units.MIG_FIRST)
+        remove_text(run, path)
 
 
 def _is_unfinished(layout: Sequence[Mapping[str, Any]]) -> bool:

@@ -46,10 +46,13 @@ def deploy(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     settings, cluster, members = options["settings"], options["cluster"], options["nodes"]
     kubectl, owners = Kubectl(settings["kubeconfig"]), cluster["owners"]
     wanted = [rules.runtime_class()] * (cluster["has_class"] and "toolkit" not in owners)
-    wanted += [] if "plugin" in owners else rules.plugin(settings, cluster["has_class"])
+    if "plugin" not in owners:
+        present = _named(kubectl, "DaemonSet", rules.PLUGIN)
+        has_mig = settings["mig_strategy"] != "none" and rules.serves_mig(members, present)
+        wanted += rules.plugin(settings, cluster["has_class"], has_mig)
     for one in wanted:
         name, kind = one["metadata"]["name"], one["kind"]
-        live = kubectl.items(kind, f"--namespace={rules.NAMESPACE}", f"--field-selector=metadata.name={name}")
+        live = _named(kubectl, kind, name)
         if not rules.contains(live, [one]) and run.act(f"{'change' if live else 'create'} the {kind} {name}"):
             kubectl.apply(one)
     if "GPU Operator" not in "".join(owners.values()):
@@ -62,6 +65,10 @@ def deploy(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if not (run.check_mode and (run.actions or any(member["is_behind"] for member in members))):
         _verify(run, kubectl, [member for member in members if not member["is_pending"]], settings, "plugin" in owners)
     return {"held": _not_to_isolate(run, kubectl, members, settings["timeout"])}
+
+
+def _named(kubectl: Kubectl, kind: str, name: str) -> list[Table]:
+    return kubectl.items(kind, f"--namespace={rules.NAMESPACE}", f"--field-selector=metadata.name={name}")
 
 
 def _not_to_isolate(run: Run, kubectl: Kubectl, members: Sequence[Table], timeout: int) -> list[str]:

@@ -8,19 +8,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._errors import GpufleetError
-from ..._formats import flat_yaml, fstab
+from ..._formats import fstab
 from ..._formats.data import lookup
-from ..._host import commands, cri, files, systemd
+from ..._host import commands, cri, files
 from ..._rules import kubernetes as rules
-from ..._rules.docker_checks import flag_values, flags
 from ..._rules.docker_settings import field
 from ..._rules.runtime_request import RuntimeRequest
 from ..._rules.toolkit import CONFIG_PATH
-from .. import containerd, facts, rancher, runtime, toml_config
+from .. import containerd, facts, kubelet, rancher, runtime, toml_config
 from ..config_file import edit_text
 from ..run import Activation, Run
-
-_KUBELET = systemd.Unit("kubelet.service")
 
 
 def prepare(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,11 +52,8 @@ def isolate(run: Run, options: Mapping[str, Any]) -> None:
 
 def node_name(given: str, known: Mapping[str, Any], other_host: str = "") -> str:
     own = (other_host or socket.gethostname()).lower()
-    names = (
-        [given]
-        if given
-        else [*flag_values(_flags(), "hostname-override") * (not other_host), own, own.partition(".")[0]]
-    )
+    override = None if other_host else kubelet.flag("hostname-override")
+    names = [given] if given else [name for name in (override, own, own.partition(".")[0]) if name]
     names += [] if given else [name for name in known if name.partition(".")[0] == own]
     if not (name := next((name for name in names if name in known), None)):
         raise GpufleetError(f"The cluster has no node {names[0]}. Join it first, or set kubernetes_gpu_node_name.")
@@ -68,16 +62,6 @@ def node_name(given: str, known: Mapping[str, Any], other_host: str = "") -> str
 
 def _is_isolated() -> bool:
     return rules.contains(toml_config.load(CONFIG_PATH), rules.NOT_FROM_VARIABLE)
-
-
-def _flags() -> Any:
-    return flags(systemd.command_line(_KUBELET), {})
-
-
-def _kubelets(flag: str, key: str) -> str | None:
-    given = _flags()
-    path = ["/var/lib/kubelet/config.yaml", *flag_values(given, "config")][-1]
-    return [flat_yaml.scalar(files.read_text(path), key), *flag_values(given, flag)][-1]
 
 
 def _runtime(run: Run, engine: str, has_class: bool, options: Mapping[str, Any]) -> None:
@@ -99,7 +83,7 @@ def _check_cgroup_driver() -> None:
     handlers = config.get("runtimes", {})
     model = handlers.get("runc") or handlers.get(config.get("defaultRuntimeName"))
     engines = "systemd" if field(lookup(model, ("options",)), "SystemdCgroup") else "cgroupfs"
-    kubelets = _kubelets("cgroup-driver", "cgroupDriver") or "cgroupfs"
+    kubelets = kubelet.setting("cgroup-driver", "cgroupDriver") or "cgroupfs"
     if model and own.version < (2,) and engines != kubelets:  # containerd 2 tells the kubelet which to use
         raise GpufleetError(
             f"The kubelet uses the cgroup driver {kubelets}, and containerd uses {engines}, so nothing was changed. "
@@ -108,7 +92,8 @@ def _check_cgroup_driver() -> None:
 
 
 def _turn_swap_off(run: Run) -> None:
-    if _kubelets("fail-swap-on", "failSwapOn") == "false":
+    # k3s and RKE2 start their kubelet so that it allows swap.
+    if rancher.installed() or (kubelet.setting("fail-swap-on", "failSwapOn") or "").lower() == "false":
         return
     edit_text(run, "/etc/fstab", fstab.without_swap)
     rows = [line.split() for line in files.peek("/proc/swaps").splitlines()[1:]]

@@ -12,7 +12,7 @@ from ..._host import apt, commands, hardware, kernel, package_files, systemd
 from ..._rules import mig as mig_rules
 from ..._rules.doctor import node_text, report
 from ..._rules.gpu_settings import NAMES
-from .. import cdi, device_links, driver, driver_boot, driver_install, facts, platform, readiness, service
+from .. import cdi, cdi_units, device_links, driver, driver_boot, driver_install, facts, platform, readiness, service
 from ..dnf_packages import DnfPackages
 from ..doctor import diagnosis
 from ..driver_removal import HOLDING_MODULES
@@ -28,7 +28,13 @@ _HOLDERS = (
     driver_boot.FABRIC_MANAGER,
     driver_boot.PERSISTENCE,
 )
-_AFTER_LOADING = (driver_boot.PERSISTENCE, driver_boot.DEVICES_UNIT, *reversed(_HOLDERS[:-1]), device_links.UNIT.name)
+_AFTER_LOADING = (
+    driver_boot.PERSISTENCE,
+    driver_boot.DEVICES_UNIT,
+    *reversed(_HOLDERS[:-1]),
+    device_links.UNIT.name,
+    cdi_units.WATCHER.name,
+)
 
 
 def _state() -> dict[str, Any]:
@@ -124,6 +130,9 @@ def bring_up(run: Run, options: Mapping[str, Any]) -> None:
 
 
 def _reload(run: Run, here: platform.Platform) -> None:
+    for unit in (cdi_units.WATCHER, cdi_units.VENDOR):  # which tries nvidia-smi each second, and so holds the module
+        if unit.state().activity in ("active", "activating"):
+            unit.require("stop")
     _require_idle(every=False)
     run.act("reload the kernel module")
     for unit in map(systemd.Unit, (*_HOLDERS, driver_boot.DEVICES_UNIT)):

@@ -8,10 +8,11 @@ from typing import Any
 from ..._errors import GpufleetError
 from ..._formats import versions
 from ..._host import hardware, kernel, package_files
+from ..._host.package_tool import Offer
 from ..._rules import driver, driver_packages, kernel_packages, toolkit
 from ..._rules import upgrade as rules
 from ..._rules.doctor import report
-from .. import platform, service
+from .. import platform, service, toml_config
 from ..doctor import diagnosis
 from ..package_session import session
 from ..packages import Packages
@@ -69,6 +70,7 @@ def _plan(packages: Packages, options: Mapping[str, Any]) -> dict[str, Any] | No
     if options["toolkit"] != "keep" and old["toolkit"]:
         offered = {name: [offer.version for offer in packages.offers(name)] for name in toolkit.PACKAGES}
         new["toolkit"] = chosen = toolkit.choose_version(offered, options["toolkit"])
+        toolkit.check_upgrade(toml_config.load(toolkit.CONFIG_PATH), old["toolkit"], chosen)
         requests |= {name: chosen for name in toolkit.PACKAGES if installed.get(name) != chosen}
     is_stale = bool(old["driver"] and (hardware.loaded_module() or {}).get("version") not in (None, old["driver"]))
     if old == new and not is_stale:
@@ -96,12 +98,18 @@ def _driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[
             "This node's driver is not one of DKMS packages, but a runfile's, a container's or prebuilt. Upgrade it by "
             "those means, and set gpu_upgrade_driver to keep here."
         )
-    new, requests = rules.successors(packages.installed, old, asked, lambda n: [o.version for o in packages.offers(n)])
+    module_package = str(driver_packages.module_package(packages.installed))
+    is_distributions = packages.came_from_distribution(module_package)
+
+    def offers(name: str) -> list[Offer]:
+        return packages.of_one_vendor(packages.offers(name), is_distributions, module_package)
+
+    new, requests = rules.successors(packages.installed, old, asked, lambda name: [o.version for o in offers(name)])
     if requests:
         machine = packages.platform.machine()
         module = kernel.nvidia_module(machine.kernel)
         driver.check_fit(machine, versions.parse(new)[0], module.modules if module else None)
-        packages.steer_to(new, packages.offers(next(iter(requests))), None)
+        packages.steer_to(new, offers(next(filter(driver_packages.is_core, requests))), None)
     return new, requests
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .. import toolkit_mode
 from ..toolkit import CONFIG_PATH
 from .findings import ERROR, RESTART, WARNING, Absent, Finding, Judgement, Seen, Unchecked, some
 from .gpus import hidden_files
+from .toolkit import dockers_mode
 
 _CONFIGURE = "Run site.yml, or the role gpu_runtime."
 
@@ -127,7 +129,7 @@ def cgroups(seen: Seen) -> Judgement:
             [f"its cgroup is {own['path']}", *some((f"{path} is denied" for path in hidden), 3)],
             "That is no fault. To check them too, run `sudo systemd-run --pipe --wait gpufleet doctor`.",
         )
-    if seen.get("toolkit", {}).get("no_cgroups") and seen.get("docker", {}).get("state", {}).get("runs"):
+    if seen.get("toolkit", {}).get("no_cgroups") and dockers_mode(seen) == toolkit_mode.LEGACY:
         is_wanted = own["has_rootless_docker"]
         yield Finding(
             "cgroups.no_cgroups",

@@ -60,7 +60,7 @@ def health(seen: Seen) -> Judgement:
     for gpu in cards(seen):
         state = by_address.get(gpu["bus_id"])
         yield from _xids(gpu["bus_id"], (log or {}).get("xids", {}).get(_slot(gpu), {}), state)
-        yield from _own_report(state) if state else ()
+        yield from _own_report(state, seen["bus"]["declared_mig"]) if state else ()
 
 
 def _slot(gpu: Mapping[str, Any]) -> str:
@@ -90,7 +90,15 @@ def _xids(address: str, xids: Mapping[str, str], state: Mapping[str, Any] | None
         )
 
 
-def _own_report(gpu: Mapping[str, Any]) -> Judgement:
+def _is_declared_empty(gpu: Mapping[str, Any], entries: list[Any]) -> bool:
+    def names(devices: Any) -> set[str]:
+        return {str(name).lower() for name in (devices if isinstance(devices, list) else [devices])}
+
+    own = [entry for entry in entries if names(["all", gpu["index"], gpu["uuid"]]) & names(entry["devices"])]
+    return bool(own and own[-1]["mig-enabled"] and not any((own[-1].get("mig-devices") or {}).values()))
+
+
+def _own_report(gpu: Mapping[str, Any], declared_mig: list[Any]) -> Judgement:
     address, memory = gpu["bus_id"], gpu["health"]
     if memory["remap_failed"]:
         summary = f"GPU {address} has faulty memory that it cannot set aside"
@@ -102,7 +110,7 @@ def _own_report(gpu: Mapping[str, Any]) -> Judgement:
     if gpu["mig"] and gpu["mig"]["enabled"] and not gpu["mig"]["instances"]:
         yield Finding(
             "gpus.mig_empty",
-            ERROR,
+            WARNING if _is_declared_empty(gpu, declared_mig) else ERROR,
             f"GPU {address} is in MIG mode and has no instances",
             ["instances do not survive a reboot"],
             f"Create some with `nvidia-smi mig -cgi PROFILE -C`, or run `nvidia-smi -i {address} -mig 0`.",
