@@ -152,6 +152,12 @@ def test_the_sites_spec_gains_nvidia_uvm_and_stays_limited(lab):
     lab["limited"].sh(f"test ! -e {SPEC}")
 
 
+def test_a_spec_that_lacks_only_nvidia_uvm_is_generated_again(lab):
+    lab["debian"].sh(f"sed -i '/nvidia-uvm$/,+1d' {SPEC}")
+    actions = site(lab, *lab.extra, "-l", "debian").ok().listed("actions")
+    assert actions == [f"generate /var{SPEC}, as it lacks /dev/nvidia-uvm"]
+
+
 def test_debians_open_module_gets_its_spec_at_boot_too(lab):
     lab["debian"].reboot()
     assert "nvidia-uvm" in lab["debian"].read(SPEC)
