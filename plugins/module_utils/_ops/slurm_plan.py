@@ -114,7 +114,7 @@ def _draw_up(draft: Draft, controller: Host, hosts: Sequence[Host], cluster: Map
         for name, host in nodes.items()
         if (host["slurmd"]["is_dynamic"] or host["slurmd"]["is_mapped"]) and name not in draft.main.nodes
     }
-    for name in nodes.keys() - draft.main.nodes.keys() - draft.dynamic_nodes:
+    for name in sorted(nodes.keys() - draft.main.nodes.keys() - draft.dynamic_nodes):
         nodes[name] = with_needed_address(nodes[name])
     slurm_cluster.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
     slurm_topology.plan(draft, nodes, _named_topologies(draft))
