@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab import pods
 from tests.lab.client import running
-from tests.lab.engines import containerd_dump, containerd_started_with
+from tests.lab.engines import containerd_dump, containerd_started_with, reset_containerd
 from tests.playing import module
 
 PATH = "/etc/containerd/config.toml"
@@ -32,13 +32,6 @@ def lab():
 @pytest.fixture(params=["new", "old"])
 def node(lab, request):
     return lab[request.param]
-
-
-def reset(node, files):
-    node.sh("rm -rf /etc/containerd/*")
-    for name, text in files.items():
-        node.write(f"/etc/containerd/{name}", text)
-    node.sh("systemctl reset-failed; systemctl restart containerd")
 
 
 def configure(node, *arguments, **options):
@@ -71,9 +64,9 @@ def sample(node, name):
 @pytest.mark.parametrize("name", ["packaged", "generated", "missing", "A11", "A12", "A14", "A14-absolute"])
 def test_the_dump_shows_only_the_intended_difference_and_cri_loads(node, name):
     # The dump leaves a disabled plugin out, so A11 is compared with its enabled twin.
-    reset(node, {file: text.replace('["cri"]', "[]") for file, text in sample(node, name).items()})
+    reset_containerd(node, {file: text.replace('["cri"]', "[]") for file, text in sample(node, name).items()})
     before = containerd_dump(node)
-    reset(node, sample(node, name))
+    reset_containerd(node, sample(node, name))
     configure(node, enable_cri=True).ok()
     after = containerd_dump(node)
     added = {key.removeprefix(f"{NVIDIA}."): after.pop(key) for key in list(after) if key.startswith(NVIDIA)}
@@ -86,13 +79,13 @@ def test_the_dump_shows_only_the_intended_difference_and_cri_loads(node, name):
 
 
 def test_a18_is_refused_where_cri_really_does_not_load(node):
-    reset(node, sample(node, "A18"))
+    reset_containerd(node, sample(node, "A18"))
     assert not cri_loads(node)
     assert "line 4: with systemd_cgroup = true" in configure(node).failure
 
 
 def test_pods_outlive_each_restart_and_both_runtimes_start_them(node):
-    reset(node, {"config.toml": SITE})
+    reset_containerd(node, {"config.toml": SITE})
     pods.prepare(node)
     first = pods.start(node, "before")
     running_before = pods.processes(node)
@@ -116,7 +109,7 @@ def test_pods_outlive_each_restart_and_both_runtimes_start_them(node):
 
 def test_an_edit_that_was_never_activated_is_finished(lab):
     node = lab["new"]
-    reset(node, {"config.toml": SITE})
+    reset_containerd(node, {"config.toml": SITE})
     configure(node, activate=False, cdi=True).ok()
     assert "nvidia" not in containerd_started_with(node)
     converges(node, cdi=True)
@@ -129,7 +122,7 @@ def test_a_result_that_does_not_load_is_rolled_back(lab):
     guard = "/etc/systemd/system/containerd.service.d/guard.conf"
     node.write(guard, f"[Service]\nExecStartPre=sh -c '! grep nvidia {PATH}'\n")
     node.sh("systemctl daemon-reload")
-    reset(node, {"config.toml": SITE})
+    reset_containerd(node, {"config.toml": SITE})
     failure = configure(node).failure
     node.sh(f"rm {guard}; systemctl daemon-reload")
     assert f"The earlier {PATH} was restored, and it runs" in failure
@@ -139,7 +132,7 @@ def test_a_result_that_does_not_load_is_rolled_back(lab):
 
 def test_the_sites_own_unapplied_edit_is_not_set_off(lab):
     node = lab["new"]
-    reset(node, {"config.toml": SITE})
+    reset_containerd(node, {"config.toml": SITE})
     node.write(PATH, f'root = "/srv/containerd"\n{SITE}')
     assert "would also move containerd's root" in configure(node).ok().listed("pending")[0]
     assert "nvidia" not in containerd_started_with(node)
@@ -147,14 +140,16 @@ def test_the_sites_own_unapplied_edit_is_not_set_off(lab):
 
 def test_preview_and_run_both_name_the_import_that_containerd_rejects(node):
     main = 'version = 2\nimports = ["a.toml"]\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n'
-    reset(node, {"config.toml": main, "a.toml": f'[{CRI}]\nmax_concurrent_downloads = "3"\n'})
+    reset_containerd(node, {"config.toml": main, "a.toml": f'[{CRI}]\nmax_concurrent_downloads = "3"\n'})
     for arguments in (["--check"], []):
         assert "/etc/containerd/a.toml: containerd rejects" in configure(node, *arguments, enable_cri=True).failure
     assert node.read(PATH) == main
 
 
 def test_a_linked_file_imports_from_beside_the_link(node):
-    reset(node, {"store/config.toml": 'version = 2\nimports = ["extra.toml"]\n', "extra.toml": "oom_score = 5\n"})
+    reset_containerd(
+        node, {"store/config.toml": 'version = 2\nimports = ["extra.toml"]\n', "extra.toml": "oom_score = 5\n"}
+    )
     node.sh(f"ln -s store/config.toml {PATH}")
     converges(node)
     assert "DefaultRuntimeName:nvidia" in containerd_started_with(node)

@@ -9,6 +9,7 @@ import tomllib
 
 from tests.lab import pods
 from tests.lab.client import running
+from tests.lab.engines import reset_containerd
 from tests.newer_daemons import from_testing, require_newer
 from tests.playing import module, site
 
@@ -55,13 +56,6 @@ def lab(tmp_path_factory):
         yield lab
 
 
-def reset(node, files):
-    node.sh("rm -rf /etc/containerd/*")
-    for name, text in files.items():
-        node.write(f"/etc/containerd/{name}", text)
-    node.sh("systemctl reset-failed; systemctl restart containerd")
-
-
 def configure(node, *arguments, **options):
     return module(node, "container_runtime", *arguments, engine="containerd", activate=True, default=True, **options)
 
@@ -84,7 +78,7 @@ def test_a_container_gets_its_gpu(lab, way):
 
 def test_dockers_stock_file(lab):
     node = lab["kube"]
-    reset(node, {"config.toml": (Path(__file__).parents[1] / "cases/A11/config.toml").read_text()})
+    reset_containerd(node, {"config.toml": (Path(__file__).parents[1] / "cases/A11/config.toml").read_text()})
     configure(node, enable_cri=True).ok()
     assert loaded(node)["runtimes"]["nvidia"]["options"]["BinaryName"] == "/usr/bin/nvidia-container-runtime"
     assert not configure(node, enable_cri=True).ok().changed
@@ -92,7 +86,9 @@ def test_dockers_stock_file(lab):
 
 def test_a_version_2_import_keeps_its_runtimes(lab):
     node = lab["kube"]
-    reset(node, {"config.toml": MAIN, "conf.d/site.toml": f"version = 2\n{runtime_tables(V2, 'runc', 'sites')}"})
+    reset_containerd(
+        node, {"config.toml": MAIN, "conf.d/site.toml": f"version = 2\n{runtime_tables(V2, 'runc', 'sites')}"}
+    )
     before = loaded(node)["runtimes"]
     configure(node).ok()
     after = loaded(node)["runtimes"]
@@ -103,7 +99,7 @@ def test_a_version_2_import_keeps_its_runtimes(lab):
 
 def test_a_mix_that_cannot_be_edited_is_refused(lab):
     node, main = lab["kube"], MAIN + runtime_tables(V3, "runc")
-    reset(node, {"config.toml": main, "conf.d/site.toml": f"version = 2\n{runtime_tables(V2, 'sites')}"})
+    reset_containerd(node, {"config.toml": main, "conf.d/site.toml": f"version = 2\n{runtime_tables(V2, 'sites')}"})
     if "sites" in loaded(node)["runtimes"]:  # from 2.3 on, each file is migrated by itself
         configure(node).ok()
         assert {"sites", "nvidia"} <= loaded(node)["runtimes"].keys()

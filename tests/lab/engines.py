@@ -76,6 +76,13 @@ def rootless_docker(node):
     node.sh(as_admin("systemctl --user start docker"))
 
 
+def reset_containerd(node, files):
+    node.sh("rm -rf /etc/containerd/*")
+    for name, text in files.items():
+        node.write(f"/etc/containerd/{name}", text)
+    node.sh("systemctl reset-failed; systemctl restart containerd")
+
+
 def containerd_dump(node):
     """What the real containerd makes of its files, flat, and without the values that mean nothing is set."""
 

@@ -15,7 +15,6 @@ from .run import Run
 
 VENDOR, OWN = systemd.Unit("nvidia-cdi-refresh.service"), systemd.Unit("gpufleet-cdi-refresh.service")
 WATCHER = systemd.Unit("nvidia-cdi-refresh.path")
-GENERATORS = (VENDOR, OWN)
 SPEC_PATH = "/var/run/cdi/nvidia.yaml"
 _FIRST_WITH_VENDOR_UNIT = (1, 18)
 _ENGINES = "docker.service containerd.service crio.service podman-restart.service"
