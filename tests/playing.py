@@ -75,6 +75,12 @@ def tasks(inventory, hosts, steps, *arguments, become=True, **options):
         return play(inventory, playbook.name, *arguments, **options)
 
 
+def driver_role(lab, hosts, *arguments, **variables):
+    """`lab.extra` is a second inventory, with the hosts' variables."""
+    steps = [{"import_role": {"name": "gpufleet.core.nvidia_driver"}}]
+    return tasks(lab.inventory, hosts, steps, "-i", lab.extra, *arguments, variables=variables)
+
+
 def module(node, name, *arguments, **options):
     return tasks(node.lab.inventory, node.name, [{f"gpufleet.core.{name}": options}], *arguments)
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab.client import running
 from tests.lab.packages import IMAGE_KERNEL, KERNEL
-from tests.playing import tasks
+from tests.playing import driver_role as role
 
 NODES = {
     "volta": "v100",
@@ -67,11 +67,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(body)
 http.server.HTTPServer(("127.0.0.1", 3128), Handler).serve_forever()
 """
-
-
-def role(lab, hosts, *arguments, **variables):
-    steps = [{"import_role": {"name": "gpufleet.core.nvidia_driver"}}]
-    return tasks(lab.inventory, hosts, steps, "-i", lab.extra, *arguments, variables=variables)
 
 
 def add_kernel(node, release):

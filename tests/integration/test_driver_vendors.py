@@ -7,7 +7,8 @@ import pytest
 from tests.lab.client import running
 from tests.lab.packages import KERNEL
 from tests.lab.vendor import CUDA
-from tests.playing import play, tasks
+from tests.playing import driver_role as role
+from tests.playing import play
 
 UBUNTU = "l4+ubuntu2404"
 NODES = {
@@ -44,11 +45,6 @@ Filename: ./none.deb
 Size: 1
 Depends: nvidia-kernel-common-580-server (<= 580.95.05-1), nvidia-kernel-common-580-server (>= 580.95.05)
 """
-
-
-def role(lab, hosts, *arguments, **variables):
-    steps = [{"import_role": {"name": "gpufleet.core.nvidia_driver"}}]
-    return tasks(lab.inventory, hosts, steps, "-i", lab.extra, *arguments, variables=variables)
 
 
 def set_up_by_hand(lab):
