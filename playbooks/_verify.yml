@@ -7,6 +7,7 @@
     - name: Check the nodes that have a driver
       when:
         - __platform.skip == '' or (gpufleet_expected_gpus | int > 0 and __platform.python != '')
+        - __platform.is_taken is not defined
         - nvidia_driver_package_state | default('present') != 'absent'
         # After a preview, the node still lacks what was previewed.
         - not (ansible_check_mode and __platform_results | select('changed') | list != [])

@@ -4,7 +4,6 @@
   ansible.builtin.import_playbook: _provision.yml
   vars:
     __gpu_config_without_slurm: true
-    __platform_yields_to_upgrade: true
 
 - name: See that the GPUs are usable
   ansible.builtin.import_playbook: _verify.yml

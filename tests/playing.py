@@ -2,9 +2,12 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.lab.client import CHECKOUT, TOOLS
@@ -62,6 +65,22 @@ def play(inventory, playbook, *arguments, variables=None, cwd=CHECKOUT, env=None
         )
         assert "Traceback" not in process.stdout, process.stdout
         return Played(process.returncode, process.stdout, list(map(json.loads, results.read_text().splitlines())))
+
+
+@contextmanager
+def in_background(inventory, playbook, *arguments):
+    """It ends as by Ctrl-C."""
+    argv = [TOOLS / "ansible-playbook", "-i", inventory, playbook, *arguments]
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        argv, cwd=CHECKOUT, env=inherited_environment(), start_new_session=True, preexec_fn=heed, **quiet
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGINT)
 
 
 def site(lab, *arguments, **variables):

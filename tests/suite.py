@@ -34,6 +34,8 @@ MAIN = [_scenario("slurm"), _scenario("default")]
 # The longest first, so that both lanes end together.
 MORE = [
     _sites("sites", "not slow", "on_stable"),
+    _integration("real_kernel"),
+    _integration("interruptions"),
     _scenario("image"),
     _scenario("upgrade"),
     _sites("sites on the newer Slurm", "not slow", "on_testing"),
@@ -47,6 +49,8 @@ MORE = [
     _integration("containerd_activation"),
 ]
 SLOW = [
+    _integration("boot"),
+    _integration("cuts"),
     _sites("further sites", "slow", "on_stable"),
     _sites("further sites on the newer Slurm", "slow", "on_testing"),
     _integration("guides"),

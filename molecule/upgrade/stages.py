@@ -162,9 +162,11 @@ class TestVerify:
         node, boot = NODES[2], "cat /proc/sys/kernel/random/boot_id"
         before = node.sh(f"mkdir -p /lib/modules/99.1/build; touch /boot/vmlinuz-{{99.1,$(uname -r)}}; {boot}")
         node.sh("touch /lib/modules/99.1/INCOMPATIBLE")
-        failure = run("upgrade", "-l", "gpu3", gpu_upgrade_driver="keep", gpu_upgrade_reboot=True).failure
+        asked = {"gpu_upgrade_driver": "keep", "gpu_upgrade_reboot": True}
+        assert "which kernel boots next is not known" in run("upgrade", "-l", "gpu3", **asked).failure
+        failure = run("upgrade", "-l", "gpu3", gpufleet_next_kernel="99.1", **asked).failure
         after = node.sh(f"rm -r /boot/vmlinuz-* /lib/modules/99.1; {boot}")
-        assert ("Kernel 99.1 has no module" in failure, after, drained()) == (True, before, ""), failure
+        assert ("has no module for kernel 99.1" in failure, after, drained()) == (True, before, ""), failure
 
     def test_another_branch_and_the_toolkit_with_dnf_and_a_container_that_may_be_stopped(self):
         DOCKER.import_probe_image()

@@ -8,10 +8,11 @@ from ..plugin_utils._step_options import PLATFORM, REPOSITORY, Options, automati
 
 class ActionModule(StepAction):
     step = "driver.ensure"
+    heeds_lock = True
     options = {
         **required(str, "branch", "ubuntu_branch", "rhel_branch", "version", "state", "modules", "source"),
         **required(str, "ubuntu_cuda_repo_baseurl", "rhel_cuda_repo_baseurl", "rhel_cuda_repo_gpgkey"),
-        **required(str, "signing_key", "signing_certificate", "module_file", "module_params"),
+        **required(str, "signing_key", "signing_certificate", "module_file", "module_params", "expected_kernel"),
         **required(bool, "hold", "persistence", "peermem", "skip_reboot", "has_rebooted"),
         **automatic("ubuntu_install_from_cuda_repo", "fabric_manager", "imex"),
         **PLATFORM,

@@ -9,6 +9,7 @@ from ..plugin_utils._step_options import PLATFORM, Options, automatic, required
 
 class ActionModule(StepAction):
     step = "health.ensure"
+    heeds_lock = True
     options = {
         **required(float, "probe_timeout"),
         **required(bool, "gate", "dcgm", "in_slurm", "changes_coming"),

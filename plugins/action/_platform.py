@@ -20,9 +20,18 @@ _PROBE = (
     "basename $(readlink ${v%vendor}driver || echo none); done); "
     "test -e /etc/gpufleet/gpus.json && echo PROBE_GPU_CONFIG=yes; "
     "grep -qs '\"has_begun\": true' /var/lib/gpufleet/upgrade.json && echo PROBE_UPGRADING=yes; "
+    "sed -n 's/^ \"held_by\": /PROBE_LOCK=/p' /var/lib/gpufleet/lock.json 2>/dev/null; "
     "test -d /run/systemd/system && echo PROBE_SYSTEMD=yes; "
     f"test -e {platforms.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
 )
+
+
+def _unfinished(found: dict[str, str]) -> str | None:
+    locked = f"it is locked by {found['PROBE_LOCK']}" if "PROBE_LOCK" in found else None
+    if "PROBE_UPGRADING" not in found:
+        return locked and f"{locked}, and may be drained. If that run was cut short, run its playbook again"
+    begun = "an upgrade has begun here, and has drained the node" + (f"; {locked}" if locked else "")
+    return f"{begun}. Unless that goes on, finish it with upgrade.yml, or call it off with gpu_upgrade_cancel"
 
 
 class ActionModule(StepAction):
@@ -41,8 +50,9 @@ class ActionModule(StepAction):
         named = self._templar.template(self.variables.get("ansible_python_interpreter", "auto"))
         pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
         found, result["python"] = self._probe(pythons)
-        if "PROBE_UPGRADING" in found and self.variables.get("__platform_yields_to_upgrade"):
-            result["skip"] = "an upgrade has begun here, which upgrade.yml has to finish"
+        if self._needs_gpu and not self.variables.get("__platform_takes_lock") and (reason := _unfinished(found)):
+            result.update(skip=reason, is_taken=True, host_name=found["PROBE_NAME"])
+            self._display.warning(f"{self.variables['inventory_hostname']} was skipped: {reason}.")
             return
         result["has_gpu_config"] = "PROBE_GPU_CONFIG" in found
         result["host_name"] = found["PROBE_NAME"]

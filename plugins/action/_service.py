@@ -6,7 +6,7 @@ import time
 
 from ..module_utils._formats import printable
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import Options, optional
+from ..plugin_utils._step_options import PLATFORM, Options, optional
 
 _SECONDS_TO_DIE = 180
 
@@ -23,11 +23,13 @@ class ActionModule(StepAction):
     }
     options = {
         **optional(str, "purpose", "reason", "kubeconfig", "node_name", "host_name"),
-        **optional(bool, "every", "kill"),
+        **optional(bool, "every", "kill", "ran_slurmd"),
+        **PLATFORM,
         **optional(int, "seconds"),
     }
 
     def perform(self, options: Options) -> Options:
+        self.heeds_lock = self.steps[options["step"]].startswith("service.")  # the others run where kubectl is
         if not options["step"].startswith("wait") or self._task.check_mode:
             return super().perform({**options, "seconds": 0})
         start = time.monotonic()

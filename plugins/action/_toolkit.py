@@ -8,6 +8,7 @@ from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, requir
 
 class ActionModule(StepAction):
     step = "toolkit.ensure"
+    heeds_lock = True
     options = {
         **required(str, "version"),
         **required(dict, "settings"),

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from ..module_utils._errors import GpufleetError
-from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._locking_action import LockingAction
 from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
 
-class ActionModule(StepAction):
+class ActionModule(LockingAction):
     steps = {
         "preview": "upgrade.plan.preview",
         "fetch": "upgrade.plan.fetch",
-        "begin": "upgrade.move.begin",
+        "begin": "upgrade.course.begin",
         "install": "upgrade.move.install",
         "bring_up": "upgrade.move.bring_up",
-        "end": "upgrade.move.end",
+        "end": "upgrade.course.end",
+        "leave": "upgrade.course.leave",
     }
+    steps_before_lock = ("preview", "fetch", "begin")
     options = {
         **optional(str, "driver", "toolkit", "side"),
-        **optional(bool, "reboot", "hold"),
+        **optional(bool, "reboot", "hold", "cancel"),
         **optional(int, "timeout", "gpus"),
         **lists_of(str, "ignore"),
         **PLATFORM,

@@ -11,7 +11,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._errors import GpufleetError
 from ..module_utils._host import carried
-from . import _masking, _sources
+from . import _masking, _run_identity, _sources
 from ._step_options import Options, naming_variables
 
 
@@ -21,6 +21,7 @@ class StepAction(ActionBase):
     steps: Mapping[str, str] = {}  # where the option `step` chooses among several
     options: Mapping[str, Any] = {}
     keeps_record = True
+    heeds_lock = False  # its steps wait for one another, and are refused while another run has the node
     # By step, what is pending if the host that it is delegated to is dead. Ansible would end the play for all hosts.
     if_unreachable: Mapping[str, str] = {}
     _masked: Sequence[str] = ()  # `prepared` may ask the node before they are known
@@ -55,7 +56,19 @@ class StepAction(ActionBase):
         return arguments
 
     def perform(self, options: Options) -> Options:
-        return self._call(self.step or self.steps[options["step"]], options)
+        function = self.step or self.steps[options["step"]]
+        return self._call_in_turn(function, options) if self.heeds_lock else self._call(function, options)
+
+    def _call_in_turn(self, function: str, options: Options) -> Options:
+        options = {**options, "owner": _run_identity.owner(), "displaced": None}
+        result = self._call(function, options)
+        if (holder := result.get("holder")) and self.may_displace(holder, options):
+            return self._call(function, {**options, "displaced": holder["run"]})
+        return result
+
+    def may_displace(self, holder: Mapping[str, Any], options: Options) -> bool:
+        """Only the playbooks that can finish another run's work do so."""
+        return False
 
     @property
     def is_local(self) -> bool:

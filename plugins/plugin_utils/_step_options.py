@@ -50,7 +50,8 @@ PLATFORM: Options = {
         "options": {
             **required(int, "lock_timeout"),
             **required(bool, "allow_container_stop", "list_needs", "add_epel", "image_secure_boot"),
-            **required(str, "no_proxy", "image_gpu", "image_kernel"),
+            **required(bool, "drained_by_site", "in_kubernetes", "break_lock"),
+            **required(str, "no_proxy", "image_gpu", "image_kernel", "next_kernel"),
             **required(dict, "epel"),
             "proxy": {"type": "str", "required": True, "no_log": True},  # it may hold a password
         },

@@ -28,8 +28,8 @@ VARIABLES = {
     "canonical": {"nvidia_driver_ubuntu_install_from_cuda_repo": False, "nvidia_driver_ubuntu_branch": "580"},
     "sitekey": KEY,
     "strangekey": KEY,
-    "newkernel": {"nvidia_driver_skip_reboot": False},
-    "bareboot": {"nvidia_driver_skip_reboot": False},
+    "newkernel": {"nvidia_driver_skip_reboot": False, "gpufleet_next_kernel": IMAGE_KERNEL},
+    "bareboot": {"nvidia_driver_skip_reboot": False, "gpufleet_next_kernel": "99.2.0-headerless"},
     "pinned": {
         "nvidia_driver_package_version": "595.45.04-1",
         "nvidia_driver_peermem": True,
@@ -162,6 +162,7 @@ def test_fabric_persistence_and_device_files_come_up_at_boot(fleet, name):
 
 def test_the_next_kernel_has_its_module_before_the_reboot(fleet):
     fleet["newkernel"].sh(f"modinfo -k {IMAGE_KERNEL} nvidia; grep -q nouveau /boot/initrd.img-{IMAGE_KERNEL}")
+    assert f"where {IMAGE_KERNEL} was expected" in " ".join(fleet.first.output.split())  # a lab node keeps the host's
 
 
 def test_there_is_no_reboot_into_a_kernel_without_a_module(fleet):
@@ -197,9 +198,7 @@ def test_latest_and_absent_wait_for_an_idle_node(fleet):
     }
     hold_gpu(node)
     assert "in use by python3" in role(fleet, "pinned", **latest).ok().listed("pending")[0]
-    assert (
-        "python3 use the GPUs" in role(fleet, "pinned", nvidia_driver_package_state="absent").ok().listed("pending")[0]
-    )
+    assert "in use by python3" in role(fleet, "pinned", nvidia_driver_package_state="absent").ok().listed("pending")[0]
     assert package(node, name) == "595.45.04-1"
 
     node.sh("systemctl stop job")

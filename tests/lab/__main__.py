@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 
-from . import lifecycle, newer
+from . import lifecycle, machine, newer
 from .cache import CACHE, LabError, exclusive
 
 _TOOLS = {
@@ -27,8 +27,8 @@ _TOOLS = {
 
 
 @exclusive("lock-tools")
-def install_tools():
-    missing = [package for tool, package in _TOOLS.items() if not (shutil.which(tool) or os.path.isfile(tool))]
+def install_tools(tools):
+    missing = [package for tool, package in tools.items() if not (shutil.which(tool) or os.path.isfile(tool))]
     if missing and not shutil.which("apt-get"):
         raise LabError(f"it needs a Debian or Ubuntu host with {' '.join(missing)}")
     if missing:
@@ -71,10 +71,11 @@ def main():
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     if arguments.command == "up":
-        install_tools()
+        has_machine = any("vm" in text.partition("@")[0].split("+") for _, text in arguments.nodes)
+        install_tools(_TOOLS | (machine.TOOLS if has_machine else {}))
         lifecycle.up(arguments.lab, dict(arguments.nodes))
     elif arguments.command == "build":
-        install_tools()
+        install_tools(_TOOLS)
         if arguments.newer:
             newer.repository()
         else:

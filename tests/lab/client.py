@@ -108,7 +108,7 @@ class Node:
         question = f"cat /proc/sys/kernel/random/boot_id; systemctl is-system-running {'--wait' * to_the_end} || true"
         before = self.sh(question).split()[0]
         self.attempt("systemctl reboot")
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 600
         while (answer := self.attempt(question)).returncode or before in answer.stdout:
             assert time.monotonic() < deadline, f"{self.name} did not come back"
             time.sleep(0.5)

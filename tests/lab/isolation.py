@@ -74,7 +74,7 @@ def create_bridge(lab, subnet):
     hub, link = namespace(lab), f"gpufleet{subnet.network_address.packed[2]}"
     run("ip", "netns", "add", hub)
     # Without an address of its own it follows its ports', so a node's reboot would cut the others off from the mirror.
-    _ip(hub, f"link add bridge0 address {_hardware_address(subnet[MIRROR])} type bridge")
+    _ip(hub, f"link add bridge0 address {hardware_address(subnet[MIRROR])} type bridge")
     _ip(hub, f"addr add {subnet[MIRROR]}/24 dev bridge0", "link set bridge0 up")
     run("ip", "link", "add", link, "type", "veth", "peer", "name", "host", "netns", hub)
     _ip(hub, "link set host master bridge0 up")
@@ -89,10 +89,15 @@ def plug_in(lab, node, address):
     run("ip", "netns", "add", own)
     _ip(
         hub,
-        f"link add {port} type veth peer name eth0 address {_hardware_address(address)} netns {own}",
+        f"link add {port} type veth peer name eth0 address {hardware_address(address)} netns {own}",
         f"link set {port} master bridge0 up",
     )
     _ip(own, f"addr add {address}/24 dev eth0", "link set eth0 up", "link set lo up")
+
+
+def add_tap(lab, port):
+    run("ip", "netns", "exec", namespace(lab), "ip", "tuntap", "add", port, "mode", "tap")
+    _ip(namespace(lab), f"link set {port} master bridge0 up")
 
 
 def remove_network(lab):
@@ -103,7 +108,7 @@ def remove_network(lab):
             run("ip", "netns", "del", path.name)
 
 
-def _hardware_address(address):
+def hardware_address(address):
     return "02:00:" + ipaddress.ip_address(address).packed.hex(":")
 
 

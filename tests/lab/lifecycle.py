@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import isolation, newer, node, roots, snapshots, systems, vendor
+from . import isolation, machine, newer, node, roots, snapshots, systems, vendor
 from .cache import CACHE, LabError, exclusive, run, write
 
 LABS = CACHE / "labs"
@@ -93,14 +93,19 @@ def _start(lab, described, mirror, bases, lower):
     for name, one in described.items():
         home, public_key = folder / "nodes" / name, (client / "key.pub").read_text()
         node.prepare(home, None if one.image else one.system, one.hardware, subnet[isolation.MIRROR], public_key)
-        node.start(lab, home, lower[name], addresses[name])
+        if one.system == "vm":
+            machine.start(lab, home, lower[name], addresses[name], one.hardware["faults"])
+        else:
+            node.start(lab, home, lower[name], addresses[name])
     (folder / "nodes").chmod(0o700)
 
-    deadline = time.monotonic() + _BOOT_SECONDS
+    deadline = time.monotonic() + (machine.BOOT_SECONDS if "vm" in bases else _BOOT_SECONDS)
     for name, address in addresses.items():
         while not _answers(address):
             if time.monotonic() > deadline:
-                raise LabError(f"{name} did not boot:\n{(folder / 'nodes' / name / 'log').read_text()[-3000:]}")
+                logs = filter(Path.exists, (folder / "nodes" / name / file for file in ("console", "log")))
+                said = "".join(log.read_text(errors="replace") for log in logs)
+                raise LabError(f"{name} did not boot:\n{said[-3000:]}")
             time.sleep(0.2)
 
     known_hosts = ""
@@ -110,7 +115,7 @@ def _start(lab, described, mirror, bases, lower):
         )
         known_hosts += f"{address} {next(filter(Path.exists, keys)).read_text()}"
     write(client / "known_hosts", known_hosts)
-    _write_client_files(folder, addresses, vendor.fingerprint())
+    _write_client_files(folder, addresses, vendor.fingerprint(), is_slow="vm" in bases)
 
 
 def _serve(lab, address, mirror, bases):
@@ -127,17 +132,18 @@ def _serve(lab, address, mirror, bases):
     isolation.spawn(isolation.CGROUPS / lab / "mirror.lab", argv, LABS / lab / "mirror.log")
 
 
-def _write_client_files(folder, addresses, fingerprint):
+def _write_client_files(folder, addresses, fingerprint, is_slow):
     client = folder / "client"
     options = {"User": "admin", "IdentityFile": client / "key", "IdentitiesOnly": "yes", "BatchMode": "yes"}
     options |= {"UserKnownHostsFile": client / "known_hosts", "ControlPath": client / "%h", "ControlMaster": "auto"}
-    options |= {"ControlPersist": 60, "ServerAliveInterval": 10}
+    options |= {"ControlPersist": 60, "ServerAliveInterval": 60 if is_slow else 10}
     hosts = "".join(f"Host {name}\n  HostName {address}\n" for name, address in addresses.items())
     write(client / "ssh_config", hosts + "Host *\n" + "".join(f"  {key} {value}\n" for key, value in options.items()))
     # Only what a site could set.
     variables = {
         "ansible_ssh_args": f"-F {client}/ssh_config",
         "ansible_python_interpreter": "/usr/bin/python3",
+        **({"ansible_timeout": 120} if is_slow else {}),
         "nvidia_driver_repo_url": "http://mirror.lab/compute/cuda/repos",
         "nvidia_driver_key_fingerprint": fingerprint,
         "nvidia_container_toolkit_repo_url": "http://mirror.lab/libnvidia-container",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from . import isolation, snapshots, systems
 from .cache import SOURCE, LabError, write
 
-FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "mig-on", "slurm")
+FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "mig-on", "slurm", "grub")
 _REBOOTED = 133
 _ENGINE_STORES = ("docker", "containerd", "containers")  # overlays do not stack on the node's own
 _BOOT_UNIT = """\
@@ -45,6 +45,7 @@ def describe(text):
         raise LabError(f"{image} is not the root of a system")
     hardware = {**json.loads(file.read_text()), "faults": [trait for trait in traits if trait in FAULTS]}
     system = next((trait for trait in traits if trait in systems.SYSTEMS), "debian13")
+    hardware["is_virtual"] = system == "vm"
     installed = [trait for trait in snapshots.TRAITS if trait in traits]
     return Description(system, hardware, image and os.path.abspath(image), installed, "newer" in traits)
 

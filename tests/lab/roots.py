@@ -3,7 +3,7 @@
 import shutil
 import tarfile
 
-from . import rpms
+from . import machine, rpms
 from .cache import built, run, write
 from .packages import HIDDEN, rhel_base
 
@@ -29,6 +29,7 @@ _ROOTS = {
     ),
     "cluster": ("trixie", _NODE, f"--no-install-recommends {_SLURM} {_CLUSTER}"),
     "image": ("trixie", f"{_BOOTABLE} passwd", f"python3 openssh-server apparmor {_DOCKER} {_DGX} slurmd"),
+    "vm": ("trixie", f"{_NODE} {machine.PACKAGES}", f"--no-install-recommends {_DOCKER} iptables {_SLURM}"),
     "rhel": ("trixie", f"{_NODE} {_DOCKER} dnf python3-dnf dnf-plugins-core rpm createrepo-c gpg gpg-agent", ""),
 }
 NAMES = ("rhel", "debian12", "cluster", "image", "debian13")
@@ -53,6 +54,10 @@ def _build(name, folder):
         f"-o Dir::Cache::archives={packages} {offered}"
     )
     options = ("--variant=apt", "--components=main,contrib", f"--include={installed}", f"--customize-hook={download}")
+    if name == "vm":
+        for path, text in machine.EARLY_FILES.items():
+            write(folder / "early" / path, text)
+        options += (f"--setup-hook=sync-in {folder}/early /",)
     # In a mount namespace of its own, so that no mount outlives an interruption.
     run("unshare", "--mount", "mmdebstrap", *options, suite, tree, *host_mirror(), timeout=1200)
     shutil.rmtree(packages / "partial")

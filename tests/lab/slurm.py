@@ -52,7 +52,7 @@ def set_up_by_hand(head, nodes, config, database=False, configless=False):
     addresses = json.loads(head.lab.inventory.with_name("addresses.json").read_text())
     config = f"SlurmctldHost={head.name}({addresses[head.name]})\n{config.format(**addresses)}"
     for host in (head, *nodes):
-        host.sh(f"systemctl enable -q --no-reload munge {'slurmctld' if host is head else 'slurmd'}")
+        host.sh(f"systemctl enable -q --no-reload munge {'slurmctld' * (host is head)} {'slurmd' * (host in nodes)}")
         host.write("/etc/slurm/site-prolog", SITE_PROLOG)
         host.sh(f"chmod +x /etc/slurm/site-prolog; {write_key('/etc/munge/munge.key')}; systemctl restart munge")
         if configless and host is not head:

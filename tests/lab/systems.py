@@ -8,6 +8,7 @@ SYSTEMS = {
     "debian13": ("debian13", None),
     "debian12": ("debian12", None),
     "cluster": ("cluster", None),
+    "vm": ("vm", None),
     "ubuntu2404": ("debian13", ("ubuntu", "24.04")),
     "rocky8": ("rhel", ("rocky", "8.10")),
     "rocky9": ("rhel", ("rocky", "9.6")),
@@ -33,7 +34,9 @@ def dress(tree, system, mirror, root=None):
     for path, text in files.items():
         write(tree / path, text)
     write(tree / KERNEL_STANDIN.relative_to("/"), (SOURCE / "standins/kernel.py").read_text(), 0o755)
-    (tree / "usr/sbin").mkdir(exist_ok=True)
     for name in (*_KERNEL_TOOLS, "dracut" if usual == "rhel" else "update-initramfs"):
-        (tree / "usr/sbin" / name).unlink(missing_ok=True)
-        (tree / "usr/sbin" / name).symlink_to(KERNEL_STANDIN)
+        # A virtual machine keeps the real tools too, for its other modules.
+        link = tree / ("usr/local/sbin" if system == "vm" and not name.startswith("lab-") else "usr/sbin") / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(KERNEL_STANDIN)

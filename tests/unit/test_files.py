@@ -62,6 +62,7 @@ def test_the_record_keeps_the_sites_own_value(tmp_path):
     record.add([{**thing, "key": ["a"], "earlier": 1, "written": 2}, {**thing, "key": ["b"], "written": 1}], path)
     record.add([{**thing, "key": ["a"], "earlier": 2}, {**thing, "key": ["b"], "earlier": 1, "written": 5}], path)
     entries = [{**thing, "key": ["a"], "earlier": 1}, {**thing, "key": ["b"], "written": 5}]
+    record.confirm(entries, path)
     assert record.load(path) == {"format": 1, "entries": entries}
 
 

@@ -27,5 +27,5 @@ def parse(text: str) -> dict[str, Any]:
     return {
         "xids": xids,
         "lost": {match[1] or match[2]: " ".join(match[0].split()) for match in _LOST.finditer(recent)},
-        "rejected": _REJECTED.findall(recent)[-1:],
+        "rejected": list(dict.fromkeys(_REJECTED.findall(recent))),  # of any module, since the kernel names none
     }

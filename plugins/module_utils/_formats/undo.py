@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from difflib import SequenceMatcher
 from typing import Any
 
+from . import line_diff
 from .data import MISSING, same
 
 
@@ -12,17 +12,18 @@ def of_text(earlier: str, written: str, present: str) -> str | None:
     """None where a later edit has touched the same lines."""
     base = written.splitlines(keepends=True)
     ours, theirs = (_edits(base, text.splitlines(keepends=True)) for text in (earlier, present))
-    edits = sorted(ours + [edit for edit in theirs if edit not in ours], key=lambda edit: edit[:2])
-    if any(one[1] > following[0] for one, following in zip(edits, edits[1:])):
-        return None
-    for start, end, lines in reversed(edits):
-        base[start:end] = lines
-    return "".join(line if line.endswith("\n") or n == len(base) else f"{line}\n" for n, line in enumerate(base, 1))
+    merged, place = list[str](), 0
+    for start, end, lines in sorted(dict.fromkeys(ours + theirs), key=lambda edit: edit[:2]):
+        if start < place:
+            return None
+        merged += [*base[place:start], *lines]
+        place = end
+    merged += base[place:]
+    return "".join(line if line.endswith("\n") or n == len(merged) else f"{line}\n" for n, line in enumerate(merged, 1))
 
 
-def _edits(base: list[str], lines: list[str]) -> list[tuple[int, int, list[str]]]:
-    steps = SequenceMatcher(None, base, lines, autojunk=False).get_opcodes()
-    return [(a, b, lines[c:d]) for kind, a, b, c, d in steps if kind != "equal"]
+def _edits(base: list[str], lines: list[str]) -> list[tuple[int, int, tuple[str, ...]]]:
+    return [(a, b, tuple(lines[c:d])) for a, b, c, d in line_diff.edits(base, lines)]
 
 
 def of_value(earlier: Any, written: Any, present: Any) -> Any:

@@ -18,6 +18,13 @@ SOURCES_LIST = "/etc/apt/sources.list"
 SOURCES_DIRECTORY = "/etc/apt/sources.list.d"
 _POLICY = "/usr/sbin/policy-rc.d"
 _POLICY_IN_RUN, _POLICY_SCRIPT = "/run/gpufleet/policy-rc.d", f"{_POLICY}.gpufleet"
+_OURS = "GPUFLEET_STARTS_NOTHING"
+# For other programs' packages it answers as no policy would: an action in brackets is that of a disabled service.
+_POLICY_TEXT = f"""\
+#!/bin/sh
+test -z "${_OURS}" || exit 101
+case "$*" in *'('*) exit 101;; esac
+"""
 _LOCK_HELD = re.compile(r"Could not get lock|Unable to (?:lock|acquire)|was locked by another process")
 # needrestart would restart the site's services after each transaction.
 QUIET = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "APT_LISTCHANGES_FRONTEND": "none"}
@@ -66,6 +73,7 @@ class Apt:
         self.scratch = scratch
         self.update_output = ""
         self.preferences = ""  # for this object's commands alone; they come before the site's
+        self.mends = False  # it also completes what an interrupted transaction has left without its dependencies
         self._dpkg_options: list[str] = []
 
     def stage(self, planned: Mapping[str, bytes]) -> None:
@@ -115,7 +123,7 @@ class Apt:
 
     def simulate(self, verb: str, requests: Sequence[str]) -> list[Change]:
         result = self._run(
-            ["apt-get", "--simulate", verb.replace("exchange", "install"), *_VERBS[verb], *requests], timeout=120
+            ["apt-get", "--simulate", verb.replace("exchange", "install"), *self._flags(verb), *requests], timeout=120
         )
         if not result.ok:
             raise GpufleetError(
@@ -134,7 +142,7 @@ class Apt:
             raise GpufleetError(f"`apt-get download` failed:\n{result.tail(5)}")
 
     def transact(self, verb: str, requests: Sequence[str]) -> None:
-        argv = ["apt-get", "--yes", verb, *_VERBS[verb], *self._dpkg_options, *requests]
+        argv = ["apt-get", "--yes", verb, *self._flags(verb), *self._dpkg_options, *requests]
         result = self._run(argv, INSTALL_SECONDS)
         if "dpkg was interrupted" in result.stderr:
             self.configure_pending()
@@ -158,6 +166,9 @@ class Apt:
         """What still fails is reported by the transaction that needs it."""
         commands.run(["dpkg", "--configure", "--pending", "--force-confold"], INSTALL_SECONDS, QUIET)
 
+    def _flags(self, verb: str) -> list[str]:
+        return [*_VERBS[verb], *["--fix-broken"] * (self.mends and verb == "install")]
+
     def _run(self, argv: list[str], timeout: float = 60, cwd: str | None = None) -> commands.Result:
         if self.scratch:
             places = {"Etc": "etc", "State::lists": "lists", "Cache": "cache"}
@@ -177,7 +188,7 @@ def is_locked(result: commands.Result) -> bool:
 
 @contextmanager
 def starting_nothing() -> Iterator[None]:
-    """Keeps packages from starting services, unless the site has a policy of its own.
+    """Keeps the packages that this process installs from starting services, unless the site has a policy of its own.
 
     The policy is reached through /run, so that one left by a killed run has no effect after a boot.
     """
@@ -188,10 +199,12 @@ def starting_nothing() -> Iterator[None]:
     files.make_directory(os.path.dirname(_POLICY_IN_RUN))
     try:
         os.symlink(_POLICY_IN_RUN, _POLICY)
-        files.replace(_POLICY_SCRIPT, b"#!/bin/sh\nexit 101\n", mode=0o755)
+        files.replace(_POLICY_SCRIPT, _POLICY_TEXT.encode(), mode=0o755)
         os.symlink(_POLICY_SCRIPT, _POLICY_IN_RUN)  # /run itself may be noexec
+        os.environ[_OURS] = "1"
         yield
     finally:
+        os.environ.pop(_OURS, None)
         drop_stale_policy()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
 import signal
@@ -101,15 +100,6 @@ def in_background(argv: Sequence[str], env: Mapping[str, str] | None = None) -> 
         finally:
             process.kill()
             process.wait(10)
-
-
-def is_running(name: str) -> bool:
-    """Whether or not systemd started it. The kernel keeps 15 characters of a name."""
-    for path in glob.iglob("/proc/[0-9]*/comm"):
-        with suppress(OSError), open(path, "rb") as handle:
-            if handle.read().strip() == name.encode():
-                return True
-    return False
 
 
 def wait_until(condition: Callable[[], bool], timeout: float, interval: float = 0.05) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import GpufleetError
-from . import socket_http
-from .files import names_in, peek
+from . import processes, socket_http, sysfs
+from .files import peek
 
 _CLIENT_PROGRAMS = ("docker", "docker-compose", "docker-buildx")
 
@@ -34,11 +34,14 @@ class DockerApi:
 
     def running_containers(self) -> list[dict[str, Any]]:
         """What `docker inspect` prints for each, less those that end meanwhile."""
-        inspected = (self._get(f"/containers/{summary['Id']}/json") for summary in self._get("/containers/json"))
+        if not isinstance(listed := self._get("/containers/json"), list):
+            raise GpufleetError(f"Docker gives no list of its containers on {self.socket_path}. See its journal.")
+        inspected = (self._get(f"/containers/{summary['Id']}/json") for summary in listed)
         return [container for container in inspected if container]
 
     def has_clients(self) -> bool:
-        rows = (line.split() for line in peek("/proc/net/unix").splitlines())
+        if not (rows := [line.split() for line in peek(sysfs.at("/proc/net/unix")).splitlines()]):
+            raise GpufleetError("/proc/net/unix cannot be read, so whether Docker has clients is not known.")
         connected = {row[7] for row in rows if len(row) > 7 and row[5] == "03" and row[7].startswith("/")}
         return os.path.realpath(self.socket_path) in map(os.path.realpath, connected)
 
@@ -54,4 +57,4 @@ class DockerApi:
 
 def client_processes() -> list[str]:
     """The ids of running docker commands. Monitors, which reconnect by themselves, are not among them."""
-    return [pid for pid in names_in("/proc") if pid.isdigit() and peek(f"/proc/{pid}/comm") in _CLIENT_PROGRAMS]
+    return [os.path.basename(folder) for folder, _ in processes.called(*_CLIENT_PROGRAMS)]

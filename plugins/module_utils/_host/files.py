@@ -150,6 +150,8 @@ def locked(directory: str) -> Iterator[None]:
         yield
     finally:
         _held.discard(directory)
+        with suppress(OSError):  # a child that is stuck in the driver would keep it
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import stat
@@ -10,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._formats import versions
+from . import sysfs
 from .files import names_in, peek, under
 
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"
@@ -47,7 +47,7 @@ def nvidia_devices(root: str = "/") -> list[dict[str, Any]]:
 
 
 def loaded_module(root: str = "/") -> dict[str, Any] | None:
-    banner = peek(under(root, "/proc/driver/nvidia/version")).partition("\n")[0]
+    banner = peek(under(root, sysfs.at("/proc/driver/nvidia/version"))).partition("\n")[0]
     if not banner:
         return None
     return {"version": versions.find(banner), "modules": "open" if "Open Kernel Module" in banner else "proprietary"}
@@ -97,10 +97,13 @@ def is_azure() -> bool:
 def gpu_users(minor: int | None = None) -> list[str]:
     """The programs that have a GPU open, apart from the driver's own daemons."""
     users = set()
-    for link in glob.iglob("/proc/[0-9]*/fd/*"):
-        with suppress(OSError):
-            if re.fullmatch(rf"/dev/nvidia{'[0-9]+' if minor is None else minor}", os.readlink(link)):
-                users.add(peek(f"/proc/{link.split('/')[2]}/comm"))
+    sysfs.require_all_processes()
+    device = re.compile(rf"/dev/nvidia{'[0-9]+' if minor is None else minor}(?: \(deleted\))?")
+    for folder in sysfs.process_folders():
+        for descriptor in names_in(f"{folder}/fd"):
+            with suppress(OSError):  # it was closed meanwhile
+                if device.fullmatch(os.readlink(f"{folder}/fd/{descriptor}")):
+                    users.add(peek(f"{folder}/comm"))
     return sorted(users - _DAEMONS)
 
 

@@ -43,11 +43,6 @@ def is_debians(root: str = "/") -> bool:
     return os.path.exists(files.under(root, "/etc/debian_version"))
 
 
-def boot_default() -> str | None:
-    """Where the system has a tool that says."""
-    return commands.run(["grubby", "--default-kernel"]).stdout.strip().partition("vmlinuz-")[2] or None
-
-
 def has_headers(kernel: str) -> bool:
     return os.path.isdir(f"/lib/modules/{kernel}/build")
 

@@ -40,10 +40,18 @@ def gpus() -> list[dict[str, Any]]:
             "memory_clock": ask("DeviceGetApplicationsClock", handle, _MEMORY),
             "graphics_clock": ask("DeviceGetApplicationsClock", handle, _GRAPHICS),
             "clocks": {clock: ask("DeviceGetSupportedGraphicsClocks", handle, clock) or [] for clock in memory_clocks},
-            "is_busy": bool(ask("DeviceGetComputeRunningProcesses", handle)),
+            "is_busy": _is_busy(nvml, handle),
         }
         found.append(gpu)
     return found
+
+
+def _is_busy(nvml: Any, handle: Any) -> bool:
+    """One that cannot say counts as busy, unless it never can: then its open device files tell."""
+    try:
+        return bool(nvml.nvmlDeviceGetComputeRunningProcesses(handle))
+    except nvml.NVMLError as error:
+        return error.value not in (nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
 
 
 def set_values(index: int, values: Mapping[str, int]) -> None:

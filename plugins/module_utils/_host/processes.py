@@ -7,6 +7,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from . import sysfs
+
 
 class Process(NamedTuple):
     pid: int
@@ -19,12 +21,43 @@ class Process(NamedTuple):
 def named(name: str) -> list[Process]:
     """Oldest first. Those of containers are left out."""
     found = []
-    for path in glob.iglob("/proc/[0-9]*/comm"):
-        folder = os.path.dirname(path)
+    for folder, _ in called(name):
         with suppress(OSError):  # it has ended meanwhile
-            if _read(path).strip() == name and _is_of_this_system(folder):
+            if _is_of_this_system(folder):
                 found.append(_describe(folder))
     return [process for _, process in sorted(found, key=lambda pair: pair[0]) if process.argv]
+
+
+def called(*names: str) -> list[tuple[str, str]]:
+    """The folder in /proc and the name of each, in containers too. The kernel keeps 15 characters of a name."""
+    found = []
+    for folder in sysfs.process_folders():
+        with suppress(OSError):
+            if (name := _read(f"{folder}/comm").strip()) in names and arguments(folder):  # which a zombie lacks
+                found.append((folder, name))
+    return found
+
+
+def in_containers(name: str) -> bool:
+    for folder, _ in called(name):
+        with suppress(OSError):
+            if not _is_of_this_system(folder):
+                return True
+    return False
+
+
+def arguments(folder: str) -> list[str]:
+    try:
+        return [word for word in _read(f"{folder}/cmdline").split("\0") if word]
+    except OSError:
+        return []
+
+
+def working_directory(folder: str) -> str | None:
+    try:
+        return os.readlink(f"{folder}/cwd").removesuffix(" (deleted)")
+    except OSError:
+        return None
 
 
 def logs_of(process: Process) -> list[str]:

@@ -7,66 +7,57 @@ import os
 from typing import Any
 
 from .._errors import GpufleetError, about
-from .._formats import json_text, undo
-from .._formats.data import MISSING
+from .._formats import json_text, undo_entry
 from . import files
 
 PATH = "/var/lib/gpufleet/record.json"
 FORMAT = 1
 _IDENTITY = ("kind", "name", "key")
+_REMEDY = "If a newer gpufleet wrote it, use that version; otherwise restore it from a backup or move it away."
 
 
 def add(entries: list[dict[str, Any]], path: str = PATH) -> None:
-    """A thing noted before keeps its first `earlier`, or its lack of one: that is the site's own state."""
     files.make_directory(os.path.dirname(path))
     with files.locked(os.path.dirname(path)):
-        record = load(path)
-        known = {_identity(entry): entry for entry in record["entries"]}
+        known = {_identity(entry): entry for entry in load(path)["entries"]}
         for entry in entries:
-            first = known.setdefault(_identity(entry), entry)
-            if first is not entry:
-                _take_in_sites_edits(first, entry)
-            first.update({name: value for name, value in entry.items() if name != "earlier"})
-            if "written" not in entry:
-                first.pop("written", None)
-        record["entries"] = list(known.values())
-        files.replace(path, (json.dumps(record, indent=1, default=str) + "\n").encode(), mode=0o600)
+            first = known.get(_identity(entry))
+            known[_identity(entry)] = undo_entry.updated(first, entry) if first else entry
+        _store(list(known.values()), path)
 
 
-def _take_in_sites_edits(first: dict[str, Any], entry: dict[str, Any]) -> None:
-    """What the site has changed between two runs is its own, and undo must keep it."""
-    earlier, written, found = (
-        first.get("earlier", MISSING),
-        first.get("written", MISSING),
-        entry.get("earlier", MISSING),
-    )
-    if first["kind"] == "setting":
-        value = undo.of_value(earlier, written, found)
-        first.pop("earlier", None) if value is MISSING else first.update(earlier=value)
-    elif first["kind"] == "file" and all(isinstance(text, str) for text in (earlier, written, found)):
-        text = undo.of_text(earlier, written, found)
-        first.update({"is_tangled": True} if text is None else {"earlier": text})
-    elif first["kind"] == "file" and isinstance(written, str) and isinstance(found, str) and found != written:
-        first["is_tangled"] = True
+def confirm(entries: list[dict[str, Any]], path: str = PATH) -> None:
+    """These writes have taken, so a value from before them that turns up again is the site's."""
+    taken = set(map(_identity, entries))
+    with files.locked(os.path.dirname(path)):
+        noted = load(path)["entries"]
+        doubted = [entry for entry in noted if "replaced" in entry and _identity(entry) in taken]
+        for entry in doubted:
+            del entry["replaced"]
+        if doubted:
+            _store(noted, path)
 
 
 def replace(entries: list[dict[str, Any]]) -> None:
-    if entries:
-        files.replace(PATH, (json.dumps({"format": FORMAT, "entries": entries}, indent=1) + "\n").encode(), mode=0o600)
-    else:
-        files.remove(PATH)
+    _store(entries, PATH) if entries else files.remove(PATH)
 
 
 def load(path: str = PATH) -> dict[str, Any]:
+    if not os.path.exists(path):
+        return {"format": FORMAT, "entries": []}
     with about(path):
-        record = json_text.parse(files.read_text(path, strict=True)) or {"format": FORMAT, "entries": []}
-    entries = record.get("entries")
-    if record.get("format") != FORMAT or not (isinstance(entries, list) and all(isinstance(e, dict) for e in entries)):
-        raise GpufleetError(
-            f"{path}: not a record in format {FORMAT}. If a newer gpufleet wrote it, use that version; "
-            "otherwise restore it from a backup or move it away."
-        )
+        record = json_text.parse(files.read_text(path, strict=True))
+    if record.get("format") != FORMAT or not isinstance(record.get("entries"), list):
+        raise GpufleetError(f"{path}: {'' if record else 'empty, and so '}not a record in format {FORMAT}. {_REMEDY}")
+    for number, entry in enumerate(record["entries"], 1):
+        if not undo_entry.is_whole(entry):
+            raise GpufleetError(f"{path}: entry {number} is incomplete, or not in format {FORMAT}. {_REMEDY}")
     return record
+
+
+def _store(entries: list[dict[str, Any]], path: str) -> None:
+    text = json.dumps({"format": FORMAT, "entries": entries}, indent=1, default=str)
+    files.replace(path, f"{text}\n".encode(), mode=0o600)
 
 
 def _identity(entry: dict[str, Any]) -> str:

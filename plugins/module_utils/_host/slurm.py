@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .._errors import GpufleetError
 from .._formats import slurm_flags, versions
-from . import commands, files, processes, systemd
+from . import commands, processes, systemd
 
 CONTROLLER, NODE, MUNGE = (systemd.Unit(f"{name}.service") for name in ("slurmctld", "slurmd", "munge"))
 SENT_PATH = "/run/slurm/conf/slurm.conf"  # where slurmd keeps what a configless controller has sent
@@ -153,5 +153,10 @@ def munge_key_path() -> str:
 
 
 def has_jobs() -> bool:
-    """On this node. One slurmstepd only keeps a cgroup alive."""
-    return any(files.peek(path).startswith("slurmstepd: [") for path in glob.iglob("/proc/[0-9]*/cmdline"))
+    return bool(local_jobs())
+
+
+def local_jobs() -> list[str]:
+    """Those with a step on this node, whatever the controller knows. One slurmstepd only keeps a cgroup alive."""
+    titles = (" ".join(processes.arguments(folder)) for folder, _ in processes.called("slurmstepd"))
+    return sorted({found[1] for title in titles if (found := re.match(r"slurmstepd: \[([^.\]]*)", title))})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,12 +22,18 @@ def load(
     path: str, version: int, fields: Mapping[str, type], optional: Mapping[str, type] | None = None
 ) -> dict[str, Any] | None:
     """Gives `fields` and those of `optional` that it has, or None where there is no such file."""
+    if not os.path.exists(path):
+        return None
     with about(path):
         content = json_text.parse(files.read_text(path, strict=True))
     fields = {**fields, **{name: kind for name, kind in (optional or {}).items() if name in content}}
-    if content and (content.get("format") != version or any(type(content.get(n)) is not t for n, t in fields.items())):
-        raise GpufleetError(
-            f"{path}: not in format {version}. If a newer gpufleet wrote it, use that version; "
-            "otherwise restore it from a backup or move it away."
-        )
-    return {name: content[name] for name in fields} if content else None
+    if content.get("format") != version or any(type(content.get(name)) is not kind for name, kind in fields.items()):
+        raise damaged(path, version)
+    return {name: content[name] for name in fields}
+
+
+def damaged(path: str, version: int) -> GpufleetError:
+    return GpufleetError(
+        f"{path}: not in format {version}, or incomplete. If a newer gpufleet wrote it, use that version; "
+        "otherwise restore it from a backup or move it away."
+    )

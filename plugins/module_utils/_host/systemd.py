@@ -51,8 +51,7 @@ class Unit:
     user: bool = False  # of the user whom this process runs as
 
     def state(self) -> State:
-        shown = commands.run(self._systemctl("show", f"--property={_PROPERTIES}")).stdout
-        values = dict(line.partition("=")[::2] for line in shown.splitlines())
+        values = dict(line.partition("=")[::2] for line in self._show(_PROPERTIES))
         if not values and os.environ.get("SYSTEMD_OFFLINE"):
             enablement = commands.run(self._systemctl("is-enabled")).stdout.strip().replace("not-found", "")
             values = {"LoadState": "loaded", "UnitFileState": enablement} if enablement else {}
@@ -75,7 +74,7 @@ class Unit:
         )
 
     def device_rules(self) -> list[str]:
-        return commands.run(self._systemctl("show", "--property=DevicePolicy,DeviceAllow")).stdout.splitlines()
+        return self._show("DevicePolicy,DeviceAllow")
 
     def active_since(self) -> int:
         return _timestamp(self._systemctl("show", "--property=ActiveEnterTimestampMonotonic"))
@@ -100,7 +99,7 @@ class Unit:
             os.kill(state.pid, signal.SIGHUP)
 
     def manager_environment(self) -> dict[str, str]:
-        return key_value.parse(commands.run(self._systemctl("show-environment")[:-1]).stdout)
+        return key_value.parse(commands.run(self._systemctl("show-environment")[:-2]).stdout)
 
     def require(self, verb: str, timeout: float = 120, at_once: bool = False) -> None:
         since = time.time()
@@ -121,8 +120,15 @@ class Unit:
         lines = [line for line in result.stdout.splitlines() if not re.search(r"level=(?:info|debug)", line)]
         return "\n".join(list(dict.fromkeys(lines))[-25:])
 
+    def _show(self, properties: str) -> list[str]:
+        """Nothing where no manager runs, as in an image or for a user who is logged out. Silence is not that."""
+        result = commands.run(self._systemctl("show", f"--property={properties}"))
+        if not result.stdout and (result.status == commands.TIMED_OUT or (not self.user and is_running())):
+            raise GpufleetError(f"systemd does not say how {self.name} is: {result.tail(2)}. See `systemctl status`.")
+        return result.stdout.splitlines()
+
     def _systemctl(self, *arguments: str) -> list[str]:
-        return ["systemctl", *["--user"] * self.user, *arguments, self.name]
+        return ["systemctl", *["--user"] * self.user, *arguments, "--", self.name]
 
 
 def last_reload() -> int:

@@ -34,6 +34,7 @@ class AptPackages(Packages):
         super().__init__(run, platform)
         self.tool = apt.Apt(platform.settings["lock_timeout"], scratch)
         self.installed, self.unfinished = apt.installed(), apt.unfinished()
+        self.tool.mends = bool(self.unfinished)
         self._own_archives: set[str] | None = None
 
     def tend(self, repository: Repository, needed: bool) -> None:

@@ -94,6 +94,7 @@ def _apply(options: Mapping[str, Any], seconds: float, say: Say) -> bool:
     try:
         installs = toolkit.ensure(run, {**shared, **_mirror(options, "toolkit"), **own})["installs"]
         engines.ensure(run, {**shared, **_mirror(options, "docker"), **_docker(options, run.check_mode and installs)})
+        run.confirm()
     finally:
         done = "Would" if run.check_mode else "Done"
         for label, lines in ((done, run.actions), ("WARNING", run.warnings), ("PENDING", run.pending)):

@@ -186,14 +186,22 @@ def _validate(containerd: Containerd, group: TomlFiles, has_runtime: bool, texts
                 f"{path}: containerd rejects the result, so nothing was written. Correct what it names: {after.tail(3)}"
             )
     before = _dump_of(containerd, {path: group.files[path].text for path in texts})
-    dump = toml_scan.loads(after.stdout)
-    if before.ok and (moved := containerd_dump.moved(toml_scan.loads(before.stdout), dump)):
+    _require_rest_unchanged(containerd, before, after)
+    if has_runtime:
+        _require_runtime(containerd, after)
+
+
+def _require_rest_unchanged(containerd: Containerd, before: commands.Result, after: commands.Result) -> None:
+    if not before.ok:
+        raise GpufleetError(
+            f"{containerd.path}: containerd cannot load the present files, so what else an edit would change is not "
+            f"known, and nothing was written. Correct what it names: {before.tail(3)}"
+        )
+    if moved := containerd_dump.moved(toml_scan.loads(before.stdout), toml_scan.loads(after.stdout)):
         raise GpufleetError(
             f"{containerd.path}: with the edit, containerd would also change {', '.join(map(show, moved[:3]))}, "
             f"so nothing was written. {_ONE_VERSION}"
         )
-    if has_runtime:
-        _require_runtime(containerd, after)
 
 
 def _require_runtime(containerd: Containerd, dump: commands.Result) -> None:

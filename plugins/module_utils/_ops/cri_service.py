@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .._errors import GpufleetError
-from .._host import commands, cri, systemd
+from .._host import commands, containers, cri, systemd
+from .._rules import toolkit
 from .._rules.runtime_request import NAME
 from . import activation
 from .config_file import ConfigFile
@@ -26,11 +27,15 @@ class CriService:
     hazard: Callable[[], str | None] = lambda: None
 
     def refuse_if_runtime_in_use(self) -> None:
-        if (
-            not self.options.allow_stop
-            and self.unit.state().active
-            and (pods := cri.pods_using(self.socket_path, NAME))
-        ):
+        if self.options.allow_stop or not self.unit.state().active:
+            return
+        try:
+            pods = cri.pods_using(self.socket_path, NAME)
+        except cri.NoServiceError:
+            if any(spec is None or toolkit.is_pod(spec) for _, spec, _ in containers.running()):
+                raise
+            return
+        if pods:
             raise activation.runtime_in_use(", ".join(pods[:5]))
 
     def activate(self, changed: Sequence[ConfigFile]) -> None:

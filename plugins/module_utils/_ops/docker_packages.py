@@ -8,7 +8,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._formats import versions
 from .._formats.data import Table
-from .._host import files
+from .._host import apt, files, interrupted
 from .._rules import needs, repositories
 from .._rules.runtime_request import RuntimeRequest
 from . import docker_daemon, units
@@ -20,6 +20,12 @@ from .run import Run
 _PACKAGES = {"debian": "docker.io", "ubuntu": "docker.io", "el": "docker-ce", "amazon": "docker"}
 
 
+def is_half_installed(here: Platform) -> bool:
+    if interrupted.details_of("docker") is not None:
+        return True
+    return here.system.uses_apt and _PACKAGES[here.system.family] in apt.unfinished()
+
+
 def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, options: Mapping[str, Any]) -> None:
     """daemon.json comes first, so that Docker never starts with networks that the site did not choose."""
     name = _PACKAGES[here.system.family]
@@ -29,11 +35,15 @@ def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, 
             packages.tend(repository, needed=True)
         if not (offers := packages.offers(name)):
             raise GpufleetError(f"No repository offers {name}. Enable one that does.{packages.update_notes()}")
-        requests = [name, *filter(packages.offers, [n for n in _recommended(here) if n not in packages.installed])]
+        present = {**packages.unfinished, **packages.installed}.get(name)  # which stays at its version
+        requests = [f"{name}={present}" if present in [offer.version for offer in offers] else name]
+        requests += [*filter(packages.offers, [n for n in _recommended(here) if n not in packages.installed])]
         if not packages.may_install(requests):
             return
         coming = Docker(coming_version=versions.find(offers[0].version))
         file = docker_daemon.edit_runtime(run, coming, request, None, settings)
+        if not run.check_mode:
+            interrupted.begin("docker", [])
         packages.install(requests)
     if not here.system.uses_apt:  # an RPM enables nothing
         units.enable(run, Docker.unit, Docker.unit.state())
@@ -43,6 +53,8 @@ def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, 
         except GpufleetError as error:
             file.restore()
             raise GpufleetError(f"{file.path} was restored, because {error}") from error
+    if not run.check_mode:
+        interrupted.end("docker")
 
 
 def list_needs(here: Platform, options: Mapping[str, Any]) -> dict[str, Any]:

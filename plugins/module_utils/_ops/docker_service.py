@@ -38,10 +38,12 @@ class DockerService:
         self.restarted = False
         self.note = service_note.load(self.unit)
         # A run that died can leave the passing text in the file, and containers that only live-restore keeps.
-        self.interrupted = self.keep_alive = file.text in self.note.passing
-        self.starting_text = self.note.final if self.interrupted else file.text
+        self.loan = service_note.load_loan(file.real) or service_note.Loan(self.note.final, self.note.passing)
+        self.starting_text = rules.without_loan(file.text, *self.loan)
+        self.interrupted = self.keep_alive = self.starting_text != file.text
         if self.state.active and self.note.invocation != self.state.invocation:
-            untouched = self.interrupted or not file.existed or files.changed_at(file.real) < self.state.started_at
+            is_ours = file.text in self.loan.passing
+            untouched = is_ours or not file.existed or files.changed_at(file.real) < self.state.started_at
             self.note.invocation, self.note.at_reload = self.state.invocation, None
             self.note.at_start = self.starting_text if untouched else None
 
@@ -72,13 +74,15 @@ class DockerService:
                 self._catch_up(text, asked, hook_arrival)
             elif activation.should_start(self.run, self.unit, self.state, text != self.file.text):
                 self._restart(text)
+            if not self.run.check_mode:
+                self._end_loan()
         except _NotTakenError as error:
             log = self.unit.log(since)
             raise GpufleetError(f"{self.file.path}: {error}. {self._roll_back()} Docker's log:\n{log}") from error
 
     def _catch_up(self, text: str, asked: set[str], hook_arrival: float) -> None:
         config = json_text.parse(text)
-        if self.interrupted:
+        if self.interrupted or self.loan.passing:
             asked |= {"live-restore"}
         # A key that a flag sets is not the file's to decide.
         stale = rules.stale_keys(config, asked - {flag.name for flag in self.flags}, self._daemon(config, self.info))
@@ -174,17 +178,26 @@ class DockerService:
 
     def _settle(self, text: str) -> None:
         self._show(text, {})
-        self.note.passing = []
+        self._end_loan()
         self._store_note()
+
+    def _end_loan(self) -> None:
+        self.loan, self.note.passing = service_note.Loan("", []), []
+        service_note.store_loan(self.file.real, None)
+
+    def _restore(self) -> None:
+        self.file.restore()
+        if self.interrupted:
+            self.file.put(self.starting_text)
+        self._end_loan()
 
     def _show(self, text: str, extra: Table) -> Table:
         """Puts `text` in the file, with `extra` on top until `_settle`."""
         config = json_text.parse(text)
         shown = json_text.rewrite(text, config, {**config, **extra})
         if shown != text:
-            self.note.final = text
-            self.note.passing.append(shown)
-            self._store_note()
+            self.loan = service_note.Loan(text, [*self.loan.passing, shown])
+            service_note.store_loan(self.file.real, self.loan)
         if shown != files.read_text(self.file.real):
             self.file.put(shown)
         return {**config, **extra}
@@ -193,7 +206,7 @@ class DockerService:
         if not self.restarted:
             with suppress(_NotTakenError):
                 self._reload(self.starting_text, self._defaults_for_missing(), set())
-            self.file.restore()
+            self._restore()
             return "The earlier file was restored, and Docker was not restarted."
         # A run that died before its restart leaves a file that Docker has never started with.
         for text in dict.fromkeys((self.starting_text, self.note.at_reload, self.note.at_start)):
@@ -206,9 +219,9 @@ class DockerService:
             if text != self.starting_text:
                 kept = files.back_up(self.file.real, self.file.original or b"")
                 return f"Docker runs with the file that it last loaded; the one found in its place is now {kept}."
-            self.file.restore()
+            self._restore()
             return "The earlier file was restored, and Docker runs with it."
-        self.file.restore()
+        self._restore()
         return "The earlier file was restored, but Docker does not start with that either: it is DOWN."
 
     def _defaults_for_missing(self) -> Table:

@@ -8,11 +8,11 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import versions
-from .._host import commands, dnf, engines, hardware, kernel, state_file, systemd
+from .._host import boot_loader, commands, dnf, engines, hardware, kernel, state_file, systemd
 from .._rules import driver as rules
 from .._rules import driver_packages, driver_request, machines, needs, repositories
 from .._rules.driver import Choice
-from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units
+from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units, work
 from .config_file import edit_text, remove_text
 from .package_session import session
 from .packages import Packages
@@ -26,7 +26,18 @@ _IMEX_NODES = "/etc/nvidia-imex/nodes_config.cfg"
 
 def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     with session(run, platform.enter(options["platform"])) as packages:
-        return _Driver(run, packages, options).ensure()
+        own = _Driver(run, packages, options)
+        if options["expected_kernel"] not in ("", own.machine.kernel):
+            run.warnings.append(
+                f"The node has booted kernel {own.machine.kernel}, where {options['expected_kernel']} was expected. "
+                "Check its boot loader."
+            )
+        if path := boot_loader.held_kernel_file():
+            run.pending.append(
+                f"a kernel that an upgrade has gone back from. {path} keeps the one before it, until upgrade.yml "
+                "has booted another, or you delete gpufleet's block there."
+            )
+        return {**own.ensure(), "next_kernel": own.machine.kernels[-1]}
 
 
 def note_branch(run: Run, branch: int) -> None:
@@ -54,7 +65,7 @@ class _Driver:
         noted = state_file.load(CHOICE_PATH, 1, _CHOICE_FIELDS)
         own = Choice(**noted) if noted and versions.parse(self.packaged)[:1] == (noted["branch"],) else None
         found = self.on_disk or (self.loaded and kernel.Module(**self.loaded))
-        version = self.packaged or (found.version if found else self._runfile_version())
+        version = self.packaged or (found.version if found else self._runfile_version(bool(noted)))
         if self.request.state == "absent":
             return self._remove(version)
         if version:
@@ -75,9 +86,15 @@ class _Driver:
         )
         return True
 
-    def _runfile_version(self) -> str | None:
-        """After a kernel update, libraries that no package owns are all there is to see of a runfile install."""
-        unowned = [v for v in kernel.library_versions() if not driver_packages.of_version(self.packages.installed, v)]
+    def _runfile_version(self, has_begun: bool = False) -> str | None:
+        """After a kernel update, libraries that no package owns are all there is to see of a runfile install.
+
+        So they are of our own transaction, if that `has_begun` and was cut before the package manager noted them.
+        """
+        if has_begun and not commands.which("nvidia-uninstall"):
+            return None
+        present = {**self.packages.installed, **self.packages.unfinished}
+        unowned = [version for version in kernel.library_versions() if not driver_packages.of_version(present, version)]
         return unowned[-1] if unowned else None
 
     def _check_present(self, version: str, modules: str | None, own: Choice | None) -> None:
@@ -222,7 +239,7 @@ class _Driver:
             driver_boot.bring_up_services(run, services, start=now)
         if not self.options["persistence"]:
             units.take_down(run, driver_boot.PERSISTENCE)
-        obstacle = self._reboot_obstacle(version, foresee=run.check_mode)
+        obstacle = reason and self._reboot_obstacle(version, foresee=run.check_mode)
         if reason and obstacle and self.loaded and self.packaged == self.loaded["version"] != version:
             raise GpufleetError(
                 f"Driver {version} is now installed, and no new job can use the GPUs until a reboot, which was not "
@@ -233,11 +250,12 @@ class _Driver:
         elif reason:
             run.act(f"reboot, because {reason}")
         elif self._next_kernel_lacks(version, foresee=run.check_mode):
-            run.pending.append(f"kernel {machine.next_kernel}, which the next boot starts, has no NVIDIA module.")
+            starts = "may start" if machine.boot_doubt else "starts"
+            run.pending.append(f"kernel {machine.next_kernel}, which the next boot {starts}, has no NVIDIA module.")
         return bool(reason and not obstacle)
 
     def _reboot_obstacle(self, version: str, foresee: bool) -> str | None:
-        if self._next_kernel_lacks(version, foresee):
+        if self._next_kernel_lacks(version, foresee) and not self.machine.boot_doubt:
             return f"the next boot starts kernel {self.machine.next_kernel}, which has no NVIDIA module"
         if self.options["has_rebooted"]:
             return "this run has rebooted once already"
@@ -245,8 +263,10 @@ class _Driver:
             return "nvidia_driver_skip_reboot is true"
         if self.options["is_local"]:
             return "Ansible itself runs on this node"
-        users = hardware.gpu_users()
-        return f"the GPUs are in use by {', '.join(users[:5])}" if users else None
+        settings = self.platform.settings
+        return self.machine.boot_doubt or work.obstacle(
+            not settings["allow_container_stop"], settings["drained_by_site"]
+        )
 
     def _next_kernel_lacks(self, version: str, foresee: bool) -> bool:
         """With `foresee`, a module that is yet to be built or installed counts."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._errors import GpufleetError
 from .._host import commands, hardware, kernel
 from .._rules import driver_packages
-from . import driver_boot
+from . import driver_boot, work
 from .dnf_packages import DnfPackages
 from .packages import Packages
 from .run import Run
@@ -13,11 +13,11 @@ from .run import Run
 HOLDING_MODULES = ("nvidia_peermem", "nvidia_drm", "nvidia_modeset", "nvidia_uvm")  # those that hold the main one
 
 
-def remove(run: Run, packages: Packages, version: str | None) -> bool:
+def remove(run: Run, packages: Packages, version: str | None, is_drained: bool = False) -> bool:
     """`version` is that of the installed packages. Says whether they are gone."""
     if version:
-        if users := hardware.gpu_users():
-            run.pending.append(f"removing driver {version}, while {', '.join(users[:5])} use the GPUs.")
+        if obstacle := work.obstacle(False, is_drained or packages.platform.settings["drained_by_site"]):
+            run.pending.append(f"removing driver {version}: {obstacle}.")
             return False
         changes = packages.removal(driver_packages.of_version({**packages.installed, **packages.unfinished}, version))
         if others := [change.name for change in changes if not driver_packages.is_of_family(change.name)]:

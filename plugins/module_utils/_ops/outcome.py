@@ -5,9 +5,11 @@ from __future__ import annotations
 import importlib
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Optional
 
 from .._errors import GpufleetError, VerdictError
+from .._host import node_lock
 from .run import Run
 
 Work = Callable[[Run, dict[str, Any]], Optional[Mapping[str, Any]]]
@@ -19,6 +21,7 @@ _TO_BYTES = {private: surrogate for surrogate, private in _TO_PRIVATE_USE.items(
 def of(work: Work, run: Run, options: dict[str, Any], with_diff: bool) -> dict[str, Any]:
     try:
         result = work(run, options) or {}
+        run.confirm()
     except (GpufleetError, OSError) as error:
         result = {"failed": True, "msg": str(error), **(error.result if isinstance(error, VerdictError) else {})}
     account: dict[str, Any] = {"changed": bool(run.actions), "actions": run.actions, "pending": run.pending}
@@ -40,10 +43,17 @@ def of_step(arguments: Mapping[str, Any]) -> str:
     work = getattr(importlib.import_module(f".{module}", __package__), name)
     run = Run(arguments["_ansible_check_mode"], keeps_record=arguments["keeps_record"])
     options = json.loads(json.dumps(arguments["options"], ensure_ascii=False).translate(_TO_BYTES))
+    if "owner" in options:
+        work = partial(_in_turn, work)
     result = of(work, run, options, arguments["_ansible_diff"])
     for secret in arguments["secrets"] if "msg" in result else ():  # -vvv shows this before the action masks it
         result["msg"] = result["msg"].replace(secret, "********")
     return json.dumps(json.loads(json.dumps(result, default=list, ensure_ascii=False).translate(_TO_PRIVATE_USE)))
+
+
+def _in_turn(work: Work, run: Run, options: dict[str, Any]) -> Mapping[str, Any] | None:
+    with node_lock.turn(options["owner"], options["displaced"], run.check_mode):
+        return work(run, options)
 
 
 def _printable(text: str) -> str:

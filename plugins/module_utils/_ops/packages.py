@@ -110,7 +110,7 @@ class Packages(ABC):
     def may_install(self, requests: Sequence[str]) -> bool:
         """Raises if it cannot be done. Packages' scripts reload systemd, so jobs that this would harm come first."""
         self.planned(requests)
-        exposed = list(units.exposed_containers())
+        exposed = units.at_risk_from_reload()
         if exposed and not self.platform.settings["allow_container_stop"]:
             self.run.pending.append(
                 f"installing {' '.join(requests)}, which would reload systemd and so take the GPUs from containers "
@@ -144,6 +144,10 @@ class Packages(ABC):
     def planned(self, requests: Sequence[str]) -> list[Change]:
         self.refresh()
         changes = self._simulate("install", requests)
+        self._refuse_side_effects(requests, changes)
+        return changes
+
+    def _refuse_side_effects(self, requests: Sequence[str], changes: Sequence[Change]) -> None:
         for name, version in changes:
             other = versions.find(version or "") if driver_packages.is_core(name) else None
             if self._driver_version and other not in (None, self._driver_version):
@@ -156,7 +160,6 @@ class Packages(ABC):
                 raise GpufleetError(
                     f"Installing {' '.join(requests)} would {effect}, so it was not done. Do that yourself first."
                 )
-        return changes
 
     def _carry_out(
         self, action: str, verb: str, requests: Sequence[str], changes: Sequence[Change], start_services: bool

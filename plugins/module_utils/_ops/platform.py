@@ -6,8 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from .._errors import GpufleetError
 from .._formats import key_value
-from .._host import files, hardware, kernel
+from .._host import boot_loader, files, hardware, kernel
 from .._rules import gpus, machines, platforms, repositories
 from .._rules.machines import Gpu, Machine
 
@@ -39,14 +40,28 @@ class Platform(NamedTuple):
             Gpu(g["device_id"], g["bus_id"], g["subsystem_id"], g["kernel_driver"]) for g in gpus.gpus(devices, [])
         ]
         fabric = machines.NVSWITCH if gpus.nvswitches(devices) else machines.NVLSM * bool(hardware.fabric_bridges())
+        following, doubt = self.next_boot()
         return Machine(
             [card for card in cards if card.kernel_driver != "vfio-pci"],
             kernel.running(),
             fabric,
             bool(hardware.secure_boot()),
             hardware.is_azure(),
-            machines.next_kernel(kernel.running(), kernel.installed(), kernel.boot_default(), self.system.uses_apt),
+            machines.next_kernel(kernel.running(), kernel.installed(), following, self.system.uses_apt),
+            doubt,
         )
+
+    def next_boot(self, heeds_hold: bool = True) -> tuple[str | None, str]:
+        """Its kernel, or else why that is not known."""
+        if stated := self.settings.get("next_kernel"):
+            if stated not in (known := [*kernel.installed(), kernel.running()]):
+                raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted({*known}))}.")
+            return stated, ""
+        try:
+            return boot_loader.next_kernel(heeds_hold), ""
+        except GpufleetError as error:
+            remedy = "Mend that, or state it in gpufleet_next_kernel"
+            return None, f"which kernel boots next is not known ({str(error).rstrip('.')}). {remedy}"
 
 
 def enter(settings: Mapping[str, Any]) -> Platform:

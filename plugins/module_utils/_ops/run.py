@@ -42,6 +42,11 @@ class Run:
         if known and self.keeps_record and not self.check_mode:
             record.add(known)
 
+    def confirm(self) -> None:
+        """Call this once the operation has ended well."""
+        if self.remembered and self.keeps_record and not self.check_mode:
+            record.confirm(self.remembered)
+
     def remember_settings(self, path: str, old: Table, new: Table) -> None:
         self.remember(
             *(

@@ -1,4 +1,4 @@
-"""Taking a node out of service in Slurm, the work that it still has, and putting it back."""
+"""Taking a node out of service in Slurm, waiting for its work, and putting it back."""
 
 from __future__ import annotations
 
@@ -9,21 +9,30 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import printable
-from .._host import commands, containers, hardware, slurm, slurm_client, systemd
-from .._rules import health_units, toolkit
-from . import slurm_identity
+from .._host import commands, slurm, slurm_client, systemd
+from .._rules import health_units, slurm_running
+from . import slurm_identity, work
 from .run import Run
 
-_ROUND_SECONDS = 20
+_ROUND_SECONDS, _RETURN_SECONDS, _GATE_SECONDS = 20, 120, 1800
 _HEALTH = "gpufleet health: "
 
 
 def _in_slurm() -> tuple[str, str] | None:
     """The node's name, and slurm.conf."""
-    if not (slurm.program("slurmd") and (os.path.exists(slurm.nodes_config()) or slurm.has_config_server())):
+    runs = slurm.is_running(slurm.NODE) and not slurm.is_unconfigured()
+    if not (runs or slurm.program("slurmd")):
         return None
+    if not (os.path.exists(slurm.nodes_config()) or slurm.has_config_server()):
+        if runs:
+            raise GpufleetError(
+                f"slurmd runs, and its file {slurm.config_path(slurm.NODE)} is not there, so this node cannot be "
+                "drained and its jobs are not known. Put the file back, or stop slurmd."
+            )
+        return None
+    slurm_identity.require_one_node()
     name, main = slurm_identity.node()
-    return (name, main.path) if name in main.nodes or commands.is_running("slurmd") else None
+    return (name, main.path) if runs or name in main.nodes else None
 
 
 def drain(run: Run, options: Mapping[str, Any]) -> None:
@@ -36,27 +45,32 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
     # The health check's is taken over, or that would resume the node part of the way. It is kept, to be handed back.
     wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
     if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
+        if not is_drained and run.act(f"drain {name} in Slurm, keeping its reason"):  # or it could return by itself
+            _update(config, name, "State=DRAIN", f"Reason={slurm_running.reason_of(node)}")
         return
     if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})"):
-        slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={wanted}")
+        _update(config, name, "State=DRAIN", f"Reason={wanted}")
 
 
 def resume(run: Run, options: Mapping[str, Any]) -> None:
     if not (place := _in_slurm()):
         return
     name, config = place
-    reason, check = slurm_client.node(config, name).get("Reason", ""), systemd.Unit(health_units.CHECK)
-    if not reason.startswith(f"gpufleet {options['purpose']}: "):
+    node, check = slurm_client.node(config, name), systemd.Unit(health_units.CHECK)
+    if not (reason := slurm_running.reason_of(node)).startswith(f"gpufleet {options['purpose']}: "):
         return
+    if not slurm.is_running(slurm.NODE):
+        if not (options.get("ran_slurmd") or slurm.is_waiting(slurm.NODE)):
+            run.pending.append(f"{name} stays drained, since its slurmd is stopped. Start that, and resume the node.")
+            return
+        if run.act(f"start {slurm.NODE.name}"):  # it gives up at a boot that has no working driver
+            slurm.NODE.require("start", _GATE_SECONDS)
     if (earlier := _health_reason(reason)) and os.path.exists(f"/etc/systemd/system/{check.name}"):
         if run.act(f"hand {name} back to the health check, which had drained it"):
-            slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={earlier}")
+            _update(config, name, "State=DRAIN", f"Reason={earlier}")
             check.control("start")
     elif run.act(f"resume {name} in Slurm"):
-        _bring_into_service(config, name)
-        # A slurmd that reports only now, after our reboot, is taken for a crash.
-        if "unexpectedly rebooted" in slurm_client.node(config, name).get("Reason", ""):
-            _bring_into_service(config, name)
+        _bring_into_service(config, name, reason)
 
 
 def _health_reason(reason: str) -> str:
@@ -65,10 +79,32 @@ def _health_reason(reason: str) -> str:
     return found[1] if found else ""
 
 
-def _bring_into_service(config: str, name: str) -> None:
+def _bring_into_service(config: str, name: str, drain_reason: str) -> None:
     """The next batch must not be drained while this node still takes no jobs."""
-    slurm_client.require(config, "scontrol", "update", f"NodeName={name}", "State=RESUME")
-    commands.wait_until(lambda: "NOT_RESPONDING" not in slurm_client.node(config, name)["State"], 60, 0.3)
+
+    def has_answered() -> bool:
+        node = slurm_client.node(config, name)
+        # A slurmd that reports only now, after our reboot, is taken for a crash.
+        if "unexpectedly rebooted" in node.get("Reason", ""):
+            _update(config, name, "State=RESUME")
+            return False
+        return slurm_running.is_responding(node)
+
+    _update(config, name, "State=RESUME")
+    if commands.wait_until(has_answered, _RETURN_SECONDS, 0.3) and slurm.is_running(slurm.NODE):
+        node = slurm_client.node(config, name)
+        if not (slurm_running.is_out_by_slurm(node) or "INVALID" in node["State"]):
+            return
+    node = slurm_client.node(config, name)
+    _update(config, name, "State=DRAIN", f"Reason={drain_reason}")
+    raise GpufleetError(
+        f"{name} did not come into service, and is drained again. Slurm had it as {node['State']}"
+        f"{': ' * ('Reason' in node)}{slurm_running.reason_of(node)}. See `journalctl -u slurmd`, and run again."
+    )
+
+
+def _update(config: str, name: str, *arguments: str) -> None:
+    slurm_client.require(config, "scontrol", "update", f"NodeName={name}", *arguments)
 
 
 def jobs() -> list[str]:
@@ -81,30 +117,33 @@ def jobs() -> list[str]:
     ).split()
 
 
-def _containers(every: bool) -> list[str]:
-    """Pods are asked of their cluster, which knows those that belong to the node itself."""
-    specs = containers.running_specs()
-    return [name for name, spec in specs if not toolkit.is_pod(spec) and (every or toolkit.has_gpus(spec))]
-
-
-def work(every: bool) -> list[str]:
+def in_the_way(platform: Mapping[str, Any], every: bool) -> list[str]:
     """`every` counts containers without GPUs too, as for a reboot."""
-    found = [f"job {job}" for job in jobs()] + [f"container {name}" for name in _containers(every)]
-    return found or [f"program {name}" for name in hardware.gpu_users()]
+    work.require_drainable(platform["drained_by_site"], platform["in_kubernetes"])
+    allocated = [f"job {job}" for job in jobs()]
+    local = work.on_node(every, platform["in_kubernetes"] or platform["drained_by_site"])
+    return list(dict.fromkeys([*allocated, *local]))
 
 
 def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     """One round, so that the controller can show progress."""
+
+    def left() -> list[str]:
+        return in_the_way(options["platform"], options["every"])
+
     if options["kill"] and not run.check_mode:
-        _kill(run, options["every"])
-    commands.wait_until(lambda: not work(options["every"]), min(options["seconds"], _ROUND_SECONDS), 1)
-    return {"work": work(options["every"])}
+        _kill(run, left())
+    commands.wait_until(lambda: not left(), min(options["seconds"], _ROUND_SECONDS), 1)
+    return {"work": left()}
 
 
-def _kill(run: Run, every: bool) -> None:
+def _kill(run: Run, found: list[str]) -> None:
     if (place := _in_slurm()) and (running := jobs()) and run.act(f"cancel the jobs {', '.join(running)}"):
         slurm_client.require(place[1], "scancel", *running)
-    for name in _containers(every):
+    for name in (one.removeprefix("container ") for one in found if one.startswith("container ")):
         run.act(f"stop the container {name}")
-        if not any(commands.run([engine, "stop", name], 120).ok for engine in ("docker", "podman")):
-            raise GpufleetError(f"Neither Docker nor Podman can stop the container {name}. Stop it yourself.")
+        is_stopped = any(commands.run([engine, "stop", name], 120).ok for engine in ("docker", "podman"))
+        if not is_stopped and name in work.containers_in_the_way(every=True):
+            raise GpufleetError(
+                f"Neither root's Docker nor its Podman can stop the container {name}. Stop it yourself."
+            )

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
-from .._host import files, systemd
+from .._host import files, state_file, systemd
 
 _FORMAT = 1
 
@@ -16,7 +17,7 @@ class Note:
     invocation: str = ""
     at_start: str | None = None
     at_reload: str | None = None
-    # The file as it should be left, and the passing texts that stand in its place during a reload or restart.
+    # Where earlier releases kept the loan.
     final: str = ""
     passing: list[str] = field(default_factory=list)
     format: int = _FORMAT
@@ -34,6 +35,30 @@ def load(unit: systemd.Unit) -> Note:
 def store(unit: systemd.Unit, note: Note) -> None:
     files.make_directory(os.path.dirname(_path(unit)), 0o700)
     files.replace(_path(unit), json.dumps(asdict(note)).encode(), mode=0o600)
+
+
+class Loan(NamedTuple):
+    """A file as it should be left, and the texts that stand in its place during a reload or restart."""
+
+    final: str
+    passing: list[str]
+
+
+def load_loan(config: str) -> Loan | None:
+    stored = state_file.load(_loan_path(config), _FORMAT, {"final": str, "passing": list})
+    return Loan(**stored) if stored else None
+
+
+def store_loan(config: str, loan: Loan | None) -> None:
+    """Beside the file, since it has to outlast a reboot just as that does."""
+    if loan:
+        files.replace(_loan_path(config), state_file.dumps(_FORMAT, loan._asdict()).encode(), mode=0o600)
+    else:
+        files.remove(_loan_path(config))
+
+
+def _loan_path(config: str) -> str:
+    return f"{os.path.dirname(config)}/.{os.path.basename(config)}.gpufleet-loan"
 
 
 def _path(unit: systemd.Unit) -> str:

@@ -19,21 +19,12 @@ from .run import Run
 
 _KEPT_DIGESTS, _SECONDS = 1000, 90
 _UNLISTED: Mapping[str, str] = {"State": "UNKNOWN to slurmctld, which has stopped or cannot resolve the name"}
-_SLURMS_OWN_REASONS = ("gres/", "Low ", "Not responding", "Node unexpectedly rebooted")
 
 
 def commit(run: Run, options: Mapping[str, Any]) -> None:
     plan, config = Plan.of(options), slurm_copies.controllers_path(options["cluster"])
-    if any(slurm_copies.read(slurm_copies.path_of(name, config)) != text for name, text in plan.before.items()):
-        raise GpufleetError(f"{config} or a file beside it was edited during the run, so none was changed. Run again.")
     running = slurm_state.running(config)
-    if plan.needs_idle and not running.is_idle:
-        raise GpufleetError("A job arrived during the run, so none of Slurm's files was changed. Run again.")
-    if plan.activation and running.is_up and not any(found["runs_slurmctld"] for found in options["findings"]):
-        raise GpufleetError(
-            "A backup controller is in charge, and the run does not reach its host, so none of Slurm's files was "
-            "changed. List that host in slurm_controllers, or start the primary controller."
-        )
+    _require_plan_holds(plan, config, running, options["findings"])
     state = slurm_state.load()
     if running.is_up and not run.check_mode:
         state.note_loaded(config)
@@ -41,6 +32,7 @@ def commit(run: Run, options: Mapping[str, Any]) -> None:
         in_service = [name for name, node in running.nodes.items() if "Reason" not in node]
         corrected = [node["name"] for node in plan.nodes.values() if node["is_corrected"]]
         state.in_service = sorted({*state.in_service, *in_service, *corrected})
+    state.in_service = sorted({*state.in_service, *state.missed})
     state.joining = sorted({*state.joining, *(node["name"] for node in plan.nodes.values() if node["is_arriving"])})
     state.digests, state.unapplied = plan.known[-_KEPT_DIGESTS:], plan.activation
     state.change, state.kept = plan.change, plan.kept
@@ -53,6 +45,20 @@ def commit(run: Run, options: Mapping[str, Any]) -> None:
         files.make_directory(folder := main.get("StateSaveLocation", "/var/spool"))
         if not files.names_in(folder):
             shutil.chown(folder, main.get("SlurmUser", "root"))
+
+
+def _require_plan_holds(
+    plan: Plan, config: str, running: slurm_running.Running, findings: Sequence[Mapping[str, Any]]
+) -> None:
+    if any(slurm_copies.read(slurm_copies.path_of(name, config)) != text for name, text in plan.before.items()):
+        raise GpufleetError(f"{config} or a file beside it was edited during the run, so none was changed. Run again.")
+    if plan.needs_idle and not running.is_idle:
+        raise GpufleetError("A job arrived during the run, so none of Slurm's files was changed. Run again.")
+    if plan.activation and running.is_up and not any(found["runs_slurmctld"] for found in findings):
+        raise GpufleetError(
+            "A backup controller is in charge, and the run does not reach its host, so none of Slurm's files was "
+            "changed. List that host in slurm_controllers, or start the primary controller."
+        )
 
 
 def apply(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,7 +123,7 @@ def hold(run: Run, options: Mapping[str, Any]) -> None:
 
 
 def _is_ours_to_set(node: Mapping[str, str]) -> bool:
-    return "Reason" not in node or node["Reason"].startswith(_SLURMS_OWN_REASONS)
+    return "Reason" not in node or slurm_running.is_out_by_slurm(node)
 
 
 def recover(run: Run, options: Mapping[str, Any]) -> None:
@@ -149,8 +155,14 @@ def verify(run: Run, options: Mapping[str, Any]) -> None:
     expected = {node["name"]: node for host, node in plan.nodes.items() if host in in_play and node["will_run"]}
     joining = [name for name in state.joining if name in expected]
     _await_nodes(run, config, [name for name in state.in_service if name in expected], joining, expected)
-    state.end_change()
     done = {node["name"] for host, node in plan.nodes.items() if host in in_play}
+    lost = sorted({node["name"] for node in plan.nodes.values()} & {*state.in_service} - done)
+    if lost:
+        run.pending.append(
+            f"{listed(lost)} dropped out of the run, and Slurm may have drained them. Run on them again."
+        )
+    state.missed = sorted({*state.missed, *lost} - done)
+    state.end_change()
     state.joining = [name for name in state.joining if name not in done]
     state.save(run)
 

@@ -17,7 +17,7 @@ from .._rules import slurm_spread
 from .._rules.slurm_change import Plan
 from .._rules.slurm_defaults import HOOKS, SENT_HOOKS
 
-_USUAL = ("gres.conf", "cgroup.conf", *slurm_spread.TOPOLOGY_FILES)
+USUAL = ("gres.conf", "cgroup.conf", *slurm_spread.TOPOLOGY_FILES)
 
 
 def config_path(host: Mapping[str, Any]) -> str:
@@ -65,7 +65,7 @@ def planned(name: str, plan: Plan, config: str, cluster: str = "") -> Document:
 
 
 def survey(config: str, also: Iterable[str] = ()) -> dict[str, list[str]]:
-    names = (*_USUAL, *slurm_spread.COMPANIONS, *HOOKS.values(), *SENT_HOOKS.values(), *also)
+    names = (*USUAL, *slurm_spread.COMPANIONS, *HOOKS.values(), *SENT_HOOKS.values(), *also)
     paths = [config, *(path_of(name, config) for name in names)]
     with suppress(GpufleetError):  # a broken copy differs from the controller's, which is all that matters here
         main = Document(config, read)

@@ -17,8 +17,7 @@ from . import slurm_copies, slurm_trial
 
 def describe(config: str) -> dict[str, Any]:
     """What `slurm_names` needs to find this host in the controller's files."""
-    if len({slurm_flags.parse("slurmd", one.argv).get("-N") for one in slurm.daemons(slurm.NODE)}) > 1:
-        raise GpufleetError("This host runs several slurmd, as several nodes. Take it out of slurm_nodes.")
+    require_one_node()
     flags, found = slurm.flags(slurm.NODE), ""
     if not _given_name(flags) and slurm.is_running(slurm.NODE):
         path = slurm.SENT_PATH if "--conf-server" in flags or not os.path.exists(config) else config
@@ -32,6 +31,11 @@ def describe(config: str) -> dict[str, Any]:
         "aliases": aliases,
         "addresses": addresses,
     }
+
+
+def require_one_node() -> None:
+    if len({slurm_flags.parse("slurmd", one.argv).get("-N") for one in slurm.daemons(slurm.NODE)}) > 1:
+        raise GpufleetError("This host runs several slurmd, as several nodes. Take it out of slurm_nodes, or the play.")
 
 
 def node() -> tuple[str, Document]:

@@ -98,7 +98,7 @@ def save(run: Run, plan: Plan, names: Collection[str], config: str) -> None:
     scripts = [slurm_copies.path_of(n, config) for n in names if slurm_copies.is_hook(n) or n in SENT_HOOKS.values()]
     others = {path: text for path, text in texts.items() if path not in scripts}
     if not run.check_mode:
-        _keep_earlier(plan.change, others)
+        keep_earlier(plan.change, others)
     for path in scripts:  # first, since slurm.conf names them
         if files.read(path) != (content := texts[path].encode(errors="surrogateescape")):
             write_binary(run, path, content, f"write {path}", mode=0o755)
@@ -107,22 +107,30 @@ def save(run: Run, plan: Plan, names: Collection[str], config: str) -> None:
 
 
 def restore(run: Run, options: Mapping[str, Any]) -> None:
+    put_back(run, Plan.of(options).change)
+
+
+def put_back(run: Run, change: str) -> None:
     """A file that has been edited since stays."""
-    for path, (earlier, written) in _load_earlier(Plan.of(options).change).items():
+    for path, (earlier, written) in _load_earlier(change).items():
         if slurm_copies.read(path) == written:
             with slurm_files.opened(run) as group:
                 if earlier is None:
                     group.remove(path)
                 else:
                     group.save({path: earlier})
+                    if written is None and os.path.basename(path) in SENT_HOOKS.values():
+                        os.chmod(path, 0o755)
 
 
 def _load_earlier(change: str) -> dict[str, Any]:
     stored = state_file.load(EARLIER, 1, {"change": str, "files": dict})
+    if stored and not all(isinstance(pair, list) and len(pair) == 2 for pair in stored["files"].values()):
+        raise state_file.damaged(EARLIER, 1)
     return dict(stored["files"]) if stored and stored["change"] == change else {}
 
 
-def _keep_earlier(change: str, texts: Mapping[str, str]) -> None:
+def keep_earlier(change: str, texts: Mapping[str, str | None]) -> None:
     """On disk, since the run that has to go back may not be the one that wrote the files."""
     present = {path: slurm_copies.read(path) for path in texts}
     if not (changing := [path for path in texts if present[path] != texts[path]]):

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import versions
-from .._host import slurm, systemd
+from .._host import apt, commands, interrupted, slurm, systemd
 from .._rules import needs, repositories, slurm_releases
 from . import slurm_copies, spank, units
 from .package_session import session
@@ -33,6 +33,10 @@ class Installer:
         wanted = {"client": True, "node": host["is_node"], "controller": host["is_controller"]}
         self.missing = [part for part, name in _PROGRAMS.items() if wanted[part] and not slurm.program(name)]
         self.version = slurm.version()
+        self.samples = interrupted.details_of("slurm")  # the files that were not there before it began
+        half_done = apt.unfinished() if here.system.uses_apt else {}
+        if self.samples is not None or any(name in half_done for part in _PROGRAMS for name in self._names(part)):
+            self.missing = [part for part in _PROGRAMS if wanted[part]]
 
     def ensure(self, controller_version: str | None, builds_plugin: bool) -> None:
         """Afterwards `version` is the one that the host has, or in check mode would have."""
@@ -52,6 +56,8 @@ class Installer:
         if not self.run.check_mode:
             self._check_result(controller_version)
         self._enable()
+        if not self.run.check_mode:
+            interrupted.end("slurm")
 
     def list_needs(self, builds_plugin: bool) -> dict[str, Any]:
         with session(self.run, self.here) as packages:
@@ -67,7 +73,8 @@ class Installer:
         return list(self.own.get(part) or [self.stock[part]])
 
     def _requests(self, packages: Packages, builds_plugin: bool) -> list[str]:
-        is_packaged = not self.version or (self.stock["client"] in packages.installed and slurm.prefix() == "/usr")
+        has_client = self.stock["client"] in {**packages.installed, **packages.unfinished} or self.samples is not None
+        is_packaged = not self.version or (has_client and slurm.prefix() == "/usr")
         parts = [*self.missing, "headers"] if builds_plugin and not spank.has_headers(self.version) else self.missing
         if lacking := [part for part in parts if part not in self.own and (self.own or not is_packaged)]:
             raise GpufleetError(
@@ -121,9 +128,15 @@ class Installer:
             raise GpufleetError(f"Slurm cannot be set up here yet. Pending is {self.run.pending.pop()}")
         config = slurm_copies.config_path(self.host)
         samples = [path for path in (config, slurm_copies.path_of("cgroup.conf", config)) if not os.path.exists(path)]
+        if self.run.check_mode or not self.missing:
+            packages.install(requests, start_services=False)
+            return
+        interrupted.begin("slurm", samples := samples if self.samples is None else self.samples)
         packages.install(requests, start_services=False)
         for path in filter(os.path.exists, samples):  # EPEL's packages bring a cluster of localhost
-            os.rename(path, f"{path}.sample")
+            # After an interruption, only rpm can tell its file from one that the site has written since.
+            if self.samples is None or commands.run(["rpm", "--verify", "--file", path]).ok:
+                os.rename(path, f"{path}.sample")
 
     def _check_result(self, controller_version: str | None) -> None:
         if lacking := [part for part in self.missing if not slurm.program(_PROGRAMS[part])]:

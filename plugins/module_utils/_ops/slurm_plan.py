@@ -76,13 +76,16 @@ def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         nodes={host["name"]: _expected(draft, name, host, state.joining) for name, host in nodes.items()},
     )
     are_outdated = _compare_hosts(draft, made, hosts)
+    missed = [node["name"] for node in made.nodes.values() if node["name"] in state.missed]
+    if any("INVALID" in running.nodes.get(name, {}).get("State", "") for name in missed):
+        made.activation = slurm_cluster.stronger(made.activation, _reloading(draft))
     if made.activation:
         made.kept = _check_running(draft, made.activation, state)
         _name_the_unreached(draft, nodes, options["inventory"])
     made.concerns_all = bool(made.activation) or texts != before or made.known != state.digests
     has_joiners = any(node["name"] in state.joining for node in made.nodes.values())
     should_start = not running.is_up and slurm.is_waiting(slurm.CONTROLLER)
-    made.has_work = made.concerns_all or are_outdated or has_joiners or should_start
+    made.has_work = made.concerns_all or are_outdated or has_joiners or should_start or bool(missed)
     run.pending += draft.pending
     run.warnings += draft.warnings
     return {"plan": vars(made)}
@@ -163,14 +166,17 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
         are_outdated |= bool(share.written or needs_key or needs_munge or host["is_waiting"])
         loaded = [name for name in share.written if not slurm_copies.is_hook(name)]
         if host["runs_slurmd"] and any(name not in have or have[name][1] != wanted[name][1] for name in loaded):
-            is_old = draft.version < slurm_defaults.FIRST_THAT_RECONFIGURES_ALL
-            made.activation = slurm_cluster.stronger(made.activation, "restart" if is_old else "reconfigure")
+            made.activation = slurm_cluster.stronger(made.activation, _reloading(draft))
     draft.warnings += [
         f"{name} on {listed(names)} is not as the controller's, and was left so. Make them agree, or set "
         "slurm_gpu_overwrite_node_files, which keeps a backup."
         for name, names in leaving.items()
     ]
     return are_outdated
+
+
+def _reloading(draft: Draft) -> str:
+    return "restart" if draft.version < slurm_defaults.FIRST_THAT_RECONFIGURES_ALL else "reconfigure"
 
 
 def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:

@@ -15,7 +15,7 @@ from .run import Run
 _PATH = f"{state_file.DIRECTORY}/slurm.json"
 _FORMAT = 1
 _FIELDS = {"digests": list, "unapplied": str, "in_service": list}
-_OPTIONAL_FIELDS = {"joining": list, "change": str, "kept": dict, "loaded": dict}
+_OPTIONAL_FIELDS = {"joining": list, "missed": list, "change": str, "kept": dict, "loaded": dict}
 
 
 @dataclass
@@ -27,6 +27,7 @@ class State:
     change: str = ""
     in_service: list[str] = field(default_factory=list)
     joining: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)  # in service until a change of which they got only a part
     kept: dict[str, Any] = field(default_factory=dict)
 
     def save(self, run: Run) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from .._errors import GpufleetError
 from .._formats import versions
 from .._formats.slurm_document import Document
-from .._host import commands, files, slurm, slurm_client
+from .._host import commands, files, processes, slurm, slurm_client
 from .._rules import slurm_edit
 
 _LOG_STEM = "log-of-"
@@ -90,7 +90,7 @@ def credentials(main: Document) -> Iterator[None]:
     folder = os.path.dirname(slurm.config_path(slurm.NODE))
     keys = [name for name in ("slurm.jwks", "slurm.key") if os.path.exists(f"{folder}/{name}")]
     uses_key = main.get("AuthType").lower().endswith("slurm") if main.entries else bool(keys)
-    has_daemon = slurm.is_running(slurm.NODE) or slurm.is_running(slurm.CONTROLLER) or commands.is_running("sackd")
+    has_daemon = slurm.is_running(slurm.NODE) or slurm.is_running(slurm.CONTROLLER) or processes.called("sackd")
     if has_daemon or not uses_key:
         yield
         return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._host import commands, containers, systemd
+from .._host import commands, containers, sysfs, systemd
 from .._rules import toolkit
 from .run import Run
 
@@ -39,14 +39,22 @@ def exposed_containers() -> dict[str, str]:
     """Those that a reload of the manager would take the GPUs from, with their units."""
     return {
         name: scope
-        for name, spec in containers.running_specs()
-        if (scope := toolkit.gpu_scope(spec)) and toolkit.is_revoked_on_reload(systemd.Unit(scope).device_rules())
+        for name, spec, _ in containers.running()
+        if spec
+        and (scope := toolkit.gpu_scope(spec))
+        and toolkit.is_revoked_on_reload(systemd.Unit(scope).device_rules())
     }
+
+
+def at_risk_from_reload() -> list[str]:
+    """With those of root's of which that cannot be told. A user's containers belong to the user's own manager."""
+    sysfs.require_all_processes()
+    return [*exposed_containers(), *(one.name for one in containers.running() if one.spec is None and one.is_roots)]
 
 
 def reload_manager(run: Run, changed_unit: str) -> bool:
     """Says whether that is, or would be, done."""
-    if exposed := list(exposed_containers()):
+    if exposed := at_risk_from_reload():
         run.pending.append(
             f"reloading systemd for {changed_unit}, which would take the GPUs from containers "
             f"{', '.join(exposed[:5])}. Run again once they have ended."

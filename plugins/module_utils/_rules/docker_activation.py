@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._formats import versions
+from .._formats import json_text, undo, versions
 from .._formats.data import Table, lookup, same
 from . import docker_runtime
 from .docker_settings import exec_option, field
@@ -76,6 +76,16 @@ def disruptive_keys(config: Table, daemon: Daemon, asked: set[str]) -> set[str]:
     if snapshotter is not None and snapshotter != ("io.containerd.snapshotter" in str(daemon.info.get("DriverStatus"))):
         keys.add("features.containerd-snapshotter")
     return keys
+
+
+def without_loan(text: str, final: str, passing: Sequence[str]) -> str:
+    """daemon.json without what a run that died had lent it. The site's edits since then stay."""
+    if text in passing or not passing:
+        return final if passing else text
+    config = present = json_text.parse(text)
+    for shown in reversed(passing):
+        config = undo.of_value(json_text.parse(final), json_text.parse(shown), config)
+    return json_text.rewrite(text, present, config)
 
 
 def in_swarm(info: Info) -> bool:

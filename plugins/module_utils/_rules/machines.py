@@ -55,6 +55,7 @@ class Machine(NamedTuple):
     secure_boot: bool = False
     on_azure: bool = False
     next_kernel: str = ""  # where the next boot starts another
+    boot_doubt: str = ""  # why that is not known; `next_kernel` is then the newest, which is only worth building for
 
     @property
     def kernels(self) -> list[str]:
@@ -99,8 +100,8 @@ def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
 
 
 def next_kernel(running: str, installed: Sequence[str], default: str | None, uses_apt: bool) -> str:
-    """Empty where that is the running one. Unless told otherwise, boot loaders start the newest."""
-    chosen = default if default in installed else _newest(installed or [running], uses_apt)
+    """Empty where that is the running one. With no `default` it is the newest."""
+    chosen = default or _newest(installed or [running], uses_apt)
     return chosen if chosen and chosen != running else ""
 
 

@@ -39,6 +39,11 @@ def is_responding(node: Mapping[str, str]) -> bool:
     return not re.search(r"UNKNOWN|NOT_RESPONDING|FUTURE|POWERED_DOWN|\*", node["State"])
 
 
+def is_out_by_slurm(node: Mapping[str, str]) -> bool:
+    """For a reason of Slurm's own, and not an administrator's."""
+    return node.get("Reason", "").startswith(("gres/", "Low ", "Not responding", "Node unexpectedly rebooted"))
+
+
 def is_joining(node: Mapping[str, str]) -> bool:
     return node.get("Reason", "").startswith(JOINING)
 

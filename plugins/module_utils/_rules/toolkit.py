@@ -10,6 +10,7 @@ from .._errors import GpufleetError
 from .._formats import versions
 from .._formats.data import lookup
 
+Spec = Mapping[str, Any]  # a container's, as OCI has it
 PACKAGES = (
     "nvidia-container-toolkit",
     "nvidia-container-toolkit-base",

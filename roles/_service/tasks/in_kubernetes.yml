@@ -9,7 +9,11 @@
     kubeconfig: "{{ kubernetes_gpu_kubeconfig | default('') }}"
     node_name: "{{ kubernetes_gpu_node_name | default('') }}"
     host_name: "{{ __platform.host_name }}"
+  vars:
+    ansible_python_interpreter: >-
+      {{ hostvars[__service_control or inventory_hostname].__platform.python | default('', true)
+         or hostvars[__service_control or inventory_hostname].ansible_python_interpreter | default('auto_silent') }}
   delegate_to: "{{ __service_control or inventory_hostname }}"
   check_mode: "{{ ansible_check_mode or __service_only_look | default(false) }}"
   register: __service_pods
-  when: __service_in_kubernetes | bool
+  when: __platform_settings.in_kubernetes | bool

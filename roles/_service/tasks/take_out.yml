@@ -14,5 +14,6 @@
     every: "{{ __service_every | default(false) | bool }}"
     kill: "{{ gpufleet_drain_kill | bool }}"
     seconds: "{{ gpufleet_drain_timeout }}"
+    platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"

@@ -2,5 +2,3 @@
 __service_control: >-  # noqa: var-naming[no-role-prefix]
   {{ kubernetes_gpu_control_host | default('', true)
      or groups.kubernetes_controllers | default([]) | first | default(groups.kubernetes_nodes | default(['']) | first) }}
-__service_in_kubernetes: >-  # noqa: var-naming[no-role-prefix]
-  {{ 'kubernetes_nodes' in group_names and gpufleet_kubernetes | bool }}

@@ -18,6 +18,9 @@ gpufleet_health: true
 gpufleet_kubernetes: true
 gpufleet_drain_timeout: 3600
 gpufleet_drain_kill: false
+gpufleet_drained_by_site: false
+gpufleet_break_lock: false
+gpufleet_next_kernel: ""
 gpufleet_remove_driver: false
 gpufleet_expected_gpus: 0
 gpufleet_doctor_ignore: []

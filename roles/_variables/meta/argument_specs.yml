@@ -79,6 +79,20 @@ argument_specs:
         description: At that limit, cancel the jobs, delete the pods and stop the containers that are in the way.
         type: bool
         default: false
+      gpufleet_drained_by_site:
+        description: >-
+          You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the run does not
+          reach. Without this, such a node is not disturbed.
+        type: bool
+        default: false
+      gpufleet_break_lock:
+        description: Take a node over from an upgrade or a removal that another controller began, and that has died.
+        type: bool
+        default: false
+      gpufleet_next_kernel:
+        description: The release of the kernel that the next boot starts, where GRUB cannot be asked.
+        type: str
+        default: ""
       gpufleet_remove_driver:
         description: Let the playbook C(remove) take off a driver that the role had installed.
         type: bool

@@ -3,5 +3,6 @@
 gpu_upgrade_driver: latest
 gpu_upgrade_toolkit: keep
 gpu_upgrade_reboot: false
+gpu_upgrade_cancel: false
 gpu_upgrade_batch: 1
 gpu_upgrade_timeout: 600

@@ -18,6 +18,10 @@ argument_specs:
           Reboot, in place of reloading the module. A node whose next boot starts another kernel is then due too.
         type: bool
         default: false
+      gpu_upgrade_cancel:
+        description: Call off the upgrades that earlier runs have begun, and begin none.
+        type: bool
+        default: false
       gpu_upgrade_batch:
         description: How many nodes are out of service at once, after the canary.
         type: int

@@ -5,6 +5,7 @@
     driver: "{{ gpu_upgrade_driver | string }}"
     toolkit: "{{ gpu_upgrade_toolkit | string }}"
     reboot: "{{ gpu_upgrade_reboot }}"
+    cancel: "{{ gpu_upgrade_cancel }}"
     platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"
@@ -34,6 +35,7 @@
     driver: "{{ gpu_upgrade_driver | string }}"
     toolkit: "{{ gpu_upgrade_toolkit | string }}"
     reboot: "{{ gpu_upgrade_reboot }}"
+    cancel: "{{ gpu_upgrade_cancel }}"
     platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"

@@ -24,3 +24,4 @@
     platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"
+  register: __gpu_upgrade_brought_up

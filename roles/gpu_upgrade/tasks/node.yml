@@ -10,11 +10,14 @@
   gpufleet.core._upgrade:
     step: begin
     reboot: "{{ __gpu_upgrade.reboots }}"
+    cancel: "{{ gpu_upgrade_cancel }}"
+    platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"
   register: __gpu_upgrade_begun
 
 - name: Take the node out of service
+  when: __gpu_upgrade_begun.has_moved or not gpu_upgrade_cancel | bool
   block:
     - name: Drain it, and wait for its work to end
       ansible.builtin.import_role:
@@ -23,15 +26,18 @@
       vars:
         __service_reason: its driver is being changed
         __service_every: "{{ __gpu_upgrade.reboots }}"
+
+    - name: Note that it is free
+      ansible.builtin.set_fact:
+        __gpu_upgrade_is_free: true
   rescue:
     - name: Leave it as it was
       ansible.builtin.set_fact:
         __gpu_upgrade_failure: "{{ ansible_failed_result.msg }} The node was not changed."
-        __gpu_upgrade_is_busy: true
-        __gpu_upgrade_stays_drained: "{{ __gpu_upgrade_begun.had_begun }}"
+        __gpu_upgrade_stays_drained: "{{ __gpu_upgrade_begun.has_moved }}"
 
-- name: Move it
-  when: __gpu_upgrade_is_busy is not defined  # which also holds for the rescue
+- name: Move it forward
+  when: __gpu_upgrade_is_free is defined and not gpu_upgrade_cancel | bool
   block:
     - name: Forward
       ansible.builtin.import_tasks: move.yml
@@ -42,24 +48,33 @@
       ansible.builtin.set_fact:
         __gpu_upgrade_failure: "{{ ansible_failed_result.msg }}"
 
-    - name: Go back
-      block:
-        - name: Back
-          ansible.builtin.import_tasks: move.yml
-          vars:
-            __gpu_upgrade_side: old
-      rescue:
-        - name: Note that this failed too
-          ansible.builtin.set_fact:
-            __gpu_upgrade_failure: "{{ __gpu_upgrade_failure }} Going back failed too. {{ ansible_failed_result.msg }}"
-            __gpu_upgrade_stays_drained: true
+- name: Move it back
+  when: __gpu_upgrade_is_free is defined and (gpu_upgrade_cancel | bool or __gpu_upgrade_failure is defined)
+  block:
+    - name: Back
+      ansible.builtin.import_tasks: move.yml
+      vars:
+        __gpu_upgrade_side: old
 
-        - name: Give the drain its reason
-          ansible.builtin.import_role:
-            name: gpufleet.core._service
-            tasks_from: drain
-          vars:
-            __service_reason: "failed, and so did going back. {{ __gpu_upgrade_failure }}"
+    - name: Report
+      ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+      vars:
+        __platform_result: "{{ __gpu_upgrade_brought_up }}"
+  rescue:
+    - name: Note that this failed too
+      ansible.builtin.set_fact:
+        __gpu_upgrade_failure: >-
+          {{ __gpu_upgrade_failure ~ ' Going back failed too.' if __gpu_upgrade_failure is defined else 'Going back failed.' }}
+          {{ ansible_failed_result.msg }}
+        __gpu_upgrade_stays_drained: true
+
+    - name: Give the drain its reason  # noqa: ignore-errors
+      ansible.builtin.import_role:
+        name: gpufleet.core._service
+        tasks_from: drain
+      vars:
+        __service_reason: "failed, and so did going back. {{ __gpu_upgrade_failure }}"
+      ignore_errors: true  # it is drained already, and the last task fails
 
 - name: Put it back into service
   when: not __gpu_upgrade_stays_drained | default(false) | bool
@@ -68,12 +83,21 @@
       ansible.builtin.import_role:
         name: gpufleet.core._service
         tasks_from: put_back
-
-    - name: End
-      gpufleet.core._upgrade:
-        step: end
       vars:
-        ansible_python_interpreter: "{{ __platform.python }}"
+        __service_ran_slurmd: "{{ __gpu_upgrade_begun.ran_slurmd }}"
+  rescue:
+    - name: Note that it is not in service
+      ansible.builtin.set_fact:
+        __gpu_upgrade_failure: "{{ (__gpu_upgrade_failure | default('') ~ ' ' ~ ansible_failed_result.msg) | trim }}"
+        __gpu_upgrade_stays_drained: true
+
+- name: End, or leave the rest to a later run
+  gpufleet.core._upgrade:
+    step: "{{ 'leave' if __gpu_upgrade_stays_drained | default(false) | bool else 'end' }}"
+    side: "{{ 'old' if gpu_upgrade_cancel | bool or __gpu_upgrade_failure is defined else 'new' }}"
+  vars:
+    ansible_python_interpreter: "{{ __platform.python }}"
+  register: __gpu_upgrade_ended
 
 - name: Stop the rollout
   ansible.builtin.fail:
@@ -81,3 +105,7 @@
       {{ __gpu_upgrade_failure }}
       {{ 'It stays drained.' if __gpu_upgrade_stays_drained | default(false) | bool else 'It has its earlier versions.' }}
   when: __gpu_upgrade_failure is defined
+
+- name: Say how it has ended
+  ansible.builtin.debug:
+    msg: "{{ 'Called off' if gpu_upgrade_cancel | bool else 'Finished' }}: {{ __gpu_upgrade_ended.line }}."

@@ -16,6 +16,7 @@ from pathlib import Path
 DESCRIPTION = Path("/etc/lab/hardware.json")  # an image has none
 HARDWARE = json.loads(DESCRIPTION.read_text()) if DESCRIPTION.exists() else {"faults": []}
 FAULTS = HARDWARE["faults"]
+IS_VIRTUAL = HARDWARE.get("is_virtual")  # then the kernel, the firmware and all other modules are real
 PCI = Path("/sys/bus/pci/devices")
 UNAME = os.uname().release
 INSTALLED = sorted(path.name.removeprefix("vmlinuz-") for path in Path("/boot").glob("vmlinuz-*"))
@@ -27,7 +28,7 @@ ENROLLED = "the site's certificate"
 LOADED = Path("/proc/driver/nvidia/version")
 LOG = Path("/run/lab/dmesg")
 STATE = Path("/run/lab/state")
-BROKEN = Path("/etc/lab/broken-drivers")  # versions that do not load
+BROKEN = Path("/etc/lab/broken-drivers")  # versions that do not load, and kernels on which none does
 CUDA = {550: 12040, 570: 12080, 580: 13000, 590: 13010, 595: 13020, 610: 13030}
 
 
@@ -53,13 +54,25 @@ def add_pci_device(address, vendor, device, kind, numa=0):
         (PCI / address / name).write_text(f"{value}\n")
 
 
-def add_hardware():
+def cover_kernels_folders():
+    if IS_VIRTUAL:
+        for name in ("upper", "work"):
+            os.makedirs(f"/run/lab/{name}")
+        layers = f"lowerdir={MODULES},upperdir=/run/lab/upper,workdir=/run/lab/work"
+        subprocess.run(["mount", "-t", "overlay", "-o", layers, "lab", MODULES], check=True)
+        for place in (PCI, "/proc/driver"):
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", place], check=True)
+        return
     subprocess.run(["mount", "-o", "remount,rw", "/sys"], check=True)
     for place in (MODULES, "/sys/firmware"):
         os.makedirs(place, exist_ok=True)
     subprocess.run(["mount", "-o", "remount,ro", "/sys"], check=True)
     for place in (PCI, MODULES, "/sys/firmware", "/proc/driver"):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", place], check=True)
+
+
+def add_hardware():
+    cover_kernels_folders()
     add_pci_device("0000:00:00.0", "8086", "09a2", "060000", -1)
     for index, address in enumerate(HARDWARE["addresses"]):
         add_pci_device(address, "10de", HARDWARE["device_id"], "030200", index * 2 // len(HARDWARE["addresses"]))
@@ -68,7 +81,7 @@ def add_hardware():
     for address in HARDWARE.get("fabric_bridges", []):
         add_pci_device(address, "15b3", "1021", "020700")
         (PCI / address / "vpd").write_bytes(b"\x82\x0a\x00ConnectX-7\x90\x0e\x00VA\x0bSMDL=SW_MNG\x78")
-    if "secure-boot" in FAULTS:
+    if "secure-boot" in FAULTS and not IS_VIRTUAL:
         EFI.mkdir(parents=True)
         (EFI / "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c").write_bytes(b"\6\0\0\0\1")
         (EFI / "MokListRT-605dab50-e046-4300-abb6-3dd810dd8b23").write_bytes(b"\6\0\0\0" + ENROLLED.encode())
@@ -107,9 +120,9 @@ def load():
         return f"FATAL: Module nvidia not found in directory /lib/modules/{KERNEL}"
     module = json.loads(module_file().read_text())
     if "unsigned-module" in FAULTS or ("secure-boot" in FAULTS and module["signer"] not in (ENROLLED, "Canonical")):
-        say("Loading of module with unavailable key is rejected")
+        say(f"Loading of {'module with unavailable key' if module['signer'] else 'unsigned module'} is rejected")
         return "ERROR: could not insert 'nvidia': Key was rejected by service"
-    if BROKEN.exists() and module["version"] in BROKEN.read_text().split():
+    if BROKEN.exists() and {module["version"], KERNEL} & {*BROKEN.read_text().split()}:
         return "ERROR: could not insert 'nvidia': Invalid argument"
     too_old = int(HARDWARE.get("device_id", "0"), 16) < 0x1E00 and (module["open"] or module["version"] >= "590")
     if too_old or any((PCI / address / "driver").is_symlink() for address in HARDWARE["addresses"]):
@@ -132,12 +145,17 @@ def load():
 
 
 def say(line):
+    if IS_VIRTUAL:
+        Path("/dev/kmsg").write_text(f"{line}\n")
+        return
     LOG.parent.mkdir(exist_ok=True)
     with LOG.open("a") as log:
         print(f"[{time.monotonic():12.6f}] {line}", file=log)
 
 
-def dmesg(*_):
+def dmesg(*arguments):
+    if IS_VIRTUAL:
+        return subprocess.run(["/usr/bin/dmesg", *arguments]).returncode
     if os.geteuid():
         return "dmesg: read kernel buffer failed: Operation not permitted"
     return print(LOG.read_text() if LOG.exists() else "", end="")
@@ -181,6 +199,8 @@ def add_mig_caps(minors):
 def modprobe(*arguments):
     name = arguments[-1].replace("-", "_")
     if name not in ("nvidia", "nvidia_uvm", "nvidia_peermem", "ib_umad"):
+        if IS_VIRTUAL:
+            return subprocess.run(["/usr/sbin/modprobe", *arguments]).returncode
         return f"modprobe: FATAL: Module {arguments[-1]} not found in directory /lib/modules/{KERNEL}"
     if name.startswith("nvidia") and (complaint := load()):
         return f"modprobe: {complaint}"
@@ -296,7 +316,7 @@ def initramfs_file(kernel):
 def update_initramfs(*arguments):
     kernel = arguments[-1] if arguments and arguments[-1][0] != "-" else [UNAME, *INSTALLED][-1]
     note(f"initramfs {kernel}")
-    initramfs_file(kernel).write_text(modprobe_settings())
+    initramfs_file(kernel).touch() if IS_VIRTUAL else initramfs_file(kernel).write_text(modprobe_settings())
 
 
 def nv_fabricmanager(*arguments):

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..._errors import GpufleetError
 from ..._formats import kernel_log, versions
-from ..._host import commands, engines, files, hardware, kernel, systemd
-from ..._rules import gpus, machines
+from ..._host import boot_loader, commands, engines, files, hardware, kernel, processes, systemd
+from ..._rules import gpus
 from .. import gpu_state
 from ..driver_boot import FABRIC_MANAGER, OPTIONS_AWAIT_BOOT
 
@@ -48,8 +48,8 @@ def _modules() -> dict[str, Any]:
     running, installed, loaded = kernel.running(), kernel.installed(), hardware.loaded_module()
     on_disk, others = kernel.nvidia_module(running), [name for name in installed if name != running]
     following = ""
-    if others and running in installed:
-        following = machines.next_kernel(running, installed, kernel.boot_default(), kernel.is_debians())
+    with suppress(GpufleetError):  # it is only for a warning
+        following = chosen if (chosen := boot_loader.next_kernel()) != running else ""
     secure_boot = hardware.secure_boot()
     return {
         "loaded": loaded,
@@ -61,7 +61,7 @@ def _modules() -> dict[str, Any]:
         "sources": glob.glob("/usr/src/nvidia*-[0-9]*"),
         "blocked_modules": kernel.blacklisted(),
         "secure_boot": secure_boot,
-        "signer_is_trusted": bool(secure_boot and on_disk and on_disk.signer and _is_trusted(on_disk.signer)),
+        "signer_is_trusted": bool(on_disk and on_disk.signer and _is_trusted(on_disk.signer)),
     }
 
 
@@ -83,5 +83,5 @@ def fabric(seen: dict[str, Any]) -> dict[str, Any]:
         "is_installed": bool(program or state.exists),
         "version": version if versions.parse(version)[:1] >= (400,) else None,  # else it is not the driver's number
         "activity": state.activity,
-        "runs": state.active or (state.activity != "activating" and commands.is_running("nv-fabricmanage")),
+        "runs": state.active or (state.activity != "activating" and bool(processes.called("nv-fabricmanage"))),
     }

@@ -50,7 +50,7 @@ def node() -> dict[str, Any]:
 
 def _controllers_view(main: Document, name: str, version: str | None) -> dict[str, Any]:
     if not slurm.is_running(slurm.NODE):
-        return {"state": None, "silence": "slurmd does not run"}
+        return {"state": None, "silence": "slurmd does not run", "has_failed": slurm.NODE.state().activity == "failed"}
     try:
         state = slurm_client.node(main.path, name, _CONTROLLER_SECONDS)
         return {"state": state, "is_unplaced": _is_unplaced(main, name, versions.parse(version))}

@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._host import commands, containers, files, hardware, slurm, state_file
-from ..._rules import health_units, toolkit
+from ..._host import files, hardware, slurm, state_file
+from ..._rules import health_units
 from ..._rules import mig as mig_rules
 from ..._rules.doctor import node_text, report
-from .. import gpu_state, node_tool, platform, service, units
+from .. import gpu_state, node_tool, platform, service, units, work
 from ..config_file import edit_text, remove_text
 from ..doctor import diagnosis
 from ..run import Run
@@ -35,7 +35,7 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     mig_rules.wanted([], declared["mig"])
     if hardware.loaded_module() and not platform.enter(options["platform"]).is_image:
         settings.plan(gpus := devices.read(), declared["settings"])
-        if mig.differing(gpus, declared["mig"]) and not _partition(run, declared["mig"], options["has_controller"]):
+        if mig.differing(gpus, declared["mig"]) and not _partition(run, declared["mig"], options):
             declared["mig"] = gpu_state.load()["mig"]  # or a reboot would change it behind Slurm's back
         settings.apply(run, declared["settings"])
     elif not (options["changes_coming"] or platform.enter(options["platform"]).is_image):
@@ -70,19 +70,16 @@ def _mark(run: Run) -> None:
         files.replace(REGROUPED, b"")
 
 
-def _partition(run: Run, layout: Sequence[Mapping[str, Any]], has_controller: bool) -> bool:
-    """A job that has been given a GPU need not have opened it yet, so any work on the node counts."""
-    if commands.is_running("slurmd") and not has_controller:
-        remedy = "Run site.yml, with slurm_controllers and slurm_nodes listed."
-        run.pending.append(f"the MIG layout, since Slurm could not be told. {remedy}")
+def _partition(run: Run, layout: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> bool:
+    if reason := _obstacle(options):
+        run.pending.append(f"the MIG layout, {reason}")
         return False
     had_marker, before = os.path.exists(REGROUPED), list(map(mig_rules.present, devices.read()))
-    if not (work := _work()):
-        service.drain(run, _DRAIN)
+    service.drain(run, _DRAIN)
     is_done = False
     try:
-        if work := work or _work():
-            run.pending.append(f"the MIG layout, while the node has {', '.join(work[:5])}. Drain it, and run again.")
+        if reason := _obstacle(options):
+            run.pending.append(f"the MIG layout, {reason}")
         else:
             _mark(run)
             mig.apply(run, layout)
@@ -94,13 +91,14 @@ def _partition(run: Run, layout: Sequence[Mapping[str, Any]], has_controller: bo
     return is_done
 
 
-def _work() -> list[str]:
-    pods = [
-        name
-        for name, spec in containers.running_specs()
-        if toolkit.is_pod(spec) and toolkit.has_gpus(spec) and not toolkit.is_device_plugin(spec)
-    ]
-    return service.work(every=False) + [f"a pod's container {name}" for name in pods]
+def _obstacle(options: Mapping[str, Any]) -> str | None:
+    """A job that has been given a GPU need not have opened it yet, so any work on the node counts."""
+    if slurm.is_running(slurm.NODE) and not options["has_controller"]:
+        return "since Slurm could not be told. Run site.yml, with slurm_controllers and slurm_nodes listed."
+    if not options["platform"]["drained_by_site"] and (reason := work.undrainable(allows_kubelet=True)):
+        return f"since {reason}."
+    found = list(dict.fromkeys([*(f"job {job}" for job in service.jobs()), *work.on_node(every=False)]))
+    return f"while the node has {', '.join(found[:5])}. Drain it, and run again." if found else None
 
 
 def follow(run: Run, options: Mapping[str, Any]) -> None:

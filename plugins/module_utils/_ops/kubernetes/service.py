@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..._errors import GpufleetError
 from ..._formats.data import Table, lookup
 from ..._host import commands
 from ..._host.kubectl import Kubectl
@@ -13,7 +14,7 @@ from ..run import Run
 from .node import node_name
 
 _MARK = "gpufleet/cordoned"
-_ROUND_SECONDS = 20
+_ROUND_SECONDS, _READY_SECONDS = 20, 300
 
 
 def _node(options: Mapping[str, Any]) -> tuple[Kubectl, str, Table]:
@@ -35,8 +36,14 @@ def uncordon(run: Run, options: Mapping[str, Any]) -> None:
     if lookup(node, ("metadata", "labels", rules.OUR_NODES)) == "paused" and run.act("start the device plugin again"):
         kubectl.require("label", "--overwrite", "node", name, f"{rules.OUR_NODES}=true")
     if lookup(node, ("metadata", "annotations", _MARK)) == options["purpose"] and run.act(f"uncordon {name}"):
+        if not commands.wait_until(lambda: _is_ready(_node(options)[2]), _READY_SECONDS, 2):
+            raise GpufleetError(f"{name} is not Ready, and stays cordoned. See its kubelet's journal, and run again.")
         kubectl.require("uncordon", name)
         kubectl.require("annotate", "node", name, f"{_MARK}-")
+
+
+def _is_ready(node: Table) -> bool:
+    return any((one["type"], one["status"]) == ("Ready", "True") for one in lookup(node, ("status", "conditions"), []))
 
 
 def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,10 +62,14 @@ def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         if run.act(f"delete the pod {pod}"):
             kubectl.require("delete", "pod", "--wait=false", "--ignore-not-found", "--namespace", *pod.split("/"))
     is_free = commands.wait_until(lambda: not left(), min(options["seconds"], _ROUND_SECONDS), 2)
-    runs_plugin = lookup(node, ("metadata", "labels", rules.OUR_NODES)) == "true"
-    if is_free and options["seconds"] and runs_plugin and run.act("pause the device plugin"):
-        kubectl.require("label", "--overwrite", "node", name, f"{rules.OUR_NODES}=paused")
-        commands.wait_until(lambda: not any(pod["metadata"]["name"].startswith(rules.PLUGIN) for pod in pods()), 90, 1)
+    plugin = lookup(node, ("metadata", "labels", rules.OUR_NODES))
+    if is_free and options["seconds"] and plugin in ("true", "paused"):
+        if plugin == "true" and run.act("pause the device plugin"):
+            kubectl.require("label", "--overwrite", "node", name, f"{rules.OUR_NODES}=paused")
+        if not commands.wait_until(
+            lambda: not any(p["metadata"]["name"].startswith(rules.PLUGIN) for p in pods()), 90, 1
+        ):
+            return {"work": [*left(), "the device plugin's pod"]}
     return {"work": left()}
 
 

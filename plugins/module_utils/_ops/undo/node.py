@@ -8,12 +8,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..._host import files, record, slurm, state_file
+from ..._errors import GpufleetError
+from ..._host import files, interrupted, kernel, node_lock, record, slurm, state_file
 from ..._rules import driver_packages
 from ..._rules.slurm_defaults import HOOKS, SPANK_PLUGIN, TOOL
-from .. import containerd, crio, driver, driver_boot, driver_removal, platform, rancher, units
+from .. import containerd, crio, driver, driver_boot, driver_removal, platform, rancher, units, work
 from ..package_session import session
 from ..run import Activation, Run
+from ..upgrade import state as upgrade_state
 from . import texts
 from .slurm import entries as slurms_entries
 
@@ -25,7 +27,34 @@ _ENGINES = {"/etc/containerd/": [containerd.UNIT], "/etc/crio/": [crio.UNIT]}
 
 
 def survey(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {"has_record": bool(record.load()["entries"])}
+    """Rehearses the removal, and so raises what that would. Before the drain, running work is no obstacle yet."""
+    try:
+        return _survey(options)
+    except GpufleetError as error:
+        raise GpufleetError(f"{error}{'' if options['is_drained'] else ' This node was left as it is.'}") from error
+
+
+def _survey(options: Mapping[str, Any]) -> dict[str, Any]:
+    if upgrade_state.begun():
+        raise GpufleetError("An upgrade has begun here. First finish it with upgrade.yml, or call it off.")
+    if not record.load()["entries"]:  # or a run was cut short after its last change
+        return {"has_record": False, "driver_is_gone": options["driver"] and not kernel.library_versions()}
+    settings = dict(options["platform"])
+    if not options["is_drained"]:
+        work.require_drainable(settings["drained_by_site"], settings["in_kubernetes"])
+        settings["allow_container_stop"] = True
+    remove(Run(check_mode=True), {**options, "platform": settings, "slurm_is_pending": False})
+    return {"has_record": True}
+
+
+def lock(run: Run, options: Mapping[str, Any]) -> None:
+    if not run.check_mode:
+        node_lock.take(options["owner"], "remove.yml")
+
+
+def unlock(run: Run, options: Mapping[str, Any]) -> None:
+    if not run.check_mode:
+        node_lock.release()
 
 
 def remove(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,7 +90,8 @@ def _remove_driver(run: Run, options: Mapping[str, Any], is_ours: bool) -> bool:
         run.warnings.append("The driver was there before gpufleet, and stays.")
         return False
     with session(run, platform.enter(options["platform"])) as packages:
-        return driver_removal.remove(run, packages, driver_packages.packaged_version(packages.installed))
+        version = driver_packages.packaged_version({**packages.installed, **packages.unfinished})
+        return driver_removal.remove(run, packages, version, is_drained=True)
 
 
 def _slurms_files() -> set[str]:
@@ -93,4 +123,7 @@ def _forget(left: list[Any], slurm_is_pending: bool) -> None:
         for name in ("slurm.json", "slurm-earlier.json", "mig-changed"):
             files.remove(f"{state_file.DIRECTORY}/{name}")
         shutil.rmtree(os.path.dirname(SPANK_PLUGIN), ignore_errors=True)
+    upgrade_state.clear()
+    for name in interrupted.NAMES:
+        interrupted.end(name)
     record.replace(left)

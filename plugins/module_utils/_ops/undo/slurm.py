@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..._formats import hostlist
-from ..._host import commands, record, slurm, slurm_client
+from ..._errors import GpufleetError
+from ..._formats import hostlist, undo_entry
+from ..._formats.slurm_document import Document
+from ..._host import commands, files, record, slurm, slurm_client, systemd
 from ..._rules.slurm_defaults import HOOKS, SENT_HOOKS, SPANK_PLUGIN
-from .. import slurm_copies, slurm_files
+from .. import slurm_checks, slurm_copies, slurm_files, slurm_member
 from ..run import Run
-from .texts import undone
 
+_CHANGE = "remove"
+_SECONDS, _SETTLING_SECONDS = 90, 2
 _HOOK_NAMES = "|".join((*HOOKS.values(), *SENT_HOOKS.values()))
 _OUR_LINES = re.compile(rf"^[ \t]*(?:\w+[ \t]*=[ \t]*(?:{_HOOK_NAMES})|optional {SPANK_PLUGIN})[ \t]*\r?\n?", re.M)
 _SITES_SCRIPT = re.compile(r"^# gpufleet's (\w+) also runs: ", re.M)
 
 
 def entries(config: str) -> dict[str, Mapping[str, Any]]:
-    """By the names that `slurm_copies` gives."""
-    known = {*slurm_copies.survey(config)} - {*HOOKS.values()}
+    """By the names that `slurm_copies` gives. A run that was cut short may have removed a file already."""
+    known = {*slurm_copies.survey(config), *slurm_copies.USUAL, *SENT_HOOKS.values()} - {*HOOKS.values()}
     named = {
         slurm_copies.name_of(one["name"], config): one for one in record.load()["entries"] if one["kind"] == "file"
     }
@@ -29,23 +33,44 @@ def entries(config: str) -> dict[str, Mapping[str, Any]]:
 
 
 def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """On the controller. A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
+    """On the controller. Before the drain the queue need not be empty. Afterwards an error is given as `rejection`."""
+    try:
+        return _plan(run, options)
+    except GpufleetError as error:
+        if not options["is_drained"]:
+            raise GpufleetError(f"{error} No node was drained, and nothing was removed.") from error
+        return {"texts": None, "earlier": {}, "rejection": str(error)}
+
+
+def _plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     config = slurm.config_path(slurm.CONTROLLER)
     if not (noted := entries(config)):
         return {"texts": {}, "earlier": {}}
-    if options["outside"] or (slurm_client.is_up(config) and slurm_client.job_constraints(config)):
+    has_jobs = slurm_client.is_up(config) and slurm_client.job_constraints(config)
+    if options["outside"] or (has_jobs and options["is_drained"]):
         lacking = (
             f"{hostlist.fold(hostlist.in_order(options['outside']))} too" if options["outside"] else "an empty queue"
         )
         run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. Run again with {lacking}.")
         return {"texts": None, "earlier": {}}
-    present = {name: slurm_copies.read(slurm_copies.path_of(name, config)) or "" for name in noted}
-    texts = {name: undone(entry, present[name]) for name, entry in noted.items()}
-    is_tangled = any(text == present[name] != noted[name].get("earlier") for name, text in texts.items())
+    texts = _without_ours(run, noted, config)
+
+    def read(path: str) -> str | None:
+        return texts.get(slurm_copies.name_of(path, config), slurm_copies.read(path))
+
+    slurm_checks.check_syntax(Document(config, read))
+    return {"texts": texts, "earlier": {name: entry.get("earlier") for name, entry in noted.items()}}
+
+
+def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str) -> dict[str, str | None]:
+    """A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
+    present = {name: slurm_copies.read(slurm_copies.path_of(name, config)) for name in noted}
+    texts = {name: text and undo_entry.text_without(noted[name], text) for name, text in present.items()}
+    is_tangled = any(text is undo_entry.TANGLED for text in texts.values())
     if is_tangled or texts.get("slurm.conf", "") is None or any(_has_new_gres(texts[n], noted[n]) for n in texts):
         run.warnings.append("Slurm keeps its nodes and their GPUs. Only the prolog, epilog and plugin are taken out.")
-        texts = {name: _SITES_SCRIPT.sub(r"\1=", _OUR_LINES.sub("", text)) for name, text in present.items()}
-    return {"texts": texts, "earlier": {name: entry.get("earlier") for name, entry in noted.items()}}
+        return {name: text and _SITES_SCRIPT.sub(r"\1=", _OUR_LINES.sub("", text)) for name, text in present.items()}
+    return texts
 
 
 def _has_new_gres(text: str | None, entry: Mapping[str, Any]) -> bool:
@@ -54,26 +79,73 @@ def _has_new_gres(text: str | None, entry: Mapping[str, Any]) -> bool:
     return any(re.match("[^#]*(gres|gpu:)", line, re.I) for line in added)
 
 
-def restore(run: Run, options: Mapping[str, Any]) -> None:
-    config = slurm.config_path(slurm.CONTROLLER if slurm.is_running(slurm.CONTROLLER) else slurm.NODE)
-    if not os.path.exists(config):
-        return
-    noted = entries(config)
-    with slurm_files.opened(run) as group:
-        for name, text in options["texts"].items():
-            path, entry = slurm_copies.path_of(name, config), noted.get(name, {})
-            # A node's own gres.conf, or its own spelling of the controller's file, comes back too.
-            if text in (None, options["earlier"].get(name)) and "earlier" in entry:
-                text = undone(entry, group.read(path) or "")
-            if entry:
+def check(run: Run, options: Mapping[str, Any]) -> None:
+    """Before the drain."""
+    for path, text in _own_texts(options).items():
+        if text != slurm_copies.read(path):
+            files.check_replaceable(path, len(text or ""))
+
+
+def restore(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        texts = _own_texts(options)
+        if not run.check_mode:
+            slurm_member.keep_earlier(_CHANGE, texts)
+        with slurm_files.opened(run) as group:
+            for path, text in texts.items():
                 group.remove(path) if text is None else group.save({path: text})
+    except (GpufleetError, OSError) as error:
+        return {"rejection": str(error)}
+    return {}
 
 
-def restart(run: Run, options: Mapping[str, Any]) -> None:
+def _own_texts(options: Mapping[str, Any]) -> dict[str, str | None]:
+    config = slurm.config_path(slurm.CONTROLLER if slurm.is_running(slurm.CONTROLLER) else slurm.NODE)
+    noted, texts = entries(config) if os.path.exists(config) else {}, {}
+    for name in (name for name in options["texts"] if name in noted):
+        path, text = slurm_copies.path_of(name, config), options["texts"][name]
+        # A node's own gres.conf, or its own spelling of the controller's file, comes back too.
+        if text in (None, options["earlier"].get(name)) and "earlier" in noted[name]:
+            text = undo_entry.text_without(noted[name], slurm_copies.read(path) or "")
+        if text is not undo_entry.TANGLED and not (text is None and os.path.islink(path)):
+            texts[path] = text
+    return texts
+
+
+def restart(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives `rejection` where the controller does not come back."""
     for unit in (slurm.CONTROLLER, slurm.NODE):
-        if unit.state().active and run.act(f"restart {unit.name}"):
-            if unit is slurm.CONTROLLER:
-                unit.require("restart")
-                commands.wait_until(lambda: slurm_client.answers(slurm.config_path(slurm.CONTROLLER)), 60, 0.2)
-            elif not unit.control("restart"):
-                run.warnings.append("slurmd has not come back. That is right if the site's files never had this node.")
+        if not _is_meant_to_run(unit) or not run.act(f"restart {unit.name}"):
+            continue
+        if unit is slurm.CONTROLLER and (complaint := _restart_controller()):
+            return {"rejection": complaint}
+        if unit is slurm.NODE and not unit.control("restart"):
+            run.warnings.append("slurmd has not come back. That is right if the site's files never had this node.")
+    return {}
+
+
+def _restart_controller() -> str | None:
+    unit, since = slurm.CONTROLLER, time.time()
+
+    def has_stopped() -> bool:
+        return not unit.state().active
+
+    def answers() -> bool:
+        return slurm_client.answers(slurm.config_path(unit))
+
+    has_started = unit.control("restart") and not commands.wait_until(has_stopped, _SETTLING_SECONDS, 0.3)
+    if has_started and commands.wait_until(lambda: has_stopped() or answers(), _SECONDS, 0.2) and not has_stopped():
+        return None
+    return f"slurmctld does not start on the files. Its log:\n{unit.log(since)}"
+
+
+def put_back(run: Run, options: Mapping[str, Any]) -> None:
+    """The files as they were before `restore`."""
+    slurm_member.put_back(run, _CHANGE)
+    if _is_meant_to_run(slurm.CONTROLLER) and run.act("restart slurmctld") and (complaint := _restart_controller()):
+        raise GpufleetError(f"The files were put back, and the controller is DOWN. {complaint}")
+
+
+def _is_meant_to_run(unit: systemd.Unit) -> bool:
+    """It may have failed on the files of an earlier run."""
+    return unit.state().active or slurm.is_waiting(unit)

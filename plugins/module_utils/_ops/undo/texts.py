@@ -6,7 +6,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._formats import json_text, toml_text, undo
+from ..._errors import GpufleetError
+from ..._formats import json_text, toml_text, undo_entry
 from ..._formats.data import MISSING, Table, lookup, without
 from ..._host import files
 from .. import docker_daemon
@@ -15,16 +16,6 @@ from ..docker_installation import Docker
 from ..run import Activation, Run
 
 Entry = Mapping[str, Any]
-
-
-def undone(entry: Entry, present: str) -> str | None:
-    """The text without our edit, or None for no file. It is `present` where the site's edits are in the way."""
-    if entry.get("is_tangled"):
-        return present
-    if "earlier" not in entry:
-        return None if entry.get("written", present) == present else present
-    text = undo.of_text(entry["earlier"], entry.get("written", ""), present)
-    return present if text is None else text
 
 
 def restore_file(run: Run, entry: Entry) -> bool:
@@ -37,9 +28,12 @@ def restore_file(run: Run, entry: Entry) -> bool:
     with editing(run, path, lambda: "earlier" in entry, strict=False) as file:
         if not file.existed and "written" in entry:
             return True
-        text = undone(entry, file.text)
-        if text == file.text != entry.get("earlier"):
+        text = undo_entry.text_without(entry, file.text)
+        if text is undo_entry.TANGLED:
             run.pending.append(f"{path} was edited where gpufleet had, and was left as it is.")
+            return False
+        if text is None and os.path.islink(path):
+            run.pending.append(f"{path} is now a link to {file.real}, which other hosts may use. It was left as it is.")
             return False
         file.save(text)
         return True
@@ -48,9 +42,7 @@ def restore_file(run: Run, entry: Entry) -> bool:
 def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: bool, activation: Activation) -> None:
     def change(config: Table) -> tuple[Table, list[str]]:
         for entry in reversed(entries):
-            value = undo.of_value(
-                entry.get("earlier", MISSING), entry.get("written", MISSING), lookup(config, entry["key"], MISSING)
-            )
+            value = undo_entry.value_without(entry, lookup(config, entry["key"], MISSING))
             config = without(config, entry["key"]) if value is MISSING else _with(config, entry["key"], value)
         return config, list({entry["key"][0] for entry in entries})
 
@@ -58,10 +50,13 @@ def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: boo
         return
     language = json_text if path.endswith(".json") else toml_text
     if is_dockers := path == (docker := Docker()).path:
-        docker_daemon.edit(run, docker, change, activation)
+        try:
+            docker_daemon.edit(run, docker, change, activation)
+        except GpufleetError as error:
+            raise GpufleetError(f"Docker cannot do without gpufleet's settings yet. {error}") from error
     with editing(run, path) as file:
         new = change(old := language.parse(file.text))[0]
-        if is_ours and not new:
+        if is_ours and not new and not os.path.islink(path):  # whose target may be other hosts' too
             file.save(None)
         elif not is_dockers:
             file.save(language.rewrite(file.text, old, new))

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._errors import GpufleetError, VerdictError
 from ..._formats import versions
-from ..._host import apt, commands, hardware, kernel, package_files, systemd
+from ..._host import apt, boot_loader, commands, hardware, kernel, package_files, systemd
 from ..._rules import mig as mig_rules
 from ..._rules.doctor import node_text, report
 from ..._rules.gpu_settings import NAMES
@@ -19,7 +19,7 @@ from ..driver_removal import HOLDING_MODULES
 from ..gpu_config import boot, devices
 from ..package_session import session
 from ..run import Run
-from . import state
+from . import cache, state, trial_boot
 
 _HOLDERS = (
     "nvidia-dcgm-exporter.service",
@@ -37,52 +37,60 @@ _AFTER_LOADING = (
 )
 
 
-def _state() -> dict[str, Any]:
-    if not (found := state.load()):
-        raise GpufleetError("This node has no upgrade prepared. Run upgrade.yml from its start.")
-    return found
-
-
-def begin(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Before the drain, so that a run that dies is known to have left work."""
-    had_begun = (found := _state())["has_begun"]
-    state.save({**found, "has_begun": True, "reboots": options["reboot"]})
-    return {"had_begun": had_begun}
-
-
-def end(run: Run, options: Mapping[str, Any]) -> None:
-    state.clear()
-
-
 def install(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     """Says whether a reboot is to follow."""
-    found, side, here = _state(), options["side"], platform.enter(options["platform"])
+    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
     goal, other = found[side], found["old" if side == "new" else "new"]
     if side == "new":
-        _require_idle(found["reboots"])
-        state.save({**found, "found": found["found"] or _as_found()})
+        _require_idle(here, found["reboots"])
+        state.save(found := {**found, "found": found["found"] or _as_found()})
     with session(run, here) as packages:
         present = {**packages.installed, **packages.unfinished}
     leaving = [name for name in other["packages"] if name in present and name not in goal["packages"]]
-    is_there = not leaving and all(packages.installed.get(name) == v for name, v in goal["packages"].items())
-    if not is_there and run.act(f"install driver {goal['driver']} and toolkit {goal['toolkit']}"):
-        with apt.starting_nothing() if here.system.uses_apt else nullcontext():
-            package_files.install(here.system.uses_apt, state.folder(side), leaving, here.settings["lock_timeout"])
+    if leaving or not cache.is_installed(packages, goal["packages"]):
+        _require_idle(here, every=False)
+        run.act(f"install driver {goal['driver']} and toolkit {goal['toolkit']}")
+        uses_apt, lock_timeout = here.system.uses_apt, here.settings["lock_timeout"]
+        with apt.starting_nothing() if uses_apt else nullcontext():
+            package_files.install(uses_apt, state.folder(side), goal["packages"], leaving, lock_timeout)
+    release = _kernel_to_run(here, found, side)
     if goal["driver"]:
-        _settle(run, here, goal["driver"], options["hold"], has_moved=goal["driver"] != other["driver"])
-    machine, loaded = here.machine(), (hardware.loaded_module() or {}).get("version")
-    is_behind = bool(goal["driver"]) and loaded != goal["driver"]
-    if not (found["reboots"] and (is_behind or (side == "new" and machine.kernel != goal["kernel"]))):
-        return {"reboot": False}
-    if machine.next_kernel and goal["driver"] and not driver_install.has_module(machine.next_kernel, goal["driver"]):
-        raise GpufleetError(f"Kernel {machine.next_kernel} has no module of {goal['driver']}, so it was not booted.")
-    _require_idle(every=True)
-    return {"reboot": True}
+        _settle(run, here, goal["driver"], release, options["hold"], has_moved=goal["driver"] != other["driver"])
+    is_behind = bool(goal["driver"]) and (hardware.loaded_module() or {}).get("version") != goal["driver"]
+    if found["reboots"] and (is_behind or kernel.running() != release):
+        _prepare_reboot(run, here, found, side)
+        return {"reboot": True}
+    if side == "old" and found.get("is_on_trial"):
+        trial_boot.hold(run, release)
+    return {"reboot": False}
 
 
-def _require_idle(every: bool) -> None:
+def _kernel_to_run(here: platform.Platform, found: Mapping[str, Any], side: str) -> str:
+    if found["reboots"] and (side == "new" or trial_boot.is_possible(here)):
+        return str(found[side]["kernel"])
+    return kernel.running()
+
+
+def _prepare_reboot(run: Run, here: platform.Platform, found: Mapping[str, Any], side: str) -> None:
+    old, new, version = found["old"]["kernel"], found["new"]["kernel"], found[side]["driver"]
+    release = _kernel_to_run(here, found, side)
+    if version and not driver_install.has_module(release, version):
+        raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
+    _require_idle(here, every=True)
+    if old != new and trial_boot.is_possible(here):
+        state.save({**found, "is_on_trial": True})
+        trial_boot.hold(run, old)
+        if side == "new":
+            trial_boot.boot_once(run, new)
+    following, doubt = here.next_boot()
+    if following != release:
+        cause = doubt or f"the next boot starts kernel {following}, and not {release}"
+        raise GpufleetError(f"The node was not rebooted, since {cause}.")
+
+
+def _require_idle(here: platform.Platform, every: bool) -> None:
     """Someone who had drained the node may have resumed it since."""
-    if left := service.work(every):
+    if left := service.in_the_way(here.settings, every):
         raise GpufleetError(f"The node has work again: {', '.join(left)}.")
 
 
@@ -96,8 +104,10 @@ def _as_found() -> dict[str, Any]:
     return {"settings": values, "mig": layout, "units": running}
 
 
-def _settle(run: Run, here: platform.Platform, version: str, holds: bool, has_moved: bool) -> None:
+def _settle(run: Run, here: platform.Platform, version: str, release: str, holds: bool, has_moved: bool) -> None:
+    """The module has to build for `release`. For the kernels that a reset may bring, that is tried."""
     machine = here.machine()
+    machine = machine._replace(kernel=release, next_kernel=next((k for k in machine.kernels if k != release), ""))
     with session(run, here) as packages:
         if has_moved:
             packages.hold(version if holds else None)
@@ -109,10 +119,11 @@ def _settle(run: Run, here: platform.Platform, version: str, holds: bool, has_mo
 
 
 def bring_up(run: Run, options: Mapping[str, Any]) -> None:
-    found = _state()
-    version = found[options["side"]]["driver"]
+    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
+    version = found[side]["driver"]
+    _require_kernel(_kernel_to_run(here, found, side))
     if version and (hardware.loaded_module() or {}).get("version") != version:
-        _reload(run, platform.enter(options["platform"]))
+        _reload(run, here)
     for unit in map(systemd.Unit, _AFTER_LOADING):
         if not (own := unit.state()).active and (
             own.enablement == "enabled" or unit.name in found["found"].get("units", ())
@@ -127,13 +138,22 @@ def bring_up(run: Run, options: Mapping[str, Any]) -> None:
         raise VerdictError("\n".join(node_text.explained(errors[0])), {"report": verdict})
     if version and verdict["versions"].get("driver") != version:
         raise GpufleetError(f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}.")
+    if found.get("is_on_trial") and side == "old":
+        run.pending.append(f"kernel {found['new']['kernel']}. The default is now {found['old']['kernel']}.")
+    elif found["reboots"] and (found.get("is_on_trial") or boot_loader.held_kernel_file()):
+        trial_boot.keep(run, kernel.running())
+
+
+def _require_kernel(release: str) -> None:
+    if kernel.running() != release:
+        raise GpufleetError(f"The node has come up with kernel {kernel.running()}, and not {release}. See its console.")
 
 
 def _reload(run: Run, here: platform.Platform) -> None:
     for unit in (cdi_units.WATCHER, cdi_units.VENDOR):  # which tries nvidia-smi each second, and so holds the module
         if unit.state().activity in ("active", "activating"):
             unit.require("stop")
-    _require_idle(every=False)
+    _require_idle(here, every=False)
     run.act("reload the kernel module")
     for unit in map(systemd.Unit, (*_HOLDERS, driver_boot.DEVICES_UNIT)):
         if unit.state().active:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._errors import GpufleetError
 from ..._formats import versions
-from ..._host import hardware, kernel, package_files
+from ..._host import hardware, kernel
 from ..._host.package_tool import Offer
 from ..._rules import driver, driver_packages, kernel_packages, toolkit
 from ..._rules import upgrade as rules
@@ -17,45 +17,49 @@ from ..doctor import diagnosis
 from ..package_session import session
 from ..packages import Packages
 from ..run import Run
-from . import state
+from . import cache, state, trial_boot
 
 _NEVER_EXCUSED = ("pci", "module", "versions", "gpus", "devices", "fabric")
 
 
 def preview(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     """It changes nothing."""
-    with session(Run(check_mode=True), platform.enter(options["platform"])) as packages:
-        found = _begun() or _plan(packages, options)
+    here = platform.enter(options["platform"])
+    if not (found := state.begun()) and not options["cancel"]:
+        with session(Run(check_mode=True), here) as packages:
+            found = _plan(packages, options)
     if not found:
         return {"is_due": False, "has_begun": False, "line": "Nothing to do."}
-    old, new = found["old"], found["new"]
+    reboots = found["reboots"] or (found["has_begun"] and options["reboot"])
+    result = {"is_due": True, "has_begun": found["has_begun"], "reboots": reboots}
+    if options["cancel"] and not found["found"]:
+        return {**result, "line": "To be called off. Nothing has been changed, so the node is only resumed."}
+    old, new = (found["new"], found["old"]) if options["cancel"] else (found["old"], found["new"])
     moves = [f"{part} {old[part]} to {new[part]}" for part in ("driver", "toolkit", "kernel") if old[part] != new[part]]
     moves += [f"remove {name}" for name in old["packages"] if name not in new["packages"]]
-    found["reboots"] |= found["has_begun"] and options["reboot"]
-    means = "a reboot" if found["reboots"] else "no reboot"
-    line = f"{'To be finished: ' * found['has_begun']}{', '.join(moves) or 'load the installed driver'}, with {means}."
-    in_the_way = service.work(every=found["reboots"])
-    line += f" In the way: {', '.join(in_the_way) or 'nothing'}."
-    return {"is_due": True, "has_begun": found["has_begun"], "reboots": found["reboots"], "line": line}
+    line = "To be called off: " if options["cancel"] else "To be finished: " * found["has_begun"]
+    line += f"{', '.join(moves) or 'load the installed driver'}, with {'a' if reboots else 'no'} reboot."
+    return {
+        **result,
+        "line": f"{line} In the way: {', '.join(service.in_the_way(here.settings, reboots)) or 'nothing'}.",
+    }
 
 
 def fetch(run: Run, options: Mapping[str, Any]) -> None:
-    if _begun() or not run.act("download the new packages, and the old ones for the way back"):
+    if begun := state.begun():
+        with session(run, platform.enter(options["platform"])) as packages:
+            cache.refill(run, packages, begun, "old" if options["cancel"] else "new")
         return
+    if not run.act("download the new packages, and the old ones for the way back"):
+        return
+    state.clear()  # which another run may have prepared, for other files
     with session(run, platform.enter(options["platform"])) as packages:
         if not (found := _plan(packages, options)):
             raise GpufleetError("The repositories changed during the run. Run again.")
-        for side in ("new", "old"):
-            try:
-                package_files.fetch(packages.tool, found[side]["packages"], state.folder(side), side == "old")
-            except GpufleetError as error:
-                raise GpufleetError(f"The {side} packages cannot be had, so no node was drained. {error}") from error
+        cache.fill(packages, found)
     errors = report.errors(diagnosis.diagnose(diagnosis.Request()))
-    state.save({**found, "known_errors": [one["id"] for one in errors if one["check"] not in _NEVER_EXCUSED]})
-
-
-def _begun() -> dict[str, Any] | None:
-    return found if (found := state.load()) and found["has_begun"] else None
+    found["known_errors"] = [one["id"] for one in errors if one["check"] not in _NEVER_EXCUSED]
+    state.save({**found, "prepared_by": options["owner"]["run"]})
 
 
 def _plan(packages: Packages, options: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -63,7 +67,9 @@ def _plan(packages: Packages, options: Mapping[str, Any]) -> dict[str, Any] | No
     machine, installed = packages.platform.machine(), packages.installed
     old = {"driver": driver_packages.packaged_version(installed), "kernel": machine.kernel}
     old["toolkit"] = installed.get(toolkit.PACKAGES[0])
-    new, requests = {**old, "kernel": (options["reboot"] and machine.next_kernel) or machine.kernel}, dict[str, str]()
+    new, requests = dict(old), dict[str, str]()
+    if options["reboot"]:
+        new["kernel"] = trial_boot.goal(packages.platform, machine.kernel)
     if options["driver"] != "keep":
         new["driver"], requests = _driver(packages, old["driver"], options["driver"])
     leaving = [n for n in driver_packages.of_version(installed, old["driver"] or "") if requests and n not in requests]

@@ -119,8 +119,10 @@ def _absent_module(seen: Seen) -> Finding:
 
 def _unloaded_module(seen: Seen) -> Finding:
     bus = seen["bus"]
-    on_disk, logged = bus["on_disk"], (bus["log"] or {}).get("rejected", [])
-    if logged or (bus["secure_boot"] and not bus["signer_is_trusted"]):
+    on_disk, rejections = bus["on_disk"], (bus["log"] or {}).get("rejected", [])
+    # The log names no module. It shows that signatures are enforced, and ours may be the one that it describes.
+    logged = [line for line in rejections if ("unsigned" in line) != bool(on_disk["signer"])]
+    if (logged or bus["secure_boot"]) and not bus["signer_is_trusted"]:
         signed = f"signed by {on_disk['signer']}" if on_disk["signer"] else "not signed"
         return Finding(
             "module.rejected",

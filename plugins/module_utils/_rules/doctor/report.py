@@ -48,7 +48,8 @@ _FAULTS = {
     "engines": "missing down no_runtime not_restarted not_default other_daemon",
     "cgroups": "revoked no_cgroups hidden reload_hazard",
     "sources": "duplicate",
-    "slurm": "gpu_count gpu_type no_device no_nvml affinity no_gres unconstrained drained invalid no_script no_switch",
+    "slurm": "gpu_count gpu_type no_device no_nvml affinity no_gres unconstrained drained invalid no_script no_switch "
+    "down left_drained",
     "cuda": "failed",
     "container": "failed",
 }

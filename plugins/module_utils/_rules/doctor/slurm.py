@@ -12,6 +12,7 @@ from ..slurm_defaults import OUR_SCRIPTS
 from .findings import ERROR, WARNING, Absent, Finding, Judgement, Seen, Unchecked, answered, cards, some
 
 _FIRST_WITH_SOCKET_RULE = (24, 11)
+_LEFT_BY_A_RUN = ("gpufleet upgrade: ", "gpufleet remove: ", "gpufleet mig: ")
 _REWRITE = "Run site.yml, or the role slurm_gpu, which writes what it finds. Then resume the node."
 _AFFINITY_FIX = (
     "Give whole sockets in Cores, or leave it out. With AutoDetect, set SlurmdParameters=numa_node_as_socket or "
@@ -26,8 +27,15 @@ def node(seen: Seen) -> Judgement:
     elif slurm["values"] is None:
         yield Unchecked(f"{slurm['config']} does not define {slurm['name']}") if cards(seen) else Absent()
     else:
-        yield from _gpus(seen)
-        yield from _scripts(slurm)
+        found = [*_gpus(seen), *_scripts(slurm)]
+        yield from found
+        if slurm.get("has_failed") and not any(isinstance(one, Finding) and one.severity == ERROR for one in found):
+            fix = "See `journalctl -u slurmd`, and run `systemctl start slurmd`."
+            yield Finding("slurm.down", ERROR, "slurmd has failed", ["slurmd.service is failed"], fix)
+        if (reason := slurm_running.reason_of(slurm["state"] or {})).startswith(_LEFT_BY_A_RUN):
+            fix = "Unless that run goes on, run its playbook again, which finishes the work and resumes the node."
+            summary = "a run of gpufleet's has drained the node"
+            yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
         if slurm.get("is_unplaced"):
             evidence = [f"`scontrol show topology` does not list {slurm['name']}"]
             fix = "Set slurm_gpu_switch or slurm_gpu_like for it, and run site.yml."

@@ -1,0 +1,68 @@
+"""The work that a node has. Each function gives what it has seen, or raises where it cannot tell."""
+
+from __future__ import annotations
+
+from .._errors import GpufleetError
+from .._host import containers, hardware, processes, slurm, sysfs
+from .._rules import toolkit
+
+_SCHEDULERS = {
+    "pbs_mom": "PBS",
+    "sbatchd": "LSF",
+    "sge_execd": "Grid Engine",
+    "condor_startd": "HTCondor",
+}
+_KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")
+
+
+def undrainable(allows_kubelet: bool = False) -> str | None:
+    """Why a job could arrive at any moment, or be there unseen."""
+    sysfs.require_all_processes()
+    found = [f"{_SCHEDULERS[name]} ({name})" for _, name in processes.called(*_SCHEDULERS)]
+    if not allows_kubelet:
+        found += [f"Kubernetes ({name})" for _, name in processes.called(*_KUBELETS)]
+    if processes.in_containers("slurmd"):
+        found.append("Slurm (a slurmd in a container)")
+    if not found:
+        return None
+    return (
+        f"{', '.join(dict.fromkeys(found))} schedules this node, and this run cannot drain it there. "
+        "Do that yourself, wait for its jobs, and set gpufleet_drained_by_site"
+    )
+
+
+def require_drainable(is_drained_by_site: bool, is_cordoned_by_us: bool) -> None:
+    if not is_drained_by_site and (reason := undrainable(is_cordoned_by_us)):
+        raise GpufleetError(f"{reason}.")
+
+
+def containers_in_the_way(every: bool) -> list[str]:
+    """`every` counts those without GPUs too, as for a reboot. A pod without GPUs is left to its cluster."""
+    sysfs.require_all_processes()
+    return [
+        name
+        for name, spec, _ in containers.running()
+        if spec is None or (_needs_gpus(spec) if toolkit.is_pod(spec) else every or toolkit.has_gpus(spec))
+    ]
+
+
+def _needs_gpus(pod: toolkit.Spec) -> bool:
+    return toolkit.has_gpus(pod) and not toolkit.is_device_plugin(pod)
+
+
+def on_node(every: bool, pods_are_asked: bool = False) -> list[str]:
+    """Without asking any daemon. With `pods_are_asked`, their cluster has said which are in the way."""
+    pods = (
+        {name for name, spec, _ in containers.running() if spec and toolkit.is_pod(spec)} if pods_are_asked else set()
+    )
+    found = [f"job {job}" for job in slurm.local_jobs()]
+    found += [f"container {name}" for name in containers_in_the_way(every) if name not in pods]
+    return found or [f"program {name}" for name in hardware.gpu_users()]
+
+
+def obstacle(every: bool, is_drained_by_site: bool) -> str | None:
+    """For a role, which drains nothing."""
+    if not is_drained_by_site and (reason := undrainable()):
+        return reason
+    found = [one.removeprefix("program ") for one in on_node(every, pods_are_asked=is_drained_by_site)]
+    return f"the node is in use by {', '.join(found[:5])}" if found else None

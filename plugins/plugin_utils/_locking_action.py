@@ -1,0 +1,20 @@
+"""The action of a playbook that locks nodes, and finishes what a run that was cut short has left."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import _run_identity
+from ._step_action import StepAction
+from ._step_options import Options
+
+
+class LockingAction(StepAction):
+    heeds_lock = True
+    steps_before_lock: tuple[str, ...] = ()  # and the one that takes it
+
+    def may_displace(self, holder: Mapping[str, Any], options: Options) -> bool:
+        """A run whose lock was broken does not take it back."""
+        is_early = options["step"] in self.steps_before_lock
+        return is_early and (options["platform"]["break_lock"] or _run_identity.is_over(holder))
