@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # Without bytecode, each of Ansible's many processes compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site setup test test-all test-quick test-lab test-more test-slow lint pytest scenario scenarios bench docs dist tool check-gpu clean
+.PHONY: site setup test test-all test-quick test-lab test-more test-slow lint pytest scenario scenarios mutation bench docs dist tool check-gpu clean
 .NOTPARALLEL:
 
 # ARGS goes to ansible-playbook, as in ARGS="--check --diff".
@@ -52,6 +52,10 @@ else
 	trap 'exit 130' INT TERM HUP; \
 	$(BIN)/molecule -c .config/molecule/config.yml test -s $(S) || { grep -A60 'fatal:' $$ANSIBLE_LOG_PATH | sed '/PLAY RECAP/,$$d' | tail -n 40; exit 2; }
 endif
+
+# ARGS names modules, as in ARGS="work service".
+mutation: $(VENV)/test-tools
+	PYTHONPATH=collections $(BIN)/python -m tests.mutation $(ARGS)
 
 bench: $(VENV)/test-tools
 	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks $(ARGS)

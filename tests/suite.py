@@ -51,6 +51,7 @@ MORE = [
 SLOW = [
     _integration("boot"),
     _integration("cuts"),
+    ("mutation", ["make", "--no-print-directory", "mutation"]),
     _sites("further sites", "slow", "on_stable"),
     _sites("further sites on the newer Slurm", "slow", "on_testing"),
     _integration("guides"),

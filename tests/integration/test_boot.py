@@ -1,4 +1,4 @@
-"""Which kernel boots, on a virtual machine with shim, GRUB and two of Debian's kernels. The tests build on each other."""
+"""Which kernel boots, on a virtual machine with shim, GRUB and two of Debian's kernels. The tests go in order."""
 
 import json
 

@@ -21,7 +21,9 @@ DAEMON_JSON = '{\r\n\t"max-concurrent-downloads": 3,\r\n\t"labels": ["a=b"]\r\n}
 SITES_FILES = (
     "cd /etc; sha256sum slurm/* apt/sources.list apt/*.d/* 2>/dev/null || true; ls -A docker 2>/dev/null || true"
 )
-LEFT_OVER = "dpkg --audit; find /etc /usr/sbin /var/lib/gpufleet -name '*.gpufleet*' -o -name 'lock.json' -o -name 'installing-*'"
+LEFT_OVER = (
+    "dpkg --audit; find /etc /usr/sbin /var/lib/gpufleet | grep -E '[.]gpufleet|/lock.json|/installing-' || true"
+)
 ASKED = {
     "nvidia_driver_package_version": DRIVER,
     "gpu_runtime_docker_settings": {"max-concurrent-downloads": 10, "log-driver": "local"},

@@ -86,10 +86,12 @@ class TestContainerHost:
         node.write("/root/other.toml", 'version = 2\nroot = "/var/lib/containers/other"\nstate = "/srv/other"\n')
         ctr, podman = "ctr -a /srv/other.sock", "podman run -d --pids-limit=0 --network none --ulimit host"
         started = node.sh(
-            "cd /tmp; busybox wget -q http://mirror.lab/probe.tar; mkdir -p /root/tree; tar -xf probe.tar -C /root/tree\n"
+            "cd /tmp; busybox wget -q http://mirror.lab/probe.tar\n"
+            "mkdir -p /root/tree; tar -xf probe.tar -C /root/tree\n"
             "systemd-run -q -u other containerd -c /root/other.toml -a /srv/other.sock\n"
             f"until test -S /srv/other.sock; do sleep .2; done\n"
-            f"{ctr} run -d --cpu-shares 0 --rootfs /root/tree elsewhere /bin/sleep 999 </dev/null &>/dev/null; echo elsewhere\n"
+            f"{ctr} run -d --cpu-shares 0 --rootfs /root/tree elsewhere /bin/sleep 999 </dev/null &>/dev/null\n"
+            "echo elsewhere\n"
             f"{podman} --rootfs /root/tree /bin/sleep 999\n"
             f"{engines.as_admin('docker import probe.tar probe')} >/dev/null\n"
             f"{engines.as_admin('docker run -d --network none probe sleep 999')}"

@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._formats import cdi_spec, kernel_log
 from ansible_collections.gpufleet.core.plugins.module_utils._rules import health_units, slurm_health
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.doctor import node_text, report
+from ansible_collections.gpufleet.core.plugins.module_utils._rules.doctor import driver, node_text, report
 
 from tests.lab.client import CHECKOUT
 from tests.reports import finding, node_report
@@ -27,6 +27,21 @@ def test_the_log_counts_from_the_modules_last_load(ending):
     found = kernel_log.parse(LOG.replace("\n", ending))
     assert {address: list(codes) for address, codes in found["xids"].items()} == {"0000:2a:00": ["13"]}
     assert list(found["lost"]) == ["0000:3a:00", "0000:5d:00"]
+
+
+@pytest.mark.parametrize(
+    ("line", "signer", "is_trusted", "found"),
+    [
+        ("Loading of unsigned module is rejected", "", False, "rejected"),
+        ("Loading of unsigned module is rejected", "DKMS", False, "not_loaded"),
+        ("Loading of module with unavailable key is rejected", "DKMS", False, "rejected"),
+        ("Loading of module with unavailable key is rejected", "Canonical", True, "not_loaded"),
+    ],
+)
+def test_a_rejection_in_the_log_has_to_fit_the_drivers_module(line, signer, is_trusted, found):
+    on_disk = {"signer": signer, "path": "/m", "version": "595.1"}
+    bus = {"on_disk": on_disk, "log": kernel_log.parse(line), "secure_boot": False, "signer_is_trusted": is_trusted}
+    assert driver._unloaded_module({"bus": bus}).id == f"module.{found}"
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,11 @@ def lacking(uses_apt: bool, folder: str, versions: Mapping[str, str]) -> list[st
     return [name for name, version in versions.items() if f"{name} {version}" not in sound]
 
 
+def _require_sound(uses_apt: bool, folder: str, versions: Mapping[str, str]) -> None:
+    if missing := lacking(uses_apt, folder, versions):
+        raise GpufleetError(f"{folder} lacks a sound file of {', '.join(missing)}, so no package was moved. Run again.")
+
+
 def _files(uses_apt: bool, folder: str) -> list[str]:
     return sorted(glob.glob(f"{folder}/**/*.{'deb' if uses_apt else 'rpm'}", recursive=True))
 
@@ -47,8 +52,7 @@ def _identity(path: str) -> str | None:
 def install(
     uses_apt: bool, folder: str, versions: Mapping[str, str], leaving: Sequence[str], lock_timeout: int
 ) -> None:
-    if missing := lacking(uses_apt, folder, versions):
-        raise GpufleetError(f"{folder} lacks a sound file of {', '.join(missing)}, so no package was moved. Run again.")
+    _require_sound(uses_apt, folder, versions)
     if uses_apt:
         # A package that was cut short in mid-unpack can otherwise only be installed again.
         removal = ["dpkg", "--remove", "--force-depends", "--force-remove-reinstreq"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._errors import GpufleetError
 from .._host import commands, hardware, kernel
+from .._host.package_tool import Change
 from .._rules import driver_packages
 from . import driver_boot, work
 from .dnf_packages import DnfPackages
@@ -16,12 +17,8 @@ HOLDING_MODULES = ("nvidia_peermem", "nvidia_drm", "nvidia_modeset", "nvidia_uvm
 def remove(run: Run, packages: Packages, version: str | None, is_drained: bool = False) -> bool:
     """`version` is that of the installed packages. Says whether they are gone."""
     if version:
-        if obstacle := work.obstacle(False, is_drained or packages.platform.settings["drained_by_site"]):
-            run.pending.append(f"removing driver {version}: {obstacle}.")
+        if (changes := _changes(run, packages, version, is_drained)) is None:
             return False
-        changes = packages.removal(driver_packages.of_version({**packages.installed, **packages.unfinished}, version))
-        if others := [change.name for change in changes if not driver_packages.is_of_family(change.name)]:
-            raise GpufleetError(f"Removing the driver would also remove {', '.join(others)}. Remove those first.")
         driver_boot.take_down(run)
         packages.remove(changes)
         if isinstance(packages, DnfPackages):
@@ -32,3 +29,14 @@ def remove(run: Run, packages: Packages, version: str | None, is_drained: bool =
     if hardware.loaded_module() and not (version and run.check_mode):
         run.pending.append("a reboot, because the driver's module is still loaded")
     return True
+
+
+def _changes(run: Run, packages: Packages, version: str, is_drained: bool) -> list[Change] | None:
+    """None while the node has work."""
+    if obstacle := work.obstacle(False, is_drained or packages.platform.settings["drained_by_site"]):
+        run.pending.append(f"removing driver {version}: {obstacle}.")
+        return None
+    changes = packages.removal(driver_packages.of_version({**packages.installed, **packages.unfinished}, version))
+    if others := [change.name for change in changes if not driver_packages.is_of_family(change.name)]:
+        raise GpufleetError(f"Removing the driver would also remove {', '.join(others)}. Remove those first.")
+    return changes

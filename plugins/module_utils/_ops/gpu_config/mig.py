@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._errors import GpufleetError
@@ -21,10 +21,7 @@ def apply(run: Run, entries: Sequence[Mapping[str, Any]]) -> None:
     gpus = devices.read()
     if not (layouts := differing(gpus, entries)):
         return
-    if busy := [str(index) for index in layouts if devices.is_busy(gpus[index])]:
-        raise GpufleetError(
-            f"GPU {', '.join(busy)} is in use, so no MIG layout was changed. Run again once it is idle."
-        )
+    _require_idle(gpus, layouts)
     for index, layout in layouts.items():
         if layout and (offered := devices.call(nvml_control.mig_profiles, index)):
             _placed(index, layout, offered)
@@ -34,6 +31,13 @@ def apply(run: Run, entries: Sequence[Mapping[str, Any]]) -> None:
             _change(run, index, layout, is_on.get(index, True))
     if any(layouts.get(gpu["index"], rules.present(gpu)) != [] for gpu in gpus):  # or there is no device to list
         cdi.refresh(run)
+
+
+def _require_idle(gpus: Sequence[dict[str, Any]], indexes: Iterable[int]) -> None:
+    if busy := [str(index) for index in indexes if devices.is_busy(gpus[index])]:
+        raise GpufleetError(
+            f"GPU {', '.join(busy)} is in use, so no MIG layout was changed. Run again once it is idle."
+        )
 
 
 def _placed(index: int, layout: list[str], offered: Mapping[str, Any]) -> list[Any]:

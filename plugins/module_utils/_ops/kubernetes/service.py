@@ -36,14 +36,18 @@ def uncordon(run: Run, options: Mapping[str, Any]) -> None:
     if lookup(node, ("metadata", "labels", rules.OUR_NODES)) == "paused" and run.act("start the device plugin again"):
         kubectl.require("label", "--overwrite", "node", name, f"{rules.OUR_NODES}=true")
     if lookup(node, ("metadata", "annotations", _MARK)) == options["purpose"] and run.act(f"uncordon {name}"):
-        if not commands.wait_until(lambda: _is_ready(_node(options)[2]), _READY_SECONDS, 2):
-            raise GpufleetError(f"{name} is not Ready, and stays cordoned. See its kubelet's journal, and run again.")
+        _require_ready(name, options)
         kubectl.require("uncordon", name)
         kubectl.require("annotate", "node", name, f"{_MARK}-")
 
 
-def _is_ready(node: Table) -> bool:
-    return any((one["type"], one["status"]) == ("Ready", "True") for one in lookup(node, ("status", "conditions"), []))
+def _require_ready(name: str, options: Mapping[str, Any]) -> None:
+    def is_ready() -> bool:
+        conditions = lookup(_node(options)[2], ("status", "conditions"), [])
+        return any(one["type"] == "Ready" and one["status"] == "True" for one in conditions)
+
+    if not commands.wait_until(is_ready, _READY_SECONDS, 2):
+        raise GpufleetError(f"{name} is not Ready, and stays cordoned. See its kubelet's journal, and run again.")
 
 
 def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:

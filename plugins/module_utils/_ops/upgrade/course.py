@@ -14,9 +14,7 @@ from . import state, trial_boot
 
 def begin(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     """Before the drain, so that a run that dies is known to have left work."""
-    found = state.require()
-    if not found["has_begun"] and found.get("prepared_by") != options["owner"]["run"]:
-        raise GpufleetError("Another run has prepared an upgrade here since this one did. Let that end, and run again.")
+    _require_own(found := state.require(), options["owner"]["run"])
     if options["reboot"] and not (found.get("is_on_trial") or options["cancel"]):
         # It may have been begun with no reboot, or before the site chose another kernel.
         found["new"]["kernel"] = trial_boot.goal(platform.enter(options["platform"]), found["old"]["kernel"])
@@ -24,6 +22,11 @@ def begin(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     state.save({**found, "has_begun": True, "reboots": options["reboot"]})
     node_lock.take(options["owner"], "upgrade.yml")
     return {"has_moved": bool(found["found"]), "ran_slurmd": found["ran_slurmd"]}
+
+
+def _require_own(found: Mapping[str, Any], run_id: str) -> None:
+    if not found["has_begun"] and found.get("prepared_by") != run_id:
+        raise GpufleetError("Another run has prepared an upgrade here since this one did. Let that end, and run again.")
 
 
 def end(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:

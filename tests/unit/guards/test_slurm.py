@@ -1,0 +1,253 @@
+"""Draining and resuming a node, and what stops a change to the cluster."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_document import Document
+from ansible_collections.gpufleet.core.plugins.module_utils._host import slurm, slurm_client
+from ansible_collections.gpufleet.core.plugins.module_utils._ops import service, slurm_controller, slurm_reload
+from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._rules import slurm_drift
+from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_running import Running
+
+from tests.editing import write
+from tests.simulated import FAILURE
+
+UPGRADE, OURS = {"purpose": "upgrade", "reason": "why"}, "gpufleet upgrade: why"
+PLATFORM = {"drained_by_site": False, "in_kubernetes": False}
+
+
+def shown(state, reason=None):
+    return f"NodeName=gpu1\n   State={state}\n" + (f"   Reason={reason} [root@now]\n" if reason else "")
+
+
+def updates(node):
+    return [call.removeprefix("scontrol update NodeName=gpu1 ") for call in node.called("^scontrol update")]
+
+
+@pytest.fixture
+def config(tmp_path):
+    return write(tmp_path / "site/slurm.conf", "NodeName=gpu1\n")
+
+
+@pytest.fixture
+def member(node, config):
+    node.start("slurmd", "-f", str(config), "-N", "gpu1")
+    return node
+
+
+@pytest.fixture
+def stopped(node, config, monkeypatch):
+    node.programs.add("slurmd")
+    monkeypatch.setattr(slurm, "_built_in_config", lambda: str(config))
+    monkeypatch.setattr(slurm._built_in_config, "cache_clear", lambda: None, raising=False)
+    monkeypatch.setattr(slurm, "host_name", lambda: "gpu1")
+    return node
+
+
+def test_a_host_without_slurm_has_no_jobs(node, config, monkeypatch):
+    monkeypatch.setattr(slurm, "nodes_config", lambda: str(config))
+    monkeypatch.setattr(slurm, "host_name", lambda: "gpu1")
+    service.drain(Run(), UPGRADE)
+    service.resume(Run(), UPGRADE)
+    assert (service.jobs(), node.called("^scontrol|^squeue")) == ([], [])
+
+
+def test_jobs_are_asked_of_the_running_slurmds_cluster(member, config):
+    member.answer("^squeue .*--nodelist=gpu1", "7\n")
+    config.write_text("# a dynamic node\n")
+    member.start("slurmstepd", title="slurmstepd: [8.0]")
+    assert service.in_the_way(PLATFORM, False) == ["job 7", "job 8"]
+    member.answer("^squeue", FAILURE)
+    with pytest.raises(GpufleetError, match="squeue"):
+        service.jobs()
+    config.unlink()
+    with pytest.raises(GpufleetError, match=r"slurmd runs, and its file .* is not there"):
+        service.jobs()
+
+
+def test_a_configless_node_and_one_that_has_no_files_yet(node):
+    folder = node.start("slurmd", "-N", "gpu1")
+    node.answer("^squeue", "7\n")
+    node.unit("slurmd.service", ActiveState="activating")
+    node.programs.add("slurmd")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slurm, "config_path", lambda _: "/none/slurm.conf")
+        assert service.jobs() == []
+        node.unit("slurmd.service", ActiveState="active")
+        write(folder / "cmdline", "slurmd\0-N\0gpu1\0--conf-server=head\0")
+        assert service.jobs() == ["7"]
+
+
+def test_two_nodes_on_one_host_cannot_be_drained_as_one(member, config):
+    member.start("slurmd", "-f", str(config), "-N", "gpu2")
+    with pytest.raises(GpufleetError, match="several slurmd"):
+        service.jobs()
+
+
+def test_a_stopped_slurmd_may_still_have_jobs(stopped, config):
+    stopped.answer("^squeue", "7\n")
+    assert service.jobs() == ["7"]
+    config.write_text("")
+    assert service.jobs() == []
+
+
+def test_another_scheduler_stops_the_wait(node):
+    node.start("sbatchd")
+    with pytest.raises(GpufleetError, match="LSF"):
+        service.wait(Run(), {"platform": PLATFORM, "every": False, "kill": False, "seconds": 1})
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "update"),
+    [
+        ("IDLE", None, OURS),
+        ("IDLE+DRAIN", OURS, None),
+        ("DOWN", OURS, OURS),
+        ("IDLE+DRAIN", "gpufleet upgrade: earlier", OURS),
+        ("IDLE+DRAIN", "new disk", None),
+        ("DOWN", "new disk", "new disk"),
+        ("DOWN+NOT_RESPONDING", "Not responding", OURS),
+        ("DOWN+DRAIN", "Not responding", None),
+        ("IDLE+DRAIN", "gpufleet health: x", f"{OURS} | gpufleet health: x"),
+    ],
+)
+def test_a_drain_keeps_the_reason_of_another(member, state, reason, update):
+    member.answer("show node", shown(state, reason))
+    service.drain(Run(check_mode=True), UPGRADE)
+    service.drain(Run(), UPGRADE)
+    assert updates(member) == [f"State=DRAIN Reason={update}"] * bool(update)
+
+
+@pytest.mark.parametrize(
+    ("later", "resumes", "is_back"),
+    [
+        ([shown("IDLE+NOT_RESPONDING"), shown("IDLE")], 1, True),
+        ([shown("DOWN", "Node unexpectedly rebooted"), shown("IDLE")], 2, True),
+        ([shown("IDLE+NOT_RESPONDING")], 1, False),
+        ([shown("IDLE+DRAIN", "gres/gpu count reported lower")], 1, False),
+        ([shown("IDLE+INVALID_REG")], 1, False),
+    ],
+)
+def test_a_node_returns_only_once_it_answers(member, later, resumes, is_back):
+    member.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, *later)
+    service.resume(Run(check_mode=True), UPGRADE)
+    if is_back:
+        service.resume(Run(), UPGRADE)
+    else:
+        with pytest.raises(GpufleetError, match="did not come into service"):
+            service.resume(Run(), UPGRADE)
+    assert updates(member) == ["State=RESUME"] * resumes + [f"State=DRAIN Reason={OURS}"] * (not is_back)
+
+
+@pytest.mark.parametrize("has_check", [True, False])
+@pytest.mark.parametrize("earlier", ["gpufleet health: x", ""])
+def test_the_health_checks_drain_goes_back_to_it(member, monkeypatch, has_check, earlier):
+    exists = os.path.exists
+    monkeypatch.setattr(os.path, "exists", lambda path: has_check if "gpufleet-health" in str(path) else exists(path))
+    member.answer("show node", *[shown("IDLE+DRAIN", f"{OURS} | {earlier}")] * 2, shown("IDLE"))
+    for run in (Run(check_mode=True), Run()):
+        service.resume(run, UPGRADE)
+    assert updates(member) == [f"State=DRAIN Reason={earlier}" if has_check and earlier else "State=RESUME"]
+
+
+def test_a_slurmd_that_stops_after_its_restart_is_a_rejection(node):
+    node.unit("slurmd.service", ActiveState="active")
+    with pytest.raises(GpufleetError, match="slurmd has stopped"):
+        slurm_reload._restart(Run(), {}, {"since": 0, "logs": {}})
+
+
+def test_a_drain_that_is_not_ours_stays(member):
+    member.answer("show node", shown("IDLE+DRAIN", "new disk"))
+    service.resume(Run(), UPGRADE)
+    assert updates(member) == []
+
+
+@pytest.mark.parametrize(
+    ("activity", "ran_slurmd", "is_started"),
+    [("failed", False, True), ("inactive", True, True), ("inactive", False, False)],
+)
+def test_a_dead_slurmd_is_started_and_a_stopped_one_is_left(stopped, activity, ran_slurmd, is_started):
+    stopped.unit("slurmd.service", ActiveState=activity, UnitFileState="enabled", ExecMainStartTimestampMonotonic=1)
+    stopped.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, shown("IDLE"))
+    service.resume(preview := Run(check_mode=True), options := {**UPGRADE, "ran_slurmd": ran_slurmd})
+    assert (bool(preview.pending), stopped.called("^systemctl start")) == (not is_started, [])
+    if is_started:
+        with pytest.raises(GpufleetError, match="did not come into service"):  # since it has died again
+            service.resume(Run(), options)
+        assert stopped.called("^systemctl start -- slurmd")
+
+
+def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
+    node.answer("ping", "Slurmctld(primary) at head is DOWN")
+    assert not slurm_client.is_up(str(config))
+    node.start("slurmctld")
+    with pytest.raises(GpufleetError, match=r"(?s)jobs are not known.*is DOWN"):
+        slurm_client.is_up(str(config))
+    with pytest.raises(GpufleetError, match="does not exist"):
+        slurm_client.is_up("/none")
+    node.answer("ping", "Slurmctld(primary) at head is UP")
+    assert slurm_client.is_up(str(config))
+
+
+@pytest.mark.parametrize(
+    ("planned", "running", "reaches_controller", "complaint"),
+    [
+        ({"before": {"slurm.conf": "other"}}, Running(), True, "was edited during the run"),
+        ({"needs_idle": True}, Running(True, ["7"]), True, "A job arrived"),
+        ({"activation": "restart"}, Running(True), False, "A backup controller is in charge"),
+        ({"needs_idle": True, "activation": "restart"}, Running(True), True, None),
+        ({"activation": "restart"}, Running(), False, None),
+        ({}, Running(True, ["7"]), False, None),
+    ],
+)
+def test_a_plan_that_no_longer_holds(config, monkeypatch, planned, running, reaches_controller, complaint):
+    plan = SimpleNamespace(
+        **{"before": {"slurm.conf": config.read_text()}, "needs_idle": False, "activation": "", **planned}
+    )
+    monkeypatch.setattr(slurm_controller.Plan, "of", lambda _: plan)
+    monkeypatch.setattr(slurm_controller.slurm_state, "running", lambda _: running)
+    monkeypatch.setattr(slurm_controller.slurm_state, "load", lambda: pytest.fail("it goes on"))
+    options = {"cluster": {"config_path": str(config)}, "findings": [{"runs_slurmctld": reaches_controller}]}
+    with pytest.raises((GpufleetError, pytest.fail.Exception), match=complaint or "it goes on"):
+        slurm_controller.commit(Run(), options)
+
+
+@pytest.mark.parametrize(
+    ("text", "state", "gres", "hazard"),
+    [
+        ("NodeName=a Gres=gpu:2", "MIXED", "gpu:2", None),
+        ("NodeName=a Gres=gpu:1", "MIXED", "gpu:2", "another number of GPUs"),
+        ("NodeName=a Gres=gpu:1", "MIXED", "(null)", None),
+        ("NodeName=b", "ALLOCATED", "", "no longer defined"),
+        ("NodeName=b", "IDLE", "", None),
+        ("NodeName=b", "ALLOCATED+DYNAMIC_NORM", "", None),
+        ("NodeName=a\nSelectType=select/linear", "IDLE", "", "SelectType is select/linear there"),
+        ("NodeName=a\nSelectType=select/cons_tres\nTaskPlugin=task/cgroup", "IDLE", "", None),
+        ("NodeName=a\nSlurmdSpoolDir=/spool/%n", "IDLE", "", None),
+    ],
+)
+def test_an_unapplied_edit_that_would_end_jobs(text, state, gres, hazard):
+    settings = {"selecttype": "select/cons_tres", "slurmdspooldir": "/spool/a"}
+    found = slurm_drift.under_jobs(Document("/c", lambda _: text), settings, {"a": {"State": state, "Gres": gres}})
+    assert hazard in found if hazard else found is None
+
+
+@pytest.mark.parametrize(
+    ("activity", "kill_mode", "has_job", "restarts"),
+    [
+        ("active", "process", True, True),
+        ("active", "control-group", False, True),
+        ("active", "control-group", True, False),
+        ("inactive", "process", False, False),
+    ],
+)
+def test_slurmd_is_restarted_only_where_its_jobs_outlive_it(member, activity, kill_mode, has_job, restarts):
+    member.unit("slurmd.service", ActiveState=activity, KillMode=kill_mode)
+    if has_job:
+        member.start("slurmstepd", title="slurmstepd: [8.0]")
+    for run in (Run(check_mode=True), Run()):
+        slurm_reload._restart(run, {"name": "gpu1"}, {})
+    assert (len(member.called("^systemctl restart")), bool(run.pending)) == (restarts, not restarts)
