@@ -50,12 +50,12 @@ class ActionModule(StepAction):
         named = self._templar.template(self.variables.get("ansible_python_interpreter", "auto"))
         pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
         found, result["python"] = self._probe(pythons)
-        if self._needs_gpu and not self.variables.get("__platform_takes_lock") and (reason := _unfinished(found)):
-            result.update(skip=reason, is_taken=True, host_name=found["PROBE_NAME"])
-            self._display.warning(f"{self.variables['inventory_hostname']} was skipped: {reason}.")
-            return
         result["has_gpu_config"] = "PROBE_GPU_CONFIG" in found
         result["host_name"] = found["PROBE_NAME"]
+        if self._needs_gpu and not self.variables.get("__platform_takes_lock") and (reason := _unfinished(found)):
+            result.update(skip=reason, is_taken=True)
+            self._display.warning(f"{self.variables['inventory_hostname']} was skipped: {reason}.")
+            return
         is_image = result["is_image"] = "PROBE_IMAGE" in found
         if is_image and (model := self._settings["image_gpu"]):
             machines.declared(str(model), "", False)  # a wrong name is refused before Python is installed

@@ -22,16 +22,17 @@ def driver_role(node, **variables):
     return tasks(node.lab.inventory, node.name, [role], variables=variables, timeout=3000)
 
 
-class TestGrub:
-    @pytest.fixture(scope="class")
-    def node(self):
-        with running("boot", gpu1="l4+vm+grub+with-driver") as lab:
-            node = lab["gpu1"]
-            node.generic, node.cloud = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
-            node.sh("dkms autoinstall")
-            by_hand.driver(node)
-            yield node
+@pytest.fixture(scope="class")
+def node():
+    with running("boot", gpu1="l4+vm+grub+with-driver") as lab:
+        node = lab["gpu1"]
+        node.generic, node.cloud = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
+        node.sh("dkms autoinstall")
+        by_hand.driver(node)
+        yield node
 
+
+class TestGrub:
     def test_a_pinned_default_is_the_next_kernel(self, node):
         node.sh("echo \"GRUB_DEFAULT='1>2'\" >>/etc/default/grub; update-grub")
         before = node.sh(BOOT)
@@ -69,28 +70,29 @@ class TestGrub:
         assert node.sh("uname -r") == node.cloud
 
 
-class TestSecureBoot:
-    @pytest.fixture(scope="class")
-    def node(self):
-        with running("boot", gpu1="l4+vm+secure-boot") as lab:
-            yield lab["gpu1"]
+@pytest.fixture(scope="class")
+def secure():
+    with running("boot", gpu1="l4+vm+secure-boot") as lab:
+        yield lab["gpu1"]
 
-    def findings(self, node):
-        played = module(node, "gpu_doctor", timeout=120)
+
+class TestSecureBoot:
+    def findings(self, secure):
+        played = module(secure, "gpu_doctor", timeout=120)
         return [one["id"] for one in played.results[-1]["report"]["findings"] if one["check"] == "module"]
 
-    def test_the_role_stops_for_want_of_an_enrolled_key(self, node):
-        assert "Secure Boot is on, and DKMS has no enrolled key" in driver_role(node).failure
-        node.sh("test ! -e /var/lib/gpufleet/record.json")
+    def test_the_role_stops_for_want_of_an_enrolled_key(self, secure):
+        assert "Secure Boot is on, and DKMS has no enrolled key" in driver_role(secure).failure
+        secure.sh("test ! -e /var/lib/gpufleet/record.json")
 
     @pytest.mark.parametrize(
         ("signer", "finding"), [("Debian Secure Boot CA", "module.not_loaded"), ("a stranger", "module.rejected")]
     )
-    def test_another_modules_rejection_is_not_blamed_on_the_driver(self, node, signer, finding):
+    def test_another_modules_rejection_is_not_blamed_on_the_driver(self, secure, signer, finding):
         unsigned = "import lzma, sys; sys.stdout.buffer.write(lzma.open(sys.argv[1]).read()[:-28])"
-        node.sh(f"python3 -c '{unsigned}' $(/usr/sbin/modinfo -n dummy) >/root/dummy.ko")
-        assert "Key was rejected" in node.attempt("insmod /root/dummy.ko").stderr
-        node.sh("dmesg | grep 'unsigned module'")
+        secure.sh(f"python3 -c '{unsigned}' $(/usr/sbin/modinfo -n dummy) >/root/dummy.ko")
+        assert "Key was rejected" in secure.attempt("insmod /root/dummy.ko").stderr
+        secure.sh("dmesg | grep 'unsigned module'")
         built = json.dumps({"version": "595.71.05", "open": True, "signer": signer})
-        node.write(f"/lib/modules/{node.sh('uname -r')}/updates/dkms/nvidia.ko", built)
-        assert self.findings(node) == [finding]
+        secure.write(f"/lib/modules/{secure.sh('uname -r')}/updates/dkms/nvidia.ko", built)
+        assert self.findings(secure) == [finding]

@@ -39,7 +39,7 @@ def converge(node, seed, playbook, *arguments, **variables):
         return play(node.lab.inventory, f"playbooks/{playbook}.yml", *arguments, variables=variables)
 
     while (played := run()) and made != (made := cuts.made(node)):
-        assert not played.failure, f"after {made[-2:]}: {played.failure}"
+        assert "failed=0" in played.output.rpartition("RECAP")[2], f"after {made[-2:]}: {played.failure}"
         if chance.random() < 0.25:
             node.reboot()
             node.sh("! command -v scontrol || timeout 60 sh -c 'until sinfo; do sleep .2; done'")
@@ -71,7 +71,7 @@ def test_a_docker_host(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_slurm_node(seed, tmp_path):
-    with running("cuts", gpu1="l4+slurm+with-slurm+with-driver") as lab:
+    with running("cuts-slurm", gpu1="l4+slurm+with-slurm+with-driver") as lab:
         node = lab["gpu1"]
         by_hand.driver(node)
         by_hand.cluster(node, [node])

@@ -57,11 +57,15 @@ class TestContainerHost:
     def test_a_driver_and_a_docker_that_a_reboot_left_half_installed(self, node):
         cuts.arm(node, at="^apt-get --yes install")
         assert site(node.lab, nvidia_driver_package_version=DRIVER).status == UNREACHABLE
-        node.sh(f"cd /root; apt-get download libnvidia-ml1={DRIVER}-1 docker.io; dpkg --unpack *.deb")
+        node.sh(f"cd /root; apt-get download libnvidia-ml1={DRIVER}-1; dpkg --unpack *.deb")
         node.reboot()
         node.write(DAEMON_JSON, '{"max-concurrent-downloads": 3}\n')
-        played = site(node.lab, nvidia_driver_package_version=DRIVER).ok()
-        assert not any(result.get("adopted") for result in played.results)
+        cuts.arm(node, at="^apt-get --yes install.* docker.io")
+        played = site(node.lab, nvidia_driver_package_version=DRIVER)
+        assert [result["adopted"] for result in played.results if "adopted" in result] == [False]
+        node.sh("cd /root; apt-get download docker.io; dpkg --unpack docker*.deb; rm /var/lib/gpufleet/installing-*")
+        node.reboot()  # and with no note of it, as the first release left none
+        site(node.lab).ok()
         assert (loaded(node), node.sh("dpkg --audit")) == (DRIVER, "")
         node.import_probe_image()
         assert node.sh("docker run --rm --gpus all probe nvidia-smi -L").count("L4") == 2
@@ -152,23 +156,25 @@ class TestContainerHost:
             played = role(node, "gpu_runtime", gpu_runtime_docker_settings={"max-concurrent-downloads": value})
             assert bool(played.failure) == (value < 0)
         node.sh(f"mv {DAEMON_JSON} /srv/shared/daemon.json; ln -s /srv/shared/daemon.json {DAEMON_JSON}")
-        run(node.lab, "remove", ansible_python_interpreter="/usr/bin/python3").ok()
+        run(node.lab, "remove").ok()
         assert json.loads(node.read(DAEMON_JSON)) == {"debug": True, "max-concurrent-downloads": 3}
 
 
-class TestCluster:
-    @pytest.fixture(scope="class")
-    def lab(self, tmp_path_factory):
-        nodes = dict.fromkeys(("gpu1", "gpu2"), "l4+slurm+with-slurm+with-driver")
-        with running("interruptions", head="none+with-slurm", **nodes) as lab:
-            for name in nodes:
-                by_hand.driver(lab[name])
-            by_hand.cluster(lab["head"], [lab[name] for name in nodes])
-            # The inventory names a Python that the nodes lack, as RHEL 8's own would be too old.
-            variables = {"ansible_python_interpreter": "/usr/bin/python3.6", "nvidia_driver_add_repos": False}
-            lab.groups = slurm.inventory(tmp_path_factory.mktemp("cluster"), "head", nodes, **variables)
-            yield lab
+@pytest.fixture(scope="class")
+def lab(tmp_path_factory):
+    nodes = dict.fromkeys(("gpu1", "gpu2"), "l4+slurm+with-slurm+with-driver")
+    with running("interrupted-slurm", head="none+with-slurm", **nodes) as lab:
+        for name in nodes:
+            by_hand.driver(lab[name])
+        by_hand.cluster(lab["head"], [lab[name] for name in nodes])
+        # The inventory names a Python that does not suit, as RHEL 8's own would not.
+        pythons = {"slurm_nodes": {"vars": {"ansible_python_interpreter": "/usr/bin/python3.6"}}}
+        (extra := tmp_path_factory.mktemp("cluster") / "python.json").write_text(json.dumps(pythons))
+        lab.groups = (*slurm.inventory(extra.parent, "head", nodes), "-i", extra)
+        yield lab
 
+
+class TestCluster:
     def test_a_node_whose_connection_drops_in_mid_change_is_resumed_by_the_next_run(self, lab):
         cuts.arm(lab["gpu2"], at="^/etc/slurm/")
         assert "gpu2 dropped out" in " ".join(site(lab, *lab.groups).listed("pending"))
@@ -178,12 +184,13 @@ class TestCluster:
 
     def test_a_slurmd_with_its_files_elsewhere_or_gone(self, lab):
         node, asked = lab["gpu2"], {"gpu_upgrade_driver": 610}
-        node.sh("mv /etc/slurm /opt/site; systemctl stop slurmd; systemd-run -u own slurmd -D -f /opt/site/slurm.conf")
+        node.sh("cp -a /etc/slurm /opt/site; mv /etc/slurm/slurm.conf /root; systemctl stop slurmd")
+        node.sh("systemd-run -u own slurmd -D -f /opt/site/slurm.conf")
         job = start_job(lab["head"], "-w", "gpu2")
         assert line_of(run(lab, "upgrade", "-l", "gpu2", "--check", **asked).ok()).endswith(f"job {job}.")
-        node.sh("mv /opt/site /etc/slurm; ln -s /etc/slurm /opt/away")
-        failure = run(lab, "upgrade", "-l", "gpu2", **asked).failure
-        node.sh("mv /opt/away /opt/site")
+        node.sh("mv /opt/site/slurm.conf /opt/away")
+        failure = run(lab, "upgrade", "-l", "gpu2", gpufleet_drain_timeout=1, **asked).failure
+        node.sh("mv /opt/away /opt/site/slurm.conf; mv /root/slurm.conf /etc/slurm")
         assert "slurmd runs, and its file /opt/site/slurm.conf is not there" in failure
         assert lab["head"].sh(f"squeue -h -j {job} -o %T; scancel {job}") == "RUNNING"
         wait_until_idle(lab["head"])
@@ -228,7 +235,7 @@ class TestCluster:
         assert (said.returncode, "slurm.down" in said.stdout) == (1, True)
 
     def test_a_removal_that_the_controller_cannot_take_is_undone(self, lab):
-        head, listing = lab["head"], "cd /etc/slurm; sha256sum *; ls /usr/local/bin"
+        head, listing = lab["head"], "cd /etc/slurm; grep -r . | sort; ls /usr/local/bin"
         head.sh(f"cp {RECORD} /root; echo '{{' >{RECORD}")
         played = run(lab, "remove")
         head.sh(f"cp /root/record.json {RECORD}")

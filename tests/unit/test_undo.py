@@ -86,6 +86,16 @@ def test_an_empty_or_incomplete_record_is_not_taken_for_none(tmp_path, entries):
         record.load(str(path))
 
 
+@pytest.mark.parametrize("is_confirmed", [True, False])
+def test_a_file_of_the_sites_where_one_of_ours_has_been(tmp_path, is_confirmed):
+    path, noted = write(tmp_path / "custom.cfg", "theirs"), str(tmp_path / "record.json")
+    entry = {"kind": "file", "name": str(path)}
+    record.add([{**entry, "written": "ours"}, {**entry, "earlier": "ours"}], noted)
+    record.confirm([entry] * is_confirmed, noted)
+    results = [texts.restore_file(Run(), one) for one in record.load(noted)["entries"]]
+    assert (results, path.read_text()) == ([False] * (not is_confirmed), "theirs")
+
+
 def test_the_target_of_a_link_is_never_deleted(tmp_path):
     shared, link = write(tmp_path / "shared.json", '{"a": 1}'), tmp_path / "daemon.json"
     link.symlink_to(shared)

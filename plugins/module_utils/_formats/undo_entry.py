@@ -42,7 +42,7 @@ def text_without(entry: Entry, present: str) -> str | None:
         return TANGLED  # type: ignore[no-any-return]
     written, replaced = entry.get("written"), entry.get("replaced", [])
     if "earlier" not in entry:
-        return None if written is None or present in (written, *replaced) else TANGLED
+        return None if (written is None and not replaced) or present in (written, *replaced) else TANGLED
     text: str | None = present
     for older, newer in zip([*replaced, entry["earlier"]], [written or "", *replaced]):
         text = None if text is None else undo.of_text(older, newer, text)

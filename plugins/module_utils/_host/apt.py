@@ -25,6 +25,7 @@ _POLICY_TEXT = f"""\
 test -z "${_OURS}" || exit 101
 case "$*" in *'('*) exit 101;; esac
 """
+MEND = ["--fix-broken"]  # as the requests of an install, it brings what unpacked packages lack
 _LOCK_HELD = re.compile(r"Could not get lock|Unable to (?:lock|acquire)|was locked by another process")
 # needrestart would restart the site's services after each transaction.
 QUIET = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "APT_LISTCHANGES_FRONTEND": "none"}
@@ -45,6 +46,11 @@ def unfinished() -> dict[str, str]:
     """Those that a failed or interrupted transaction left part of the way."""
     settled = ("installed", "triggers-pending", "config-files", "not-installed")
     return {name: version for name, version, state in _database() if state not in settled}
+
+
+def is_half_installed(*names: str) -> bool:
+    """Their programs may be there all the same. False where there is no dpkg."""
+    return bool(commands.which("dpkg-query")) and not unfinished().keys().isdisjoint(names)
 
 
 def _database() -> list[list[str]]:
@@ -73,7 +79,6 @@ class Apt:
         self.scratch = scratch
         self.update_output = ""
         self.preferences = ""  # for this object's commands alone; they come before the site's
-        self.mends = False  # it also completes what an interrupted transaction has left without its dependencies
         self._dpkg_options: list[str] = []
 
     def stage(self, planned: Mapping[str, bytes]) -> None:
@@ -123,7 +128,8 @@ class Apt:
 
     def simulate(self, verb: str, requests: Sequence[str]) -> list[Change]:
         result = self._run(
-            ["apt-get", "--simulate", verb.replace("exchange", "install"), *self._flags(verb), *requests], timeout=120
+            ["apt-get", "--simulate", verb.replace("exchange", "install"), *_VERBS[verb], *requests],
+            timeout=120,
         )
         if not result.ok:
             raise GpufleetError(
@@ -142,7 +148,7 @@ class Apt:
             raise GpufleetError(f"`apt-get download` failed:\n{result.tail(5)}")
 
     def transact(self, verb: str, requests: Sequence[str]) -> None:
-        argv = ["apt-get", "--yes", verb, *self._flags(verb), *self._dpkg_options, *requests]
+        argv = ["apt-get", "--yes", verb, *_VERBS[verb], *self._dpkg_options, *requests]
         result = self._run(argv, INSTALL_SECONDS)
         if "dpkg was interrupted" in result.stderr:
             self.configure_pending()
@@ -165,9 +171,6 @@ class Apt:
     def configure_pending(self) -> None:
         """What still fails is reported by the transaction that needs it."""
         commands.run(["dpkg", "--configure", "--pending", "--force-confold"], INSTALL_SECONDS, QUIET)
-
-    def _flags(self, verb: str) -> list[str]:
-        return [*_VERBS[verb], *["--fix-broken"] * (self.mends and verb == "install")]
 
     def _run(self, argv: list[str], timeout: float = 60, cwd: str | None = None) -> commands.Result:
         if self.scratch:

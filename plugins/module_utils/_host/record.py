@@ -32,10 +32,11 @@ def confirm(entries: list[dict[str, Any]], path: str = PATH) -> None:
     with files.locked(os.path.dirname(path)):
         noted = load(path)["entries"]
         doubted = [entry for entry in noted if "replaced" in entry and _identity(entry) in taken]
+        gone = [entry for entry in doubted if entry["kind"] == "file" and not entry.keys() & {"earlier", "written"}]
         for entry in doubted:
             del entry["replaced"]
-        if doubted:
-            _store(noted, path)
+        if doubted:  # a file that we have made and removed again leaves nothing to undo
+            _store([entry for entry in noted if entry not in gone], path)
 
 
 def replace(entries: list[dict[str, Any]]) -> None:

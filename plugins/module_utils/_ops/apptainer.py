@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import key_value, versions
-from .._host import commands, download, files
+from .._host import apt, commands, download, files
 from .._rules import apptainer as rules
 from .._rules import needs
 from . import platform
@@ -33,15 +33,16 @@ def program() -> str | None:
 
 def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     here, images = platform.enter(options["platform"]), rules.images(options["images"])
-    url = "" if program() else rules.package_url(here.system, here.architecture, options)
+    is_there = bool(program()) and not apt.is_half_installed(options["flavour"])
+    url = "" if is_there else rules.package_url(here.system, here.architecture, options)
     if here.lists_needs:
-        names, sources = [url or options["flavour"]] * (not program()), [image.source for image in images]
+        names, sources = [url or options["flavour"]] * (not is_there), [image.source for image in images]
         return {"needs": needs.of_role(here.system, here.architecture, here.epel * bool(names), names, sources)}
     is_apptainer = "apptainer" in os.path.basename(program() or options["flavour"])
     profile = (
         rules.profile(options["scratch"], "APPTAINER" if is_apptainer else "SINGULARITY") if options["scratch"] else ""
     )
-    if not program():
+    if not is_there:
         with session(run, here) as packages:
             if not _install(packages, url, options):
                 return {}

@@ -34,7 +34,6 @@ class AptPackages(Packages):
         super().__init__(run, platform)
         self.tool = apt.Apt(platform.settings["lock_timeout"], scratch)
         self.installed, self.unfinished = apt.installed(), apt.unfinished()
-        self.tool.mends = bool(self.unfinished)
         self._own_archives: set[str] | None = None
 
     def tend(self, repository: Repository, needed: bool) -> None:
@@ -134,10 +133,21 @@ class AptPackages(Packages):
             )
 
     def _simulate(self, verb: str, requests: Sequence[str]) -> list[Change]:
-        return self.tool.simulate(verb, requests)
+        if verb != "install" or not (repair := self._repair()):
+            return self.tool.simulate(verb, requests)
+        # Until then apt works out nothing else, so the requests' own dependencies are checked afterwards.
+        named = (request.partition("=") for request in requests)
+        return [*repair, *(Change(name, version or "any") for name, _, version in named)]
+
+    def _repair(self) -> list[Change]:
+        """What the packages of an interrupted transaction still lack."""
+        return self.tool.simulate("install", apt.MEND) if self.unfinished else []
 
     def _transact(self, verb: str, requests: Sequence[str], start_services: bool) -> None:
         with nullcontext() if start_services else apt.starting_nothing():
+            if verb == "install" and self._repair():
+                self.tool.transact("install", apt.MEND)
+                self.planned(requests)
             self.tool.transact(verb, requests)
 
 

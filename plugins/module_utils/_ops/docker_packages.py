@@ -21,9 +21,7 @@ _PACKAGES = {"debian": "docker.io", "ubuntu": "docker.io", "el": "docker-ce", "a
 
 
 def is_half_installed(here: Platform) -> bool:
-    if interrupted.details_of("docker") is not None:
-        return True
-    return here.system.uses_apt and _PACKAGES[here.system.family] in apt.unfinished()
+    return interrupted.details_of("docker") is not None or apt.is_half_installed(_PACKAGES[here.system.family])
 
 
 def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, options: Mapping[str, Any]) -> None:

@@ -24,8 +24,9 @@ def ensure(run: Run, names: Sequence[str], lock_timeout: int, start_services: bo
         run.remember(*({"kind": "package", "name": name} for name in lacking))
         if uses_apt:
             (tool := apt.Apt(lock_timeout)).update()
-            tool.mends = bool(apt.unfinished())
             with nullcontext() if start_services else apt.starting_nothing():
+                if apt.is_half_installed(*lacking):
+                    tool.transact("install", apt.MEND)
                 tool.transact("install", lacking)
         elif program := next(filter(commands.which, _RPM_TOOLS), None):
             commands.output([program, *_RPM_TOOLS[program], "install", *lacking], INSTALL_SECONDS)

@@ -34,8 +34,8 @@ class Installer:
         self.missing = [part for part, name in _PROGRAMS.items() if wanted[part] and not slurm.program(name)]
         self.version = slurm.version()
         self.samples = interrupted.details_of("slurm")  # the files that were not there before it began
-        half_done = apt.unfinished() if here.system.uses_apt else {}
-        if self.samples is not None or any(name in half_done for part in _PROGRAMS for name in self._names(part)):
+        own_packages = [name.partition("=")[0] for part in _PROGRAMS if wanted[part] for name in self._names(part)]
+        if self.samples is not None or apt.is_half_installed(*own_packages):
             self.missing = [part for part in _PROGRAMS if wanted[part]]
 
     def ensure(self, controller_version: str | None, builds_plugin: bool) -> None:

@@ -9,6 +9,7 @@
     is_pending: "{{ __platform_results | map(attribute='pending', default=[]) | flatten != [] }}"
     allow_container_stop: "{{ gpufleet_allow_container_stop }}"
   register: __kubernetes_gpu_result
+  when: __platform.is_taken is not defined  # an upgrade may have paused its plugin
 
 - name: Report
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._errors import GpufleetError
-from ..._host import commands, files, state_file, systemd
+from ..._host import apt, commands, files, state_file, systemd
 from ..._rules import registry as rules
 from .. import site_packages, units
 from ..config_file import edit_text, write_binary
@@ -65,7 +65,7 @@ def _own_name() -> str:
 def _install(run: Run, options: Mapping[str, Any], has_images: bool) -> str:
     usual = "docker-registry" if commands.which("apt-get") else "docker-distribution"
     wanted = [name for name in ("openssl", *["skopeo"] * has_images) if not commands.which(name)]
-    is_new = not any(map(commands.which, _PROGRAMS))
+    is_new = not any(map(commands.which, _PROGRAMS)) or apt.is_half_installed(options["package"] or usual)
     site_packages.ensure(run, wanted + [options["package"] or usual] * is_new, options["lock_timeout"], False)
     if is_new and not run.check_mode:
         units.take_down(run, "docker-registry.service")  # Debian's, which would take the port at the next boot

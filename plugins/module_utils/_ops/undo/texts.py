@@ -21,12 +21,12 @@ Entry = Mapping[str, Any]
 def restore_file(run: Run, entry: Entry) -> bool:
     """Says whether nothing of ours is left in it."""
     path = entry["name"]
-    if not entry.keys() & {"earlier", "written"}:  # a key, a program or a link
+    if not entry.keys() & {"earlier", "written", "replaced"}:  # a key, a program or a link
         if os.path.lexists(path) and run.act(f"remove {path}"):
             files.remove(path)
         return True
     with editing(run, path, lambda: "earlier" in entry, strict=False) as file:
-        if not file.existed and "written" in entry:
+        if not file.existed and ("written" in entry or "earlier" not in entry):
             return True
         text = undo_entry.text_without(entry, file.text)
         if text is undo_entry.TANGLED:
