@@ -59,10 +59,10 @@ def test_a_docker_host(seed):
         node.import_probe_image()
         before = node.sh(SITES_FILES)
 
-        assert "restart docker.service" in converge(node, seed, "site", **ASKED)
+        assert "edit /etc/docker/daemon.json" in converge(node, seed, "site", **ASKED)
         config = json.loads(node.read("/etc/docker/daemon.json"))
         assert (config["labels"], config["max-concurrent-downloads"], "live-restore" in config) == (["a=b"], 10, False)
-        assert "reload the kernel module" in converge(node, seed, "upgrade", gpu_upgrade_driver=610)
+        assert f"install driver {NEXT_BRANCH}" in converge(node, seed, "upgrade", gpu_upgrade_driver=610)
         assert (loaded(node), node.sh("docker run --rm --gpus all probe nvidia-smi -L").count("L4")) == (NEXT_BRANCH, 2)
         assert "edit /etc/docker/daemon.json" in converge(node, seed, "remove")
         assert (node.read("/etc/docker/daemon.json"), node.sh(SITES_FILES)) == (DAEMON_JSON, before)

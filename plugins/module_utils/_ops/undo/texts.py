@@ -41,19 +41,22 @@ def restore_file(run: Run, entry: Entry) -> bool:
 
 def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: bool, activation: Activation) -> None:
     def change(config: Table) -> tuple[Table, list[str]]:
+        runtimes = config.get("runtimes") or {}
         for entry in reversed(entries):
             value = undo_entry.value_without(entry, lookup(config, entry["key"], MISSING))
             config = without(config, entry["key"]) if value is MISSING else _with(config, entry["key"], value)
+        if (default := config.get("default-runtime")) in runtimes and default not in (config.get("runtimes") or {}):
+            raise GpufleetError(
+                f"{path}: your own default-runtime is {default}, and gpufleet would take that runtime out. "
+                "Delete the key, or name another runtime."
+            )
         return config, list({entry["key"][0] for entry in entries})
 
     if not os.path.lexists(path):
         return
     language = json_text if path.endswith(".json") else toml_text
     if is_dockers := path == (docker := Docker()).path:
-        try:
-            docker_daemon.edit(run, docker, change, activation)
-        except GpufleetError as error:
-            raise GpufleetError(f"Docker cannot do without gpufleet's settings yet. {error}") from error
+        docker_daemon.edit(run, docker, change, activation)
     with editing(run, path) as file:
         new = change(old := language.parse(file.text))[0]
         if is_ours and not new and not os.path.islink(path):  # whose target may be other hosts' too
