@@ -29,7 +29,8 @@ class ActionModule(StepAction):
     }
 
     def perform(self, options: Options) -> Options:
-        self.heeds_lock = self.steps[options["step"]].startswith("service.")  # the others run where kubectl is
+        # The other steps run where kubectl is, and a preview has taken no lock.
+        self.heeds_lock = self.steps[options["step"]].startswith("service.") and not self._task.check_mode
         if not options["step"].startswith("wait") or self._task.check_mode:
             return super().perform({**options, "seconds": 0})
         start = time.monotonic()

@@ -16,5 +16,5 @@ class LockingAction(StepAction):
 
     def may_displace(self, holder: Mapping[str, Any], options: Options) -> bool:
         """A run whose lock was broken does not take it back."""
-        is_early = options["step"] in self.steps_before_lock
+        is_early = options["step"] in self.steps_before_lock or self._task.check_mode
         return is_early and (options["platform"]["break_lock"] or _run_identity.is_over(holder))

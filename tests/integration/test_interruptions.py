@@ -149,15 +149,31 @@ class TestContainerHost:
         assert node.fingerprint() == before
         node.sh(f"cp /root/before.json {DAEMON_JSON}; : >{RECORD}")
         assert "record.json: empty" in run(node.lab, "remove").failure
+        node.write(RECORD, '{"format": 1, "entries": [{"kind": "file"}]}')
+        assert "record.json: entry 1 is incomplete" in run(node.lab, "remove").failure
         node.sh(f"cp /root/record.json {RECORD}")
 
     def test_a_rejected_run_loses_no_value_of_the_sites(self, node):
         for value in (10, -12, 12):
             played = role(node, "gpu_runtime", gpu_runtime_docker_settings={"max-concurrent-downloads": value})
             assert bool(played.failure) == (value < 0)
-        node.sh(f"mv {DAEMON_JSON} /srv/shared/daemon.json; ln -s /srv/shared/daemon.json {DAEMON_JSON}")
         run(node.lab, "remove").ok()
         assert json.loads(node.read(DAEMON_JSON)) == {"debug": True, "max-concurrent-downloads": 3}
+
+    def test_a_removal_that_is_cut_before_containerds_restart(self, node):
+        role(node, "gpu_runtime", gpu_runtime_engines=["containerd"]).ok()
+        assert "nvidia" in engines.containerd_started_with(node)
+        cuts.arm(node, at="^restart containerd")
+        assert run(node.lab, "remove").status == UNREACHABLE
+        run(node.lab, "remove").ok()
+        assert "nvidia" not in engines.containerd_started_with(node)
+
+    def test_a_file_of_ours_that_the_site_has_since_shared_is_not_deleted(self, node):
+        node.sh(f"rm {DAEMON_JSON}; systemctl restart docker")
+        role(node, "gpu_runtime").ok()
+        node.sh(f"mv {DAEMON_JSON} /srv/shared/daemon.json; ln -s /srv/shared/daemon.json {DAEMON_JSON}")
+        run(node.lab, "remove").ok()
+        assert json.loads(node.read(DAEMON_JSON)) == {}
 
 
 @pytest.fixture(scope="class")
@@ -188,6 +204,10 @@ class TestCluster:
         node.sh("systemd-run -u own slurmd -D -f /opt/site/slurm.conf")
         job = start_job(lab["head"], "-w", "gpu2")
         assert line_of(run(lab, "upgrade", "-l", "gpu2", "--check", **asked).ok()).endswith(f"job {job}.")
+        reboots = {"nvidia_driver_skip_reboot": False, "nvidia_driver_module_params": "options nvidia NVreg_X=1"}
+        assert (
+            f"not done: the node is in use by job {job}" in role(node, "nvidia_driver", **reboots).listed("pending")[0]
+        )
         node.sh("mv /opt/site/slurm.conf /opt/away")
         failure = run(lab, "upgrade", "-l", "gpu2", gpufleet_drain_timeout=1, **asked).failure
         node.sh("mv /opt/away /opt/site/slurm.conf; mv /root/slurm.conf /etc/slurm")

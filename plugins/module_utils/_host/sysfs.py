@@ -20,9 +20,9 @@ def process_folders() -> list[str]:
 def require_all_processes() -> None:
     """For a guard, to which a process that it may not look into would seem to do nothing."""
     try:
-        os.listdir(at("/proc/1/fd"))
+        os.readlink(at("/proc/1/exe"))
     except OSError as error:
         raise GpufleetError(
-            f"The node's processes cannot be seen (/proc/1/fd: {error.strerror}), so whether it has work is not "
+            f"The node's processes cannot be seen (/proc/1/exe: {error.strerror}), so whether it has work is not "
             "known. Run with become, and with /proc mounted."
         ) from error

@@ -20,8 +20,15 @@ from .run import Run
 _PACKAGES = {"debian": "docker.io", "ubuntu": "docker.io", "el": "docker-ce", "amazon": "docker"}
 
 
-def is_half_installed(here: Platform) -> bool:
-    return interrupted.details_of("docker") is not None or apt.is_half_installed(_PACKAGES[here.system.family])
+def is_unfinished(here: Platform, may_install: bool) -> bool:
+    """Of a Docker whose program is there."""
+    is_half_installed = apt.is_half_installed(_PACKAGES[here.system.family])
+    if is_half_installed and not may_install:
+        raise GpufleetError(
+            "Docker's package is only half installed. Finish that with `apt-get install --fix-broken`, or set "
+            "gpu_runtime_install_docker."
+        )
+    return is_half_installed or (may_install and interrupted.details_of("docker") is not None)
 
 
 def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, options: Mapping[str, Any]) -> None:

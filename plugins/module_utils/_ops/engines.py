@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._errors import GpufleetError
 from .._formats.data import Table
 from .._host import commands, engines
 from .._rules import docker_runtime
@@ -24,13 +23,6 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     request = RuntimeRequest.of_role(options)
     settings = docker_runtime.role_settings(options) if request.present else {}
     found = engines.installed()
-    if "docker" in found and request.present and docker_packages.is_half_installed(here):
-        if not options["install_docker"]:
-            raise GpufleetError(
-                "Docker's package is only half installed. Finish that with `apt-get install --fix-broken`, or set "
-                "gpu_runtime_install_docker."
-            )
-        del found["docker"]
     installs_docker = options["install_docker"] and request.present and not _DOCKERS & found.keys()
     if here.lists_needs:
         return {"needs": docker_packages.list_needs(here, options)} if installs_docker else {}
@@ -39,7 +31,10 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         return {"configured": []}
     chosen = _chosen(run, found, options, installs_docker)
 
-    if installs_docker:
+    finishes_docker = (
+        "docker" in chosen and request.present and docker_packages.is_unfinished(here, options["install_docker"])
+    )
+    if installs_docker or finishes_docker:
         docker_packages.install(run, here, request, settings, options)
     for engine in chosen:
         if engine == "docker":

@@ -46,6 +46,7 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
     wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
     if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
         if not is_drained and run.act(f"drain {name} in Slurm, keeping its reason"):  # or it could return by itself
+            run.warnings.append(f"{name} was out of service for another reason, and stays drained until you resume it.")
             _update(config, name, "State=DRAIN", f"Reason={slurm_running.reason_of(node)}")
         return
     if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})"):

@@ -53,7 +53,7 @@ def store_loan(config: str, loan: Loan | None) -> None:
     """Beside the file, since it has to outlast a reboot just as that does."""
     if loan:
         files.replace(_loan_path(config), state_file.dumps(_FORMAT, loan._asdict()).encode(), mode=0o600)
-    else:
+    elif os.path.exists(_loan_path(config)):  # on a read-only disk, removing nothing fails too
         files.remove(_loan_path(config))
 
 

@@ -33,7 +33,7 @@ class Installer:
         wanted = {"client": True, "node": host["is_node"], "controller": host["is_controller"]}
         self.missing = [part for part, name in _PROGRAMS.items() if wanted[part] and not slurm.program(name)]
         self.version = slurm.version()
-        self.samples = interrupted.details_of("slurm")  # the files that were not there before it began
+        self.samples = self._interrupted()
         own_packages = [name.partition("=")[0] for part in _PROGRAMS if wanted[part] for name in self._names(part)]
         if self.samples is not None or apt.is_half_installed(*own_packages):
             self.missing = [part for part in _PROGRAMS if wanted[part]]
@@ -68,6 +68,17 @@ class Installer:
     def offered_version(self) -> str | None:
         with session(self.run, self.here) as packages:
             return self._coming_version(packages, self._requests(packages, builds_plugin=False))
+
+    def _interrupted(self) -> list[str] | None:
+        """The files that were not there before it began. None too where the site has set Slurm up since."""
+        if (samples := interrupted.details_of("slurm")) is None:
+            return None
+        is_running = slurm.is_running(slurm.NODE) or slurm.is_running(slurm.CONTROLLER)
+        if not is_running and (self.own or slurm.prefix() == "/usr"):
+            return samples
+        if not self.run.check_mode:
+            interrupted.end("slurm")
+        return None
 
     def _names(self, part: str) -> list[str]:
         return list(self.own.get(part) or [self.stock[part]])

@@ -62,7 +62,7 @@ def test_only_a_run_that_is_known_to_be_over_is_displaced():
     with subprocess.Popen(["true"]) as ended:
         pass
     own = _run_identity.owner()
-    action = SimpleNamespace(steps_before_lock=("begin",))
+    action = SimpleNamespace(steps_before_lock=("begin",), _task=SimpleNamespace(check_mode=False))
 
     def may_displace(step="begin", break_lock=False, **holder):
         return LockingAction.may_displace(action, own | holder, {"step": step, "platform": {"break_lock": break_lock}})
@@ -72,6 +72,8 @@ def test_only_a_run_that_is_known_to_be_over_is_displaced():
     assert not may_displace("install", True, pid=ended.pid)
     assert may_displace(pid=ended.pid)
     assert may_displace(break_lock=True, controller="another")
+    action._task.check_mode = True
+    assert may_displace("install", pid=ended.pid)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from ..._errors import GpufleetError
-from ..._host import files, interrupted, kernel, node_lock, record, slurm, state_file
+from ..._host import files, interrupted, kernel, node_lock, record, slurm, state_file, systemd
 from ..._rules import driver_packages
 from ..._rules.slurm_defaults import HOOKS, SPANK_PLUGIN, TOOL
 from .. import containerd, crio, driver, driver_boot, driver_removal, platform, rancher, units, work
@@ -79,7 +79,7 @@ def remove(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         is_handled = path in slurms or path.startswith(_KEPT) or path == munge_key
         if waits or not (is_handled or texts.restore_file(run, entry)):
             left.append(entry)
-    _tell_engines(run)
+    _tell_engines(run, {one["name"] for one in noted if one not in left})
     if not run.check_mode:
         _forget(left, has_hooks)
     return {"driver_is_gone": driver_is_gone}
@@ -107,15 +107,21 @@ def _unit(run: Run, entry: texts.Entry, driver_is_gone: bool) -> None:
         units.bring_up(run, name, start=True)
 
 
-def _tell_engines(run: Run) -> None:
-    since = time.time()
+def _tell_engines(run: Run, paths: Collection[str]) -> None:
+    """Also for files that a run which was cut short has restored."""
     places = {**_ENGINES, **{f"/etc/rancher/{name}/": rancher.units_of(name) for name in rancher.installed()}}
-    edited = [unit for folder, own in places.items() for unit in own if any(p.startswith(folder) for p in run.written)]
-    for unit in (unit for unit in edited if unit.state().active):
-        if unit is containerd.UNIT:
-            containerd.restart_for(run, lambda: ["its earlier settings"] * (containerd.UNIT.state().started_at < since))
-        else:
-            run.pending.append(f"{unit.name} takes its earlier settings at its next restart.")
+    for folder, own_units in places.items():
+        own = [path for path in paths if path.startswith(folder)]
+        for unit in (unit for unit in own_units if own and unit.state().active):
+            if unit is containerd.UNIT:
+                containerd.restart_for(run, partial(_behind, run, unit, own))
+            elif _behind(run, unit, own):
+                run.pending.append(f"{unit.name} takes its earlier settings at its next restart.")
+
+
+def _behind(run: Run, unit: systemd.Unit, paths: Collection[str]) -> list[str]:
+    is_coming = run.check_mode and any(path in run.written for path in paths)
+    return ["its earlier settings"] * (is_coming or max(map(files.changed_at, paths)) > unit.state().started_at)
 
 
 def _forget(left: list[Any], slurm_is_pending: bool) -> None:
