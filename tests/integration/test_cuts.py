@@ -1,7 +1,8 @@
 """Wherever site.yml, upgrade.yml or remove.yml is cut short, a later run converges, and the site's values are intact.
 
 Each run is cut at the first action that no earlier run has reached, so every action is cut once. The seed chooses how
-far into the action that is, and whether the node then reboots. GPUFLEET_CUT_SEEDS gives others, as in "2 3 4".
+far into the action that is, and whether the node then reboots, which can make a later action needless.
+GPUFLEET_CUT_SEEDS gives other seeds, as in "2 3 4".
 """
 
 import json
