@@ -6,6 +6,10 @@
   hosts: "{{ ('all:!gpufleet_images' if 'gpufleet_images' in groups else 'all') if groups.get('image_registries') else '!all' }}"
   become: true
   gather_facts: false
+  pre_tasks:
+    - name: Leave out a node that an upgrade or a removal has
+      ansible.builtin.meta: end_host
+      when: __platform.is_taken is defined
   roles:
     - gpufleet.core.image_registry
 
@@ -16,6 +20,12 @@
   hosts: "{{ ['slurm_controllers', 'slurm_nodes'] | select('in', groups) | list or '!all' }}"
   become: true
   gather_facts: false
+  pre_tasks:
+    - name: Leave out a node that an upgrade or a removal has, and all if that is the controller
+      ansible.builtin.meta: end_host
+      when: >-
+        __platform.is_taken is defined
+        or hostvars[groups.slurm_controllers | default([]) | first | default(inventory_hostname)].__platform.is_taken is defined
   roles:
     - role: gpufleet.core.slurm_gpu
       when: "'slurm_controllers' in groups"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from ..module_utils._formats import printable
@@ -33,9 +34,9 @@ class ActionModule(StepAction):
         self.heeds_lock = self.steps[options["step"]].startswith("service.") and not self._task.check_mode
         if not options["step"].startswith("wait") or self._task.check_mode:
             return super().perform({**options, "seconds": 0})
-        start = time.monotonic()
+        start, playbook = time.monotonic(), os.getppid()
         limit, may_kill, actions = options["seconds"], options["kill"], []
-        while True:
+        while os.getppid() == playbook:  # this worker outlives one that was killed
             is_late = (spent := time.monotonic() - start) >= limit
             turn = {"kill": may_kill if is_late else False, "seconds": 20 if is_late else max(1, int(limit - spent))}
             result = super().perform({**options, **turn})
@@ -50,3 +51,4 @@ class ActionModule(StepAction):
             self._display.display(
                 f"{self.variables['inventory_hostname']}: {spent:.0f} of {limit} s, waiting for {work}"
             )
+        return {"failed": True, "msg": "Ansible has ended."}

@@ -18,6 +18,7 @@ class ActionModule(LockingAction):
         "leave": "upgrade.course.leave",
     }
     steps_before_lock = ("preview", "fetch", "begin")
+    leaves_alone = ("remove.yml",)
     options = {
         **optional(str, "driver", "toolkit", "side"),
         **optional(bool, "reboot", "hold", "cancel"),

@@ -97,6 +97,8 @@ class TestContainerHost:
             f"{ctr} run -d --cpu-shares 0 --rootfs /root/tree elsewhere /bin/sleep 999 </dev/null &>/dev/null\n"
             "echo elsewhere\n"
             f"{podman} --rootfs /root/tree /bin/sleep 999\n"
+            "podman pod create --infra=false --share= own >/dev/null\n"
+            f"{podman} --pod own --annotation io.kubernetes.cri-o.TTY=false --rootfs /root/tree /bin/sleep 999\n"
             f"{engines.as_admin('docker import probe.tar probe')} >/dev/null\n"
             f"{engines.as_admin('docker run -d --network none probe sleep 999')}"
         ).split()
@@ -223,8 +225,10 @@ class TestCluster:
         ):
             wait_for(head, "sinfo -h -t drain -o %E | grep upgrade", 120)
             assert "locked by upgrade.yml, run by" in run(lab, "upgrade", "-l", "gpu1", gpu_upgrade_driver=610).failure
+        lab["gpu1"].sh("echo '# worn' >>/usr/local/lib/gpufleet/prolog")
         for playbook in ("site", "node"):
             played = run(lab, playbook, "-l", "gpu1").ok()
+            assert not played.changed
             assert "an upgrade has begun here, and has drained the node" in " ".join(played.output.split())
         assert "An upgrade has begun here" in run(lab, "remove", "-l", "gpu1").failure
         assert f"Called off: driver {DRIVER}" in run(lab, "upgrade", gpu_upgrade_cancel=True).ok().output
@@ -260,6 +264,10 @@ class TestCluster:
         played = run(lab, "remove")
         head.sh(f"cp /root/record.json {RECORD}")
         assert ("record.json, line" in played.failure, played.changed) == (True, False)
+        head.sh("cp /etc/slurm/slurm.conf /root; echo SchedulerType=sched/backfil >>/etc/slurm/slurm.conf")
+        played = run(lab, "remove")
+        head.sh("cp /root/slurm.conf /etc/slurm")
+        assert ("names sched/backfil, where" in played.failure, played.changed) == (True, False)
         needs_gres = "[Service]\nExecStartPre=grep -q GresTypes /etc/slurm/slurm.conf\n"
         head.write("/etc/systemd/system/slurmctld.service.d/site.conf", needs_gres)
         head.sh("systemctl daemon-reload")

@@ -12,7 +12,7 @@ from .._host import boot_loader, commands, dnf, engines, hardware, kernel, state
 from .._rules import driver as rules
 from .._rules import driver_packages, driver_request, machines, needs, repositories
 from .._rules.driver import Choice
-from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units, work
+from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units
 from .config_file import edit_text, remove_text
 from .package_session import session
 from .packages import Packages
@@ -263,10 +263,10 @@ class _Driver:
             return "nvidia_driver_skip_reboot is true"
         if self.options["is_local"]:
             return "Ansible itself runs on this node"
+        from . import service  # late, since a node compiles what it imports
+
         settings = self.platform.settings
-        return self.machine.boot_doubt or work.obstacle(
-            not settings["allow_container_stop"], settings["drained_by_site"]
-        )
+        return self.machine.boot_doubt or service.obstacle(settings, every=not settings["allow_container_stop"])
 
     def _next_kernel_lacks(self, version: str, foresee: bool) -> bool:
         """With `foresee`, a module that is yet to be built or installed counts."""

@@ -6,7 +6,7 @@ from .._errors import GpufleetError
 from .._host import commands, hardware, kernel
 from .._host.package_tool import Change
 from .._rules import driver_packages
-from . import driver_boot, work
+from . import driver_boot
 from .dnf_packages import DnfPackages
 from .packages import Packages
 from .run import Run
@@ -33,7 +33,10 @@ def remove(run: Run, packages: Packages, version: str | None, is_drained: bool =
 
 def _changes(run: Run, packages: Packages, version: str, is_drained: bool) -> list[Change] | None:
     """None while the node has work."""
-    if obstacle := work.obstacle(False, is_drained or packages.platform.settings["drained_by_site"]):
+    from . import service  # late, since a node compiles what it imports
+
+    here = packages.platform
+    if not here.is_image and (obstacle := service.obstacle(here.settings, False, is_drained)):
         run.pending.append(f"removing driver {version}: {obstacle}.")
         return None
     changes = packages.removal(driver_packages.of_version({**packages.installed, **packages.unfinished}, version))

@@ -32,7 +32,13 @@ def _in_slurm() -> tuple[str, str] | None:
         return None
     slurm_identity.require_one_node()
     name, main = slurm_identity.node()
-    return (name, main.path) if runs or name in main.nodes else None
+    if runs or name in main.nodes:
+        return name, main.path
+    if not slurm.has_config_server():
+        return None
+    # Its files come only with slurmd, so the controller has to say whether it knows this node.
+    name = name if "-N" in slurm.flags(slurm.NODE) else slurm_identity.name_by_controller(main.path)
+    return (name, main.path) if name in slurm_client.nodes(main.path) else None
 
 
 def drain(run: Run, options: Mapping[str, Any]) -> None:
@@ -55,6 +61,11 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
 
 def resume(run: Run, options: Mapping[str, Any]) -> None:
     if not (place := _in_slurm()):
+        if options.get("ran_slurmd"):
+            raise GpufleetError(
+                f"slurmd ran here before, and now {slurm.nodes_config()} is missing or lacks this node, so it cannot "
+                "return to Slurm. See `journalctl -u slurmd` and the mounts, and run again."
+            )
         return
     name, config = place
     node, check = slurm_client.node(config, name), systemd.Unit(health_units.CHECK)
@@ -122,8 +133,17 @@ def in_the_way(platform: Mapping[str, Any], every: bool) -> list[str]:
     """`every` counts containers without GPUs too, as for a reboot."""
     work.require_drainable(platform["drained_by_site"], platform["in_kubernetes"])
     allocated = [f"job {job}" for job in jobs()]
-    local = work.on_node(every, platform["in_kubernetes"] or platform["drained_by_site"])
-    return list(dict.fromkeys([*allocated, *local]))
+    return list(dict.fromkeys([*allocated, *work.on_node(every, pods_are_asked=platform["in_kubernetes"])]))
+
+
+def obstacle(platform: Mapping[str, Any], every: bool, is_drained_by_us: bool = False) -> str | None:
+    """For a role, which drains nothing, and asks no cluster of Kubernetes."""
+    try:
+        found = in_the_way({**platform, "in_kubernetes": platform["in_kubernetes"] and is_drained_by_us}, every)
+    except GpufleetError as error:
+        return str(error).rstrip(".")
+    names = [one.removeprefix("program ") for one in found[:5]]
+    return f"the node is in use by {', '.join(names)}" if names else None
 
 
 def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:

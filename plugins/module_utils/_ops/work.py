@@ -37,17 +37,16 @@ def require_drainable(is_drained_by_site: bool, is_cordoned_by_us: bool) -> None
 
 
 def containers_in_the_way(every: bool) -> list[str]:
-    """`every` counts those without GPUs too, as for a reboot. A pod without GPUs is left to its cluster."""
+    """`every` counts those without GPUs too, as for a reboot. A pod without GPUs is left to a kubelet that runs."""
     sysfs.require_all_processes()
-    return [
-        name
-        for name, spec, _ in containers.running()
-        if spec is None or (_needs_gpus(spec) if toolkit.is_pod(spec) else every or toolkit.has_gpus(spec))
-    ]
+    has_kubelet = bool(processes.called(*_KUBELETS))
+    return [name for name, spec, _ in containers.running() if spec is None or _counts(spec, every, has_kubelet)]
 
 
-def _needs_gpus(pod: toolkit.Spec) -> bool:
-    return toolkit.has_gpus(pod) and not toolkit.is_device_plugin(pod)
+def _counts(spec: toolkit.Spec, every: bool, has_kubelet: bool) -> bool:
+    if has_kubelet and toolkit.is_pod(spec):
+        return toolkit.has_gpus(spec) and not toolkit.is_device_plugin(spec)
+    return every or toolkit.has_gpus(spec)
 
 
 def on_node(every: bool, pods_are_asked: bool = False) -> list[str]:
@@ -58,11 +57,3 @@ def on_node(every: bool, pods_are_asked: bool = False) -> list[str]:
     found = [f"job {job}" for job in slurm.local_jobs()]
     found += [f"container {name}" for name in containers_in_the_way(every) if name not in pods]
     return found or [f"program {name}" for name in hardware.gpu_users()]
-
-
-def obstacle(every: bool, is_drained_by_site: bool) -> str | None:
-    """For a role, which drains nothing."""
-    if not is_drained_by_site and (reason := undrainable()):
-        return reason
-    found = [one.removeprefix("program ") for one in on_node(every, pods_are_asked=is_drained_by_site)]
-    return f"the node is in use by {', '.join(found[:5])}" if found else None

@@ -33,6 +33,15 @@ def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> st
     return f"{listed(resized)} run jobs, and have another number of GPUs there" if resized else None
 
 
+def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
+    """One that the file names and the controller has not loaded. No check short of a start tells whether it can."""
+    for key in (key for key in main.definitions if key.endswith(("type", "plugin"))):
+        running = _words(settings.get(key, ""))
+        if running and not _words(main.get(key)) <= running:
+            return f"{main.get(key)}, where the controller runs with {settings[key]}"
+    return None
+
+
 def of_partitions(main: Document, partitions: Loaded, is_restart: bool, earlier: Document | None = None) -> str | None:
     """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
     flags = "" if is_restart else main.get("ReconfigFlags")

@@ -87,7 +87,10 @@ def has_gpus(spec: Mapping[str, Any]) -> bool:
 
 
 def is_pod(spec: Mapping[str, Any]) -> bool:
-    return any(name.startswith("io.kubernetes.") for name in spec.get("annotations") or {})
+    """Podman gives its own containers some of CRI-O's annotations."""
+    annotations = spec.get("annotations") or {}
+    is_podmans = annotations.get("io.container.manager") == "libpod"
+    return not is_podmans and any(name.startswith("io.kubernetes.") for name in annotations)
 
 
 def is_device_plugin(spec: Mapping[str, Any]) -> bool:

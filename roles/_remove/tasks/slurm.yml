@@ -46,6 +46,10 @@
       ansible.builtin.include_tasks: give_up.yml
       vars:
         __remove_failure: "Slurm has its files as they were. {{ __remove_rejections[:3] | join(' ') }}"
+  always:
+    - name: Unlock it, also where that has failed
+      gpufleet.core._remove:
+        step: unlock
 
 - name: Restart its nodes
   gpufleet.core._remove:

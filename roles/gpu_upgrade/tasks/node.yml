@@ -33,7 +33,9 @@
   rescue:
     - name: Leave it as it was
       ansible.builtin.set_fact:
-        __gpu_upgrade_failure: "{{ ansible_failed_result.msg }} The node was not changed."
+        __gpu_upgrade_failure: >-
+          {{ ansible_failed_result.msg }}
+          {{ 'An earlier run has moved it part of the way.' if __gpu_upgrade_begun.has_moved else 'The node was not changed.' }}
         __gpu_upgrade_stays_drained: "{{ __gpu_upgrade_begun.has_moved }}"
 
 - name: Move it forward

@@ -61,8 +61,10 @@ def test_a_locked_node_is_its_owners(is_preview):
 def test_only_a_run_that_is_known_to_be_over_is_displaced():
     with subprocess.Popen(["true"]) as ended:
         pass
-    own = _run_identity.owner()
-    action = SimpleNamespace(steps_before_lock=("begin",), _task=SimpleNamespace(check_mode=False))
+    own = {**_run_identity.owner(), "held_by": "upgrade.yml, run by me"}
+    action = SimpleNamespace(
+        steps_before_lock=("begin",), leaves_alone=("remove.yml",), _task=SimpleNamespace(check_mode=False)
+    )
 
     def may_displace(step="begin", break_lock=False, **holder):
         return LockingAction.may_displace(action, own | holder, {"step": step, "platform": {"break_lock": break_lock}})
@@ -71,6 +73,7 @@ def test_only_a_run_that_is_known_to_be_over_is_displaced():
     assert not may_displace(pid=ended.pid, controller="another")
     assert not may_displace("install", True, pid=ended.pid)
     assert may_displace(pid=ended.pid)
+    assert not may_displace(pid=ended.pid, held_by="remove.yml, run by me")
     assert may_displace(break_lock=True, controller="another")
     action._task.check_mode = True
     assert may_displace("install", pid=ended.pid)

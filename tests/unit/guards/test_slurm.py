@@ -1,6 +1,7 @@
 """Draining and resuming a node, and what stops a change to the cluster."""
 
 import os
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_docum
 from ansible_collections.gpufleet.core.plugins.module_utils._host import slurm, slurm_client
 from ansible_collections.gpufleet.core.plugins.module_utils._ops import service, slurm_controller, slurm_reload
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._ops.undo import slurm as undo_slurm
 from ansible_collections.gpufleet.core.plugins.module_utils._rules import slurm_drift
 from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_running import Running
 
@@ -92,6 +94,54 @@ def test_a_stopped_slurmd_may_still_have_jobs(stopped, config):
     assert service.jobs() == ["7"]
     config.write_text("")
     assert service.jobs() == []
+
+
+def test_a_role_sees_a_job_that_has_no_step_yet(member):
+    member.answer("^squeue", "7\n")
+    assert service.obstacle(PLATFORM, False) == "the node is in use by job 7"
+    member.answer("^squeue", FAILURE)
+    assert "squeue" in service.obstacle(PLATFORM, False)
+
+
+@pytest.mark.parametrize(
+    ("flags", "known", "jobs"),
+    [({}, "NodeHostName=gpu1", ["7"]), ({}, "NodeHostName=other", []), ({"-N": "n1"}, "NodeHostName=other", ["7"])],
+)
+def test_the_controller_is_asked_of_a_configless_node_whose_slurmd_is_dead(stopped, monkeypatch, flags, known, jobs):
+    monkeypatch.setattr(slurm, "flags", lambda _: {"--conf-server": "head", **flags})
+    monkeypatch.setattr(slurm, "SENT_PATH", "/none/slurm.conf")
+    stopped.answer("show nodes", f"NodeName=n1\n   {known} State=IDLE\n")
+    stopped.answer("^squeue .*--nodelist=n1", "7\n")
+    assert service.jobs() == jobs
+    stopped.answer("show nodes", FAILURE)
+    with pytest.raises(GpufleetError, match="scontrol"):
+        service.jobs()
+
+
+def test_a_node_that_has_lost_its_files_has_not_returned(stopped, config):
+    config.unlink()
+    service.resume(Run(), UPGRADE)
+    with pytest.raises(GpufleetError, match="slurmd ran here before"):
+        service.resume(Run(), {**UPGRADE, "ran_slurmd": True})
+
+
+@pytest.mark.parametrize(
+    ("line", "is_up", "is_edited", "is_refused"),
+    [
+        ("SchedulerType=sched/backfil", True, True, True),
+        ("SchedulerType=sched/backfil", True, False, False),
+        ("SchedulerType=sched/backfil", False, True, False),
+        ("SchedulerType=sched/backfill", True, True, False),
+        ("MaxArraySize=5\nSwitchType=switch/odd", True, True, False),
+    ],
+)
+def test_a_removal_restarts_no_controller_on_an_untried_plugin(config, monkeypatch, line, is_up, is_edited, is_refused):
+    settings = {"schedulertype": "sched/backfill", "maxarraysize": "9", "hash_val": "Slurmctld=0x1" * is_edited}
+    monkeypatch.setattr(slurm_client, "settings", lambda _: settings)
+    monkeypatch.setattr(slurm_client, "is_up", lambda _: is_up)
+    config.write_text(line)
+    with pytest.raises(GpufleetError, match="names sched/backfil, where") if is_refused else nullcontext():
+        undo_slurm._refuse_untried_plugin(str(config))
 
 
 def test_another_scheduler_stops_the_wait(node):

@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._host import containers, hardware, nvml_control, slurm
 from ansible_collections.gpufleet.core.plugins.module_utils._host.package_tool import Change
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import driver_removal, units, work
+from ansible_collections.gpufleet.core.plugins.module_utils._ops import driver_removal, service, units, work
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.apt_packages import AptPackages
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.gpu_config import devices, mig, role
 from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
@@ -18,6 +18,9 @@ from tests.editing import write
 from tests.simulated import GPU_SPEC, PLAIN_SPEC, POD
 
 PLUGIN = {**GPU_SPEC, **POD, "mounts": [{"destination": "/var/lib/kubelet/device-plugins"}]}
+PODMANS = {"annotations": {"io.kubernetes.cri-o.TTY": "false", "io.container.manager": "libpod"}}
+SITE = {"drained_by_site": False, "in_kubernetes": False}
+DRAINED = {**SITE, "drained_by_site": True}
 HOOKED = {"linux": {**GPU_SPEC["linux"], "cgroupsPath": "system.slice:docker:job"}}
 
 
@@ -56,15 +59,27 @@ def test_a_container_that_cannot_be_read_is_in_the_way(node):
 
 def test_what_is_in_the_way_of_a_reload_and_of_a_reboot(node):
     specs = {"gpu": GPU_SPEC, "plain": PLAIN_SPEC, "gpupod": {**GPU_SPEC, **POD}, "pod": POD, "plugin": PLUGIN}
-    for name, spec in {**specs, "unread": None}.items():
+    for name, spec in {**specs, "unread": None, "podman": PODMANS, "labelled": {"annotations": {"a": "b"}}}.items():
         node.start_in_podman(name, spec)
 
     def names(*arguments):
         return {one.removeprefix("container ") for one in work.on_node(*arguments)}
 
+    assert names(True) == {*specs, "unread", "podman", "labelled"}
+    node.start("kubelet")
     assert names(False) == {"gpu", "gpupod", "unread"}
-    assert names(True) == {"gpu", "gpupod", "unread", "plain"}
+    assert names(True) == {"gpu", "gpupod", "unread", "plain", "podman", "labelled"}
     assert names(False, True) == {"gpu", "unread"}
+
+
+def test_a_gpu_pod_counts_unless_we_have_asked_its_cluster(node):
+    node.start("kubelet")
+    node.start_in_containerd("trainer", {**GPU_SPEC, **POD})
+    assert service.in_the_way(DRAINED, False) == ["container trainer"]
+    listed = {**DRAINED, "in_kubernetes": True}
+    for platform, is_drained_by_us in ((DRAINED, True), (listed, False)):
+        assert "container trainer" in service.obstacle(platform, False, is_drained_by_us)
+    assert service.obstacle(listed, False, True) is None
 
 
 def test_jobs_and_programs(node):
@@ -88,15 +103,16 @@ def test_no_guard_passes_where_processes_cannot_be_seen(node, guard):
 
 
 @pytest.mark.parametrize("name", ["pbs_mom", "sbatchd", "sge_execd", "condor_startd", "kubelet", "slurmd"])
-def test_a_scheduler_that_we_cannot_drain(node, name):
+def test_a_scheduler_that_we_cannot_drain(node, monkeypatch, name):
+    monkeypatch.setattr(service, "jobs", list)
     node.start("slurmd")
     work.require_drainable(False, False)
-    assert work.obstacle(True, False) is None
+    assert service.obstacle(SITE, True) is None
     node.start(name, root=node.root)
     with pytest.raises(GpufleetError, match=f"{name}.*gpufleet_drained_by_site"):
         work.require_drainable(False, False)
     work.require_drainable(True, False)
-    assert (name in work.obstacle(True, False), work.obstacle(True, True)) == (True, None)
+    assert (name in service.obstacle(SITE, True), service.obstacle(DRAINED, True)) == (True, None)
     assert (work.undrainable(allows_kubelet=True) is None) == (name == "kubelet")
 
 
@@ -140,7 +156,9 @@ def test_a_busy_gpu_keeps_its_layout(node, monkeypatch):
 
 
 def packages_with(changes, **settings):
-    packages = AptPackages(Run(), SimpleNamespace(settings={"lock_timeout": 0, **settings}), None)
+    packages = AptPackages(
+        Run(), SimpleNamespace(settings={"lock_timeout": 0, **SITE, **settings}, is_image=False), None
+    )
     packages._simulate = lambda *_: changes
     return packages
 
@@ -197,5 +215,8 @@ def test_the_driver_stays_under_work_and_under_what_needs_it(node):
     assert driver_removal._changes(Run(), packages, "595.1.1", False) is None
     assert driver_removal._changes(Run(), packages_with([], drained_by_site=True), "595.1.1", False) == []
     node.start_in_podman("trainer", GPU_SPEC)
+    packages.platform.settings["drained_by_site"] = True
     assert driver_removal._changes(run := Run(), packages, "595.1.1", True) is None
     assert "container trainer" in run.pending[0]
+    packages.platform.is_image = True
+    assert driver_removal._changes(Run(), packages, "595.1.1", False)

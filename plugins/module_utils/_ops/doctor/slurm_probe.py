@@ -19,7 +19,7 @@ def node() -> dict[str, Any]:
     name, main = slurm_identity.node()
     seen: dict[str, Any] = {"name": name, "config": main.path, "version": slurm.version(), "values": None}
     if name not in main.nodes and "-Z" not in slurm.flags(slurm.NODE):
-        return seen
+        return {**seen, "has_failed": slurm.has_config_server() and slurm.NODE.state().activity == "failed"}
     view = _controllers_view(main, name, seen["version"])
     if name in main.nodes:
         seen["values"] = main.nodes[name].values

@@ -72,7 +72,10 @@ def remove(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         settings.setdefault(entry["name"], []).append(entry)
     created = {one["name"] for one in noted if one["kind"] == "file" and "earlier" not in one}
     for path, own in settings.items():
+        pending = len(run.pending)
         texts.restore_settings(run, path, own, path in created, Activation(options["platform"]["allow_container_stop"]))
+        if run.pending[pending:]:  # so that a later run does the restart
+            left += [one for one in noted if one["name"] == path]
     for entry in (one for one in reversed(noted) if one["kind"] == "file" and one["name"] not in settings):
         path = entry["name"]
         waits = path in waiting or (path.startswith(_FOR_THE_DRIVER) and is_ours and not driver_is_gone)

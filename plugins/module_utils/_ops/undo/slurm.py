@@ -12,6 +12,7 @@ from ..._errors import GpufleetError
 from ..._formats import hostlist, undo_entry
 from ..._formats.slurm_document import Document
 from ..._host import commands, files, record, slurm, slurm_client, systemd
+from ..._rules import slurm_drift, slurm_running
 from ..._rules.slurm_defaults import HOOKS, SENT_HOOKS, SPANK_PLUGIN
 from .. import slurm_checks, slurm_copies, slurm_files, slurm_member
 from ..run import Run
@@ -54,12 +55,21 @@ def _plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. Run again with {lacking}.")
         return {"texts": None, "earlier": {}}
     texts = _without_ours(run, noted, config)
+    if texts.get("slurm.conf") != slurm_copies.read(config):  # or a run that was cut short has restored it
+        _refuse_untried_plugin(config)
 
     def read(path: str) -> str | None:
         return texts.get(slurm_copies.name_of(path, config), slurm_copies.read(path))
 
     slurm_checks.check_syntax(Document(config, read))
     return {"texts": texts, "earlier": {name: entry.get("earlier") for name, entry in noted.items()}}
+
+
+def _refuse_untried_plugin(config: str) -> None:
+    settings = slurm_client.settings(config) if slurm_client.is_up(config) else {}
+    is_edited = slurm_running.other_hash(settings)
+    if is_edited and (plugin := slurm_drift.untried_plugin(Document(config, slurm_copies.read), settings)):
+        raise GpufleetError(f"{config} names {plugin}, so a restart may fail. Apply that edit, or take it back.")
 
 
 def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str) -> dict[str, str | None]:

@@ -18,7 +18,7 @@ def begin(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if options["reboot"] and not (found.get("is_on_trial") or options["cancel"]):
         # It may have been begun with no reboot, or before the site chose another kernel.
         found["new"]["kernel"] = trial_boot.goal(platform.enter(options["platform"]), found["old"]["kernel"])
-    found.setdefault("ran_slurmd", slurm.is_running(slurm.NODE))
+    found.setdefault("ran_slurmd", slurm.is_running(slurm.NODE) and not slurm.is_unconfigured())
     state.save({**found, "has_begun": True, "reboots": options["reboot"]})
     node_lock.take(options["owner"], "upgrade.yml")
     return {"has_moved": bool(found["found"]), "ran_slurmd": found["ran_slurmd"]}

@@ -24,14 +24,15 @@ def node(seen: Seen) -> Judgement:
     slurm = seen["slurm"]
     if not slurm:
         yield Absent()
+    elif slurm["values"] is None and slurm.get("has_failed"):  # a configless node has no files without it
+        yield _down()
     elif slurm["values"] is None:
         yield Unchecked(f"{slurm['config']} does not define {slurm['name']}") if cards(seen) else Absent()
     else:
         found = [*_gpus(seen), *_scripts(slurm)]
         yield from found
         if slurm.get("has_failed") and not any(isinstance(one, Finding) and one.severity == ERROR for one in found):
-            fix = "See `journalctl -u slurmd`, and run `systemctl start slurmd`."
-            yield Finding("slurm.down", ERROR, "slurmd has failed", ["slurmd.service is failed"], fix)
+            yield _down()
         if (reason := slurm_running.reason_of(slurm["state"] or {})).startswith(_LEFT_BY_A_RUN):
             fix = "Unless that run goes on, run its playbook again, which finishes the work and resumes the node."
             summary = "a run of gpufleet's has drained the node"
@@ -41,6 +42,11 @@ def node(seen: Seen) -> Judgement:
             fix = "Set slurm_gpu_switch or slurm_gpu_like for it, and run site.yml."
             summary = "the node is on no switch and in no block, so Slurm may never give it a job"
             yield Finding("slurm.no_switch", WARNING, summary, evidence, fix)
+
+
+def _down() -> Finding:
+    fix = "See `journalctl -u slurmd`, and run `systemctl start slurmd`."
+    return Finding("slurm.down", ERROR, "slurmd has failed", ["slurmd.service is failed"], fix)
 
 
 def _gpus(seen: Seen) -> Judgement:
