@@ -75,7 +75,7 @@ def test_the_ngc_key_goes_to_ngc_alone():
         (("debian", "12"), "apptainer", "/v1.2.3/apptainer_1.2.3_amd64.deb"),
         (("debian", "13"), "apptainer", "/v1.2.3/apptainer_1.2.3-trixie+_amd64.deb"),
         (("ubuntu", "24.04"), "singularity-ce", "/v1.2.3/singularity-ce_1.2.3-noble_amd64.deb"),
-        (("el", "9"), "apptainer", ""),
+        (("el", "9"), "apptainer", "/v1.2.3/apptainer-1.2.3-1.x86_64.rpm"),
     ],
 )
 def test_where_the_package_comes_from(system, flavour, ending):

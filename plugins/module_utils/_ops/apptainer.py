@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
-from .._formats import key_value, versions
+from .._formats import apparmor, key_value, versions
 from .._host import apt, commands, download, files
 from .._rules import apptainer as rules
 from .._rules import needs
@@ -21,6 +22,7 @@ from .run import Run
 
 _PROFILE, _TMPFILES = "/etc/profile.d/gpufleet-apptainer.sh", "/etc/tmpfiles.d/gpufleet-apptainer.conf"
 _APPARMOR, _LINK = "/etc/apparmor.d/gpufleet-apptainer", "/usr/local/bin/singularity"
+_NOT_LOADED = re.compile(r"^\.|~$|\.(?:dpkg-\w+|rpmnew|rpmsave|orig|rej)$")
 _RESTRICTION = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _MAX_PACKAGE_BYTES, _PULL_SECONDS = 1 << 30, 7200
 
@@ -42,6 +44,8 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     profile = (
         rules.profile(options["scratch"], "APPTAINER" if is_apptainer else "SINGULARITY") if options["scratch"] else ""
     )
+    if is_there and options["version"]:
+        _say_other_version(run, options["version"])
     if not is_there:
         with session(run, here) as packages:
             if not _install(packages, url, options):
@@ -90,7 +94,15 @@ def _install(packages: Packages, url: str, options: Mapping[str, Any]) -> bool:
     name = options["flavour"]
     packages.assume_tended()
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
-        if url and (options["package_url"] or options["version"] or not packages.offers(name)):
+        exact = _offered(packages, name, options["version"]) if options["version"] else None
+        if exact and not options["package_url"]:
+            request, url = exact, ""
+        elif options["version"] and not url:
+            raise GpufleetError(
+                f"No repository offers {name} {options['version']}, and its project has no package for this system. "
+                "Leave apptainer_version unset, or set apptainer_package_url."
+            )
+        elif url and (options["package_url"] or options["version"] or not packages.offers(name)):
             content = download.fetch(url, _MAX_PACKAGE_BYTES)
             if options["package_sha256"].lower() not in ("", digest := hashlib.sha256(content).hexdigest()):
                 raise GpufleetError(
@@ -105,6 +117,20 @@ def _install(packages: Packages, url: str, options: Mapping[str, Any]) -> bool:
         if may := packages.may_install([request]):
             packages.install([request], label=url)
         return may
+
+
+def _offered(packages: Packages, name: str, version: str) -> str | None:
+    """The request for it at that version, if a repository has it."""
+    packages.offer_from_epel([name])
+    return next(
+        (f"{name}={one.version}" for one in packages.offers(name) if versions.find(one.version) == version), None
+    )
+
+
+def _say_other_version(run: Run, asked: str) -> None:
+    """Jobs may be using it."""
+    if (present := versions.find(commands.run([str(program()), "--version"]).stdout)) != asked:
+        run.pending.append(f"apptainer_version {asked}, since {present} is installed. Remove that, and run again.")
 
 
 def _set_scratch(run: Run, scratch: str, profile: str) -> None:
@@ -126,18 +152,36 @@ def _allow_user_namespaces(run: Run, tool: str, here: platform.Platform) -> None
     """The projects' own packages bring a profile. Builds from source do not."""
     is_ubuntu_since_24 = here.system.family == "ubuntu" and versions.parse(here.system.release) >= (24,)
     if not (
-        is_ubuntu_since_24 and (here.is_image or files.peek(_RESTRICTION) != "0") and os.path.isdir("/etc/apparmor.d")
+        is_ubuntu_since_24
+        and (here.is_image or files.peek(_RESTRICTION) != "0")
+        and os.path.isdir(os.path.dirname(_APPARMOR))
     ):
         return
     built = key_value.parse(commands.output([tool, "buildcfg"]))
     starter = (
         f"{built['LIBEXECDIR']}/{'apptainer' if 'apptainer' in os.path.basename(tool) else 'singularity'}/bin/starter"
     )
-    others = (f"/etc/apparmor.d/{name}" for name in files.names_in("/etc/apparmor.d") if "gpufleet" not in name)
-    tail = starter.removeprefix("/usr/").partition("/")[2]  # profiles write the libexec folder in several ways
-    if any(tail in text and "userns" in text for text in map(files.peek, others)):
+    loaded = files.peek("/sys/kernel/security/apparmor/profiles")
+    if _has_other_profile(starter):  # with two, the kernel attaches neither
+        if "gpufleet-apptainer" in loaded and run.act("unload gpufleet's AppArmor profile"):
+            _unload(starter)
+        remove_text(run, _APPARMOR)
         return
     is_new = edit_text(run, _APPARMOR, lambda _: rules.apparmor_profile(starter))
-    loaded = files.peek("/sys/kernel/security/apparmor/profiles")
     if loaded and (is_new or "gpufleet-apptainer" not in loaded) and run.act("load that AppArmor profile"):
         commands.output(["apparmor_parser", "--replace", _APPARMOR])
+
+
+def _has_other_profile(starter: str) -> bool:
+    folder = os.path.dirname(_APPARMOR)
+    disabled = [os.path.basename(_APPARMOR), *files.names_in(f"{folder}/disable")]
+    names = [name for name in files.names_in(folder) if name not in disabled and not _NOT_LOADED.search(name)]
+    programs = {starter, os.path.realpath(starter)}
+    return any(apparmor.attaches(files.peek(f"{folder}/{name}"), program) for name in names for program in programs)
+
+
+def _unload(starter: str) -> None:
+    with tempfile.NamedTemporaryFile("w") as policy:  # its file may be gone already
+        policy.write(rules.apparmor_profile(starter))
+        policy.flush()
+        commands.output(["apparmor_parser", "--remove", policy.name])

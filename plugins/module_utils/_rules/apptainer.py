@@ -11,7 +11,8 @@ from .._errors import GpufleetError
 from . import logins
 from .platforms import Distribution
 
-_VERSIONS = {"apptainer": "1.4.5", "singularity-ce": "4.3.4"}
+_VERSIONS = {"apptainer": "1.5.3", "singularity-ce": "4.4.2"}
+_PROJECTS = {"apptainer": "apptainer/apptainer", "singularity-ce": "sylabs/singularity"}
 _CODENAMES = {"ubuntu2204": "jammy", "ubuntu2404": "noble"}
 _PROFILE = """\
 # Written by gpufleet. Builds fail on most shared file systems, and users cannot share a cache.
@@ -61,22 +62,34 @@ def images(asked: Sequence[Mapping[str, Any]]) -> list[Image]:
 
 
 def package_url(system: Distribution, architecture: str, options: Mapping[str, Any]) -> str:
-    """Where no repository has it. The projects publish debs for x86_64 alone."""
+    """Where no repository has it. The projects publish packages for x86_64 alone."""
     flavour, url = options["flavour"], options["package_url"]
     version = options["version"] or _VERSIONS[flavour]
     if not re.fullmatch(r"\d+(?:\.\d+)+", version):
         raise GpufleetError(f"apptainer_version is {version!r}. Give a version such as {_VERSIONS[flavour]}.")
     if url.startswith("http:") and not options["package_sha256"]:
         raise GpufleetError("apptainer_package_url is not https, so set apptainer_package_sha256 too.")
-    if url or not system.uses_apt:
+    if url:
         return str(url)
-    if architecture != "x86_64" or (flavour != "apptainer" and system.repository not in _CODENAMES):
-        return ""
+    name = _deb(system, flavour, version) if system.uses_apt else _rpm(system, flavour, version)
+    # EPEL has both for any architecture, at its own version.
+    if architecture == "x86_64" and name and (system.uses_apt or options["version"]):
+        return f"https://github.com/{_PROJECTS[flavour]}/releases/download/v{version}/{name}"
+    return ""
+
+
+def _deb(system: Distribution, flavour: str, version: str) -> str | None:
     if flavour == "apptainer":
-        name = f"apptainer_{version}{'-trixie+' * (system.repository in ('debian13', 'ubuntu2604'))}_amd64.deb"
-        return f"https://github.com/apptainer/apptainer/releases/download/v{version}/{name}"
-    name = f"singularity-ce_{version}-{_CODENAMES[system.repository]}_amd64.deb"
-    return f"https://github.com/sylabs/singularity/releases/download/v{version}/{name}"
+        build = "-trixie+" if system.repository in ("debian13", "ubuntu2604") else ""
+        return f"apptainer_{version}{build}_amd64.deb"
+    codename = _CODENAMES.get(system.repository)
+    return f"singularity-ce_{version}-{codename}_amd64.deb" if codename else None
+
+
+def _rpm(system: Distribution, flavour: str, version: str) -> str | None:
+    if flavour == "apptainer":
+        return f"apptainer-{version}-1{'.el10' if system.release == '10' else ''}.x86_64.rpm"
+    return f"singularity-ce-{version}-1.el{system.release}.x86_64.rpm" if system.family == "el" else None
 
 
 def profile(scratch: str, prefix: str) -> str:

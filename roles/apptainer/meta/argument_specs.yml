@@ -11,7 +11,7 @@ argument_specs:
         default: apptainer
         choices: [apptainer, singularity-ce]
       apptainer_version:
-        description: The release to download where no repository offers one. Empty takes the one that the docs name.
+        description: The release to install. Empty takes a repository's, or else the one that the docs name.
         type: str
         default: ""
       apptainer_package_url:
