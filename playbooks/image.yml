@@ -32,26 +32,53 @@
       vars:
         roots: "{{ ansible_play_hosts | map('extract', hostvars) | map(attribute='gpufleet_image_root', default=0) }}"
 
-    - name: Unpack the tarball
-      gpufleet.core._image_unpack:
-        root: "{{ gpufleet_image_root }}"
-        tarball: "{{ gpufleet_image_tarball }}"
-      vars:
-        ansible_connection: local
-        ansible_python_interpreter: "{{ ansible_playbook_python }}"
-      register: __image_unpacked
+    - name: Repeat an earlier build
+      ansible.builtin.import_tasks: ../roles/_image/tasks/repeat.yml
       tags: always
-      when: gpufleet_image_tarball | default('') != ''
+      when: gpufleet_image_manifest | default('') != ''
+  tasks:
+    - name: Build the image, alone
+      block:
+        - name: On the build host
+          tags: always
+          vars: &on_build_host
+            ansible_connection: local
+            ansible_python_interpreter: "{{ ansible_playbook_python }}"
+          block:
+            - name: Claim the root
+              gpufleet.core._image_claim:
+                step: take
+                root: "{{ gpufleet_image_root }}"
+                break_lock: "{{ gpufleet_break_lock | default(false) }}"
+              register: __image_claimed
+              when: gpufleet_image_launcher | default([]) == []
 
-    - name: Say where a preview has to end
-      ansible.builtin.debug:
-        msg: "Would: {{ __image_unpacked.actions[0] }}. The rest cannot be previewed before that."
-      when: ansible_check_mode and __image_unpacked is changed
-      tags: always
+            - name: Unpack the tarball
+              gpufleet.core._image_unpack:
+                root: "{{ gpufleet_image_root }}"
+                tarball: "{{ gpufleet_image_tarball }}"
+                sha256: "{{ __image_repeated.sha256 | default('') }}"
+              register: __image_unpacked
+              when: gpufleet_image_tarball | default('') != ''
 
-    - name: End that preview
-      ansible.builtin.meta: end_host
-      when: ansible_check_mode and __image_unpacked is changed
-      tags: always
-  roles:
-    - gpufleet.core._image
+            - name: Report
+              ansible.builtin.import_tasks: ../roles/_platform/tasks/report.yml
+              vars:
+                __platform_result: "{{ __image_unpacked }}"
+
+            - name: Preview the rest on a copy
+              ansible.builtin.set_fact:
+                gpufleet_image_preview_root: "{{ __image_unpacked.scratch }}"
+              when: __image_unpacked.scratch is defined
+
+        - name: Run the roles
+          ansible.builtin.import_role:
+            name: gpufleet.core._image
+      always:
+        - name: Let the root go
+          gpufleet.core._image_claim:
+            step: release
+            root: "{{ gpufleet_image_root }}"
+          vars: *on_build_host
+          tags: always
+          when: __image_claimed is success and __image_claimed is not skipped

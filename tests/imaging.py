@@ -1,6 +1,7 @@
 """Running image.yml, and looking at what it leaves. Needs root."""
 
 import subprocess
+import time
 from pathlib import Path
 
 from tests.lab.cache import run
@@ -42,3 +43,10 @@ def build_host():
     # Another lab may run meanwhile, and its network namespaces are mounts too.
     mounts = [line for line in Path("/proc/self/mounts").read_text().splitlines() if " /run/netns" not in line]
     return sorted(listing.stdout.decode().splitlines()), mounts
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -2,12 +2,11 @@ import json
 import os
 import signal
 import subprocess
-import time
 
 import pytest
 
 from tests import guides, packaging
-from tests.imaging import PLAYBOOK, build, build_host, fingerprint, inside, traces
+from tests.imaging import PLAYBOOK, build, build_host, fingerprint, inside, traces, wait_for
 from tests.lab import images
 from tests.lab.cache import run, write
 from tests.lab.client import CHECKOUT, TOOLS, Lab, running
@@ -39,13 +38,6 @@ def in_image(root, steps, **variables):
     return tasks("image,", "image", steps, variables=variables)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 class TestPrepare:
     def test_a_tarball_without_python_and_a_reference_image(self):
         base = images.fresh("image", "base")
@@ -62,7 +54,8 @@ class TestPrepare:
 
 class TestConverge:
     def test_a_preview_unpacks_nothing(self):
-        assert "Would: unpack" in build(LAB, DGX, "--check", **SETTINGS).ok().output
+        said = build(LAB, DGX, "--check", **SETTINGS).ok().output
+        assert ("Would: unpack" in said, "Would: install nvidia-kernel-open-dkms" in said) == (True, True)
         assert not DGX.exists()
 
     def test_a_new_image_is_prepared_and_says_what_it_needs(self, tmp_path):
@@ -194,6 +187,7 @@ class TestVerify:
             ({"gpufleet_image_root": f"{ROCKY}/usr"}, "has no /etc/os-release"),
             ({"gpufleet_image_kernel": "1.0"}, f"but the image has {IMAGE_KERNEL}"),
             ({"gpufleet_image_root": str(REFERENCE)}, "has no /bin/sh"),
+            ({"gpufleet_image_slurm": True, "slurm_gpu_config_server": "a b"}, "Write it like head"),
             ({"gpufleet_image_root": "dgx"}, "absolute path"),
         ],
     )

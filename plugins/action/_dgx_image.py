@@ -14,7 +14,7 @@ class ActionModule(StepAction):
         "extra_packages": {"type": "list", "elements": "str", "required": True},
         **required(str, "cuda", "cuda_version", "driver_version", "ssh_keys_from"),
         **required(dict, "driver_repository"),
-        **required(bool, "add_repos"),
+        **required(bool, "add_repos", "has_munge_key"),
         **PLATFORM,
     }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import PLATFORM, REPOSITORY, Options, automatic, required
+from ..plugin_utils._step_options import PLATFORM, REPOSITORY, Options, automatic, lists_of, required
 
 
 class ActionModule(StepAction):
@@ -15,6 +15,7 @@ class ActionModule(StepAction):
         **required(str, "signing_key", "signing_certificate", "module_file", "module_params", "expected_kernel"),
         **required(bool, "hold", "persistence", "peermem", "skip_reboot", "has_rebooted"),
         **automatic("ubuntu_install_from_cuda_repo", "fabric_manager", "imex"),
+        **lists_of(str, "extra_packages"),  # of an image; its kernels come before the driver
         **PLATFORM,
         **REPOSITORY,
     }

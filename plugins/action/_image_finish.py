@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from ..plugin_utils import _image_settings, _tool_archive
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import PLATFORM, required
+from ..plugin_utils._step_options import PLATFORM, Options, required
 
 
 class ActionModule(StepAction):
     step = "image.finish"
     options = {
-        **required(bool, "cdi", "has_driver", "has_changed"),
+        **required(bool, "cdi", "has_driver", "has_changed", "has_tool", "keeps_munge_key"),
         **PLATFORM,
     }
+
+    def perform(self, options: Options) -> Options:
+        stated = _image_settings.stated(lambda name, default: self._templar.template(self.variables.get(name, default)))
+        return super().perform({**options, "stated": stated, "tool": _tool_archive.encoded()})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._step_options import required
+from ..plugin_utils._step_options import optional, required
 
 
 class ActionModule(StepAction):
@@ -11,5 +11,6 @@ class ActionModule(StepAction):
     keeps_record = False
     options = {
         **required(str, "root"),
+        **optional(str, "sha256"),
         "tarball": {"type": "path", "required": True},
     }

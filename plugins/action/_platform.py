@@ -23,6 +23,7 @@ _PROBE = (
     "sed -n 's/^ \"held_by\": /PROBE_LOCK=/p' /var/lib/gpufleet/lock.json 2>/dev/null; "
     "test -d /run/systemd/system && echo PROBE_SYSTEMD=yes; "
     f"test -e {platforms.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
+    f"test -e {platforms.SCRATCH_MARKER} && echo PROBE_SCRATCH=yes; "
 )
 
 
@@ -74,7 +75,7 @@ class ActionModule(StepAction):
         if result["python"]:
             return
         result.update(changed=True, actions=[f"install {system.pythons[0]}"])
-        if self._task.check_mode:
+        if self._task.check_mode and not (is_image and "PROBE_SCRATCH" in found):
             result["skip"] = "it has no Python 3.9, without which the rest cannot be previewed"
             result["needs"] = needs.of_role(system, found["PROBE_MACHINE"], [], system.pythons[:1])
             return

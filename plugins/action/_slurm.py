@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import base64
+import os
 from collections.abc import Mapping
 
+from ..module_utils._errors import GpufleetError
+from ..module_utils._host import files
 from ..module_utils._rules.slurm_draft import listed
 from ..plugin_utils import _tool_archive
 from ..plugin_utils._step_action import StepAction
@@ -23,12 +27,18 @@ _SOURCE: Options = {
     "packages": {"type": "dict", "options": lists_of(str, "client", "node", "controller", "headers")},
     **required(str, "repo_url", "key_url", "key_fingerprint"),
 }
+_BOOT: Options = {
+    **required(bool, "configless"),
+    **required(str, "config_server", "key_source", "key_in_image"),
+    **lists_of(str, "key_command"),
+}
 _DOCTOR: Options = {**required(int, "gpus"), **required(float, "timeout"), **lists_of(str, "ignore")}
 
 
 class ActionModule(StepAction):
     steps = {
         "release": "slurm_host.release",
+        "check_image": "slurm_image.check",
         "prepare": "slurm_host.prepare",
         "plan": "slurm_plan.plan",
         "check": "slurm_checks.check_host",
@@ -47,6 +57,7 @@ class ActionModule(StepAction):
     options = {
         "host": {"type": "dict", "options": _HOST},
         "source": {"type": "dict", "options": _SOURCE},
+        "boot": {"type": "dict", "options": _BOOT},  # for an image
         "doctor": {"type": "dict", "options": _DOCTOR},
         # With `outside`, the step runs on those hosts instead. `earlier` is the result of their check.
         **lists_of(str, "inventory", "outside"),
@@ -64,6 +75,10 @@ class ActionModule(StepAction):
             return self._on_other_hosts(options)
         if options["step"] == "prepare":
             options["tool"] = _tool_archive.encoded()
+        if path := (options["boot"] or {}).get("key_in_image"):
+            if not (key := files.read(os.path.expanduser(path))):
+                raise GpufleetError(f"{path}: missing or empty on the controller. Check slurm_gpu_munge_key_in_image.")
+            options["key"] = base64.b64encode(key).decode()
         return super().perform(options)
 
     def _on_other_hosts(self, options: Options) -> Options:

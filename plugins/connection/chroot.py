@@ -31,12 +31,15 @@ description:
 author: The gpufleet project
 options:
   root:
-    description: The image's root directory, as an absolute path.
+    description:
+      - The image's root directory, as an absolute path.
+      - The playbook C(image) sets the last of these variables itself, to preview a copy of a tarball.
     type: str
     vars:
       - name: inventory_hostname
       - name: ansible_host
       - name: gpufleet_image_root
+      - name: gpufleet_image_preview_root
   shared_files:
     description:
       - Files of the build host that the image sees at the same path, read-only, while a command runs.

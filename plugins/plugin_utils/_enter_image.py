@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 FAILURE = "Cannot enter the image"
 _NAMESPACES = 0x20000 | 0x4000000 | 0x8000000 | 0x20000000  # mounts, host name, IPC, processes
@@ -59,23 +59,49 @@ def _mount_system(root: str, marker: str) -> None:
         os.symlink(target, f"{root}/dev/{name}")
 
 
-def _share(sources: Mapping[str, str], undo: ExitStack) -> None:
+def _share(sources: Mapping[str, str], janitor: int) -> None:
     """Called inside the image, so that its links stay in it. Process 1 is outside."""
     for path, source in sources.items():
         target = os.path.realpath(path)
-        _make_directory(os.path.dirname(target), undo)
+        _make_directory(os.path.dirname(target), janitor)
         if not os.path.exists(target):
+            _announce(target, janitor)
             os.close(os.open(target, os.O_CREAT, 0o644))
-            undo.callback(os.unlink, target)
         _bind_read_only(f"/proc/1/root{source}", target)
-        undo.callback(_call, "umount2", os.fsencode(target), 2)  # at once, even if it is busy
 
 
-def _make_directory(path: str, undo: ExitStack) -> None:
+def _make_directory(path: str, janitor: int) -> None:
     if not os.path.isdir(path):
-        _make_directory(os.path.dirname(path), undo)
+        _make_directory(os.path.dirname(path), janitor)
+        _announce(path, janitor)
         os.mkdir(path)
-        undo.callback(os.rmdir, path)
+
+
+def _announce(path: str, janitor: int) -> None:
+    if not path.startswith(("/run/", "/dev/")):  # these end with the command
+        os.write(janitor, os.fsencode(path) + b"\0")
+
+
+def _start_janitor(root: str) -> int:
+    """Gives a pipe for the paths of mount points. They are removed once the command has ended, in whatever way.
+
+    The janitor keeps the caller's output open until then, so the next command cannot begin before.
+    """
+    listening, telling = os.pipe()
+    if os.fork():
+        os.close(listening)
+        return telling
+    os.setsid()  # out of the reach of Ctrl-C
+    os.close(telling)
+    with open(listening, "rb") as pipe:
+        paths = [root + os.fsdecode(path) for path in pipe.read().split(b"\0")[:-1]]
+    for path in reversed(paths):
+        with suppress(OSError):  # a folder that the command has filled stays
+            if os.path.isdir(path):
+                os.rmdir(path)
+            elif not os.path.getsize(path):
+                os.unlink(path)
+    os._exit(0)
 
 
 def _in_child(work: Callable[[], int]) -> int:
@@ -108,13 +134,8 @@ def main(caller: str, root: str, marker: str, command: str, *shared: str) -> int
         sources = {path: os.path.realpath(path) for path in shared if os.path.isfile(path)}
         os.chroot(root)
         os.chdir("/")
-        undo = ExitStack()
-        try:
-            _share(sources, undo)
-            return _in_child(shell)
-        finally:
-            with suppress(OSError):  # a folder that the command has filled stays
-                undo.close()
+        _share(sources, janitor)
+        return _in_child(shell)
 
     def shell() -> int:
         for capability in _DROPPED.values():
@@ -130,6 +151,7 @@ def main(caller: str, root: str, marker: str, command: str, *shared: str) -> int
     if (root := os.path.realpath(root)) == "/":
         raise OSError("it is the build host's own root")
     os.umask(0o022)
+    janitor = _start_janitor(root)
     _call("unshare", _NAMESPACES)
     return _in_child(as_process_one)
 

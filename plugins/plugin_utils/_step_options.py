@@ -52,7 +52,8 @@ PLATFORM: Options = {
             **required(bool, "allow_container_stop", "list_needs", "add_epel", "image_secure_boot"),
             **required(bool, "drained_by_site", "in_kubernetes", "break_lock"),
             **required(str, "no_proxy", "image_gpu", "image_kernel", "next_kernel"),
-            **required(dict, "epel"),
+            **required(bool, "image_strip", "image_all_kernels"),
+            **required(dict, "epel", "image_pins"),
             "proxy": {"type": "str", "required": True, "no_log": True},  # it may hold a password
         },
     }

@@ -15,9 +15,12 @@ def folder(lab):
     return path
 
 
-def fresh(lab, name, system="debian13"):
-    """A Debian has neither Python nor sshd. The lab must be up, with a node of the same family, for its mirror."""
-    root = "image" if system == "debian13" else systems.SYSTEMS[system][0]
+def fresh(lab, name, system="debian13", is_captured=False):
+    """Debian 13 has neither Python nor sshd, unless it is captured from a node.
+
+    The lab must be up, with a node of the same family, for its mirror.
+    """
+    root = "image" if system == "debian13" and not is_captured else systems.SYSTEMS[system][0]
     base = roots.root(root)
     tree, served = folder(lab) / name, LABS / lab / "mirror" / root
     if not os.path.lexists(served):

@@ -92,7 +92,9 @@ def _start(lab, described, mirror, bases, lower):
     (folder / "shared").mkdir()
     for name, one in described.items():
         home, public_key = folder / "nodes" / name, (client / "key.pub").read_text()
-        node.prepare(home, None if one.image else one.system, one.hardware, subnet[isolation.MIRROR], public_key)
+        node.prepare(
+            home, None if one.image else one.system, one.hardware, subnet[isolation.MIRROR], public_key, addresses
+        )
         if one.system == "vm":
             machine.start(lab, home, lower[name], addresses[name], one.hardware["faults"])
         else:
@@ -115,7 +117,8 @@ def _start(lab, described, mirror, bases, lower):
         )
         known_hosts += f"{address} {next(filter(Path.exists, keys)).read_text()}"
     write(client / "known_hosts", known_hosts)
-    _write_client_files(folder, addresses, vendor.fingerprint(), is_slow="vm" in bases)
+    stateless = [name for name, one in described.items() if "stateless" in one.hardware["faults"]]
+    _write_client_files(folder, addresses, vendor.fingerprint(), stateless, is_slow="vm" in bases)
 
 
 def _serve(lab, address, mirror, bases):
@@ -132,12 +135,14 @@ def _serve(lab, address, mirror, bases):
     isolation.spawn(isolation.CGROUPS / lab / "mirror.lab", argv, LABS / lab / "mirror.log")
 
 
-def _write_client_files(folder, addresses, fingerprint, is_slow):
+def _write_client_files(folder, addresses, fingerprint, stateless, is_slow):
     client = folder / "client"
     options = {"User": "admin", "IdentityFile": client / "key", "IdentitiesOnly": "yes", "BatchMode": "yes"}
     options |= {"UserKnownHostsFile": client / "known_hosts", "ControlPath": client / "%h", "ControlMaster": "auto"}
     options |= {"ControlPersist": 60, "ServerAliveInterval": 60 if is_slow else 10}
     hosts = "".join(f"Host {name}\n  HostName {address}\n" for name, address in addresses.items())
+    for name in stateless:  # each boot gives it new keys
+        hosts += f"Host {name} {addresses[name]}\n  UserKnownHostsFile /dev/null\n  StrictHostKeyChecking no\n"
     write(client / "ssh_config", hosts + "Host *\n" + "".join(f"  {key} {value}\n" for key, value in options.items()))
     # Only what a site could set.
     variables = {

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 from itertools import count
 from pathlib import Path
@@ -12,6 +13,7 @@ from . import isolation, snapshots, systems
 from .cache import SOURCE, LabError, write
 
 FAULTS = ("nouveau", "vfio", "unsigned-module", "secure-boot", "hung", "lost-gpu", "mig", "mig-on", "slurm", "grub")
+FAULTS += ("stateless",)
 _REBOOTED = 133
 _ENGINE_STORES = ("docker", "containerd", "containers")  # overlays do not stack on the node's own
 _BOOT_UNIT = """\
@@ -50,7 +52,7 @@ def describe(text):
     return Description(system, hardware, image and os.path.abspath(image), installed, "newer" in traits)
 
 
-def prepare(folder, system, hardware, mirror, public_key):
+def prepare(folder, system, hardware, mirror, public_key, neighbours):
     """With no `system` it boots an image, to which only the hardware and a way to log in are added."""
     upper = folder / "upper"
     for name in ("work", "root", *_ENGINE_STORES):
@@ -69,11 +71,22 @@ def prepare(folder, system, hardware, mirror, public_key):
         "etc/systemd/system/lab-boot.service": _BOOT_UNIT,
         "etc/systemd/system/sysinit.target.d/lab.conf": "[Unit]\nWants=lab-boot.service\n",
     }
+    if not system:  # as the site's DNS would
+        files["etc/hosts"] += "".join(f"{address} {name}.lab\n" for name, address in neighbours.items())
     for path, text in files.items():
         write(upper / path, text)
     # They would change files at moments that no test chose.
     for timer in ("apt-daily", "apt-daily-upgrade", "dpkg-db-backup", "systemd-tmpfiles-clean"):
         (upper / f"etc/systemd/system/{timer}.timer").symlink_to("/dev/null")
+    if "stateless" in hardware["faults"]:
+        shutil.copytree(upper, folder / "pristine", symlinks=True)
+
+
+def _reset(folder):
+    for name in ("upper", "work", *_ENGINE_STORES):
+        shutil.rmtree(folder / name)
+        (folder / name).mkdir()
+    shutil.copytree(folder / "pristine", folder / "upper", symlinks=True, dirs_exist_ok=True)
 
 
 def start(lab, folder, layers, address):
@@ -113,6 +126,8 @@ def _keep(lab, folder, base, address):
         isolation.end(group)
         if status != _REBOOTED:
             return
+        if (folder / "pristine").exists():
+            _reset(folder)
 
 
 if __name__ == "__main__":

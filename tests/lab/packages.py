@@ -11,6 +11,7 @@ from .cache import SOURCE, run, write
 
 MACHINE, KERNEL = os.uname().machine, os.uname().release
 IMAGE_KERNEL = "99.1.0-lab"  # never the build host's
+NEW_KERNEL, NEW_RPM_KERNEL = "99.2.0-lab", f"100.0-1.{MACHINE}"
 KERNEL_STANDIN = Path("/usr/local/lib/lab/kernel.py")
 HIDDEN = Path("/usr/local/lib/lab/hidden")  # real programs that the RHEL stand-in has only once an RPM links them
 _LIBRARIES = f"usr/lib/{MACHINE}-linux-gnu"
@@ -167,8 +168,16 @@ def _headers(kernel):
     return {f"usr/lib/modules/{kernel}/build/Makefile": ""}
 
 
+def _kernel(release, initramfs):
+    return dict.fromkeys(
+        (f"boot/vmlinuz-{release}", f"boot/{initramfs}", f"usr/lib/modules/{release}/modules.order"), ""
+    )
+
+
 def debian_base():
-    for kernel in (KERNEL, IMAGE_KERNEL):
+    yield Package(f"linux-image-{NEW_KERNEL}", "1", (), _kernel(NEW_KERNEL, f"initrd.img-{NEW_KERNEL}"))
+    yield from (Package("linux-image-lab", "1"), Package("linux-image-lab", "2", (f"linux-image-{NEW_KERNEL}",)))
+    for kernel in (KERNEL, IMAGE_KERNEL, NEW_KERNEL):
         build = (f"if command -v dkms; then dkms autoinstall -k {kernel}; fi",)
         yield Package(f"linux-headers-{kernel.lower()}", "1", (), _headers(kernel), build)
     yield Package("dkms", "3.2.2-1", (), {"usr/sbin/dkms": KERNEL_STANDIN})
@@ -179,8 +188,9 @@ def debian_base():
 
 def rhel_base():
     """The newest kernel-devel-matched belongs to a kernel that no node has."""
-    for version, kernel in (("1-1", KERNEL), ("2-1", IMAGE_KERNEL), ("3-1", "100.0-1")):
-        yield Package("kernel-core", version, provides=("/bin/sh",))
+    for version, kernel in (("1-1", KERNEL), ("2-1", IMAGE_KERNEL), ("100.0-1", NEW_RPM_KERNEL)):
+        files = _kernel(kernel, f"initramfs-{kernel}.img") if kernel == NEW_RPM_KERNEL else {}
+        yield Package("kernel-core", version, (), files, provides=("/bin/sh", f"kernel-uname-r = {kernel}"))
         yield Package("kernel-devel", version, (), _headers(kernel), provides=(f"kernel-devel-uname-r = {kernel}",))
         yield Package("kernel-devel-matched", version, (f"kernel-core (= {version})", f"kernel-devel (= {version})"))
     plugin = "usr/lib/python3/dist-packages/dnf-plugins/versionlock.py"

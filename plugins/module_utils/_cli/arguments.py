@@ -22,6 +22,7 @@ def parser() -> argparse.ArgumentParser:
     _configure(commands)
     _check_image(commands)
     _check_gpu(commands)
+    _has(commands)
     apply = _command(commands, "apply", "apply what the role gpu_config has declared, as each boot does", "0 once done")
     apply.add_argument("--timeout", type=seconds, default=900, metavar="S", help="for the driver (%(default)s s)")
     _slurm(commands.add_parser("slurm", help="what Slurm runs on a node").add_subparsers(dest="step", required=True))
@@ -140,6 +141,17 @@ def _check_gpu(commands: Any) -> None:
     check.add_argument("--timeout", type=seconds, default=20, metavar="S", help="for each probe (%(default)s s)")
 
 
+def _has(commands: Any) -> None:
+    has = _command(commands, "has", "tell an image's units whether this hardware is for them", "0 for yes, 1 for no")
+    has.add_argument(
+        "thing",
+        metavar="THING",
+        choices=("gpus", "fabric", "driver"),
+        help="gpus: some that the driver supports; fabric: NVSwitches too; driver: one that suits whatever is there",
+    )
+    has.add_argument("--generation", metavar="NAME", help="of the GPUs, such as hopper")
+
+
 def _slurm(steps: Any) -> None:
     prolog = steps.add_parser("prolog", help="give the job's GPUs the compute mode that it asks for")
     prolog.add_argument(
@@ -151,6 +163,8 @@ def _slurm(steps: Any) -> None:
     epilog = steps.add_parser("epilog", help="put the site's compute mode back; fails if it cannot")
     for hook in (prolog, epilog):
         hook.add_argument("--site", metavar="PATTERN", help="the site's own scripts, to be run as Slurm would run them")
+        hook.add_argument("--find-site", action="store_true", help="take that pattern from the note in slurm.conf")
+    _command(steps, "key", "fetch munge's key from where the image says, as each boot does", "0 once it is in place")
     gres = steps.add_parser("gres", help="write this node's GPUs into its own gres.conf")
     gres.add_argument("--path", default="/etc/slurm/gres.conf", help="%(default)s unless given")
     gres.add_argument("--autodetect", default="auto", choices=("auto", "nvml", "nvidia", "off"))

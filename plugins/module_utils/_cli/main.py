@@ -27,6 +27,10 @@ def _run(options: argparse.Namespace) -> int:
         return _hook(options)
     if command == "gres":
         return _gres(options)
+    if command == "has":
+        return _has(options)
+    if command == "key":
+        return _key()
     from . import checks
 
     return checks.COMMANDS[command](options)
@@ -36,8 +40,23 @@ def _hook(options: argparse.Namespace) -> int:
     from . import slurm_hooks
 
     if options.step == "epilog":
-        return slurm_hooks.epilog(options.site)
-    return slurm_hooks.prolog(options.site, [mode for mode in options.allow.split(",") if mode])
+        return slurm_hooks.epilog(options.site, options.find_site)
+    return slurm_hooks.prolog(options.site, [mode for mode in options.allow.split(",") if mode], options.find_site)
+
+
+def _has(options: argparse.Namespace) -> int:
+    from .._ops import hardware_fit
+
+    if options.thing == "gpus":
+        return int(not hardware_fit.has_gpus(options.generation))
+    return int(not (hardware_fit.has_fabric() if options.thing == "fabric" else hardware_fit.has_driver()))
+
+
+def _key() -> int:
+    from .._ops import munge_key
+
+    munge_key.fetch()
+    return 0
 
 
 def _gres(options: argparse.Namespace) -> int:

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from .._ops import job_mode
 
 
-def prolog(site: str | None, allowed: Sequence[str]) -> int:
+def prolog(site: str | None, allowed: Sequence[str], finds_site: bool = False) -> int:
     """After the site's, which may reset the GPUs. Only the site's can fail it."""
-    if status := _run_sites(site):
+    if status := _run_sites(_noted("Prolog") if finds_site else site):
         return status
     try:
         _log(job_mode.begin(os.environ, allowed))
@@ -23,7 +23,7 @@ def prolog(site: str | None, allowed: Sequence[str]) -> int:
     return 0
 
 
-def epilog(site: str | None) -> int:
+def epilog(site: str | None, finds_site: bool = False) -> int:
     """A GPU that stays in a job's mode would break the next job, so that does drain the node."""
     status = 0
     try:
@@ -31,7 +31,13 @@ def epilog(site: str | None) -> int:
     except Exception as error:  # the site's epilog runs all the same
         _log(str(error))
         status = 1
-    return _run_sites(site) or status
+    return _run_sites(_noted("Epilog") if finds_site else site) or status
+
+
+def _noted(key: str) -> str | None:
+    from .._ops import slurm_scripts  # late, since only an image's hooks read slurm.conf
+
+    return slurm_scripts.sites_pattern(key)
 
 
 def _run_sites(pattern: str | None) -> int:

@@ -174,7 +174,7 @@ class Apt:
 
     def _run(self, argv: list[str], timeout: float = 60, cwd: str | None = None) -> commands.Result:
         if self.scratch:
-            places = {"Etc": "etc", "State::lists": "lists", "Cache": "cache"}
+            places = {"Etc": "etc", "State::lists": "lists", "Cache": "cache", "Log": "cache"}
             argv = argv + [f"-oDir::{option}={self.scratch}/{name}" for option, name in places.items()]
         with tempfile.NamedTemporaryFile(prefix="gpufleet-") as preferences:
             if self.preferences:

@@ -132,13 +132,14 @@ def make_directory(path: str, mode: int = 0o755) -> None:
             os.chmod(path, mode)
 
 
-_held: set[str] = set()
+_held: set[tuple[int, int]] = set()  # by device and inode, since links give a directory several names
 
 
 @contextmanager
 def locked(directory: str) -> Iterator[None]:
     """Locks the directory: a lock on the file itself would be lost with each rename."""
-    if directory in _held or not os.path.isdir(directory):
+    status = os.stat(directory) if os.path.isdir(directory) else None
+    if not status or (identity := (status.st_dev, status.st_ino)) in _held:
         yield
         return
     with explained(directory, "lock"):
@@ -146,10 +147,10 @@ def locked(directory: str) -> Iterator[None]:
     try:
         if not wait_until(lambda: _try_lock(descriptor), _LOCK_SECONDS, interval=0.01):
             raise GpufleetError(f"{directory}: still locked after {_LOCK_SECONDS} s. See lslocks for the holder.")
-        _held.add(directory)
+        _held.add(identity)
         yield
     finally:
-        _held.discard(directory)
+        _held.discard(identity)
         with suppress(OSError):  # a child that is stuck in the driver would keep it
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

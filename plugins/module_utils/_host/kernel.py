@@ -55,7 +55,7 @@ def nvidia_module(kernel: str) -> Module | None:
     module, stamps = _found.get(kernel, (None, []))
     if module and stamps[0] and stamps == _stamps(kernel, module):
         return module
-    if module := _ask_modinfo(kernel):
+    if module := _ask_modinfo("-k", kernel):
         _found[kernel] = module, _stamps(kernel, module)
     return module
 
@@ -64,9 +64,14 @@ def _stamps(kernel: str, module: Module) -> list[tuple[int, int] | None]:
     return [files.stamp(module.path), files.stamp(f"/lib/modules/{kernel}/modules.dep")]
 
 
-def _ask_modinfo(kernel: str) -> Module | None:
+def loadable_module() -> Module | None:
+    """The one that modprobe would load."""
+    return _ask_modinfo()
+
+
+def _ask_modinfo(*options: str) -> Module | None:
     for name in _MODULE_NAMES:
-        lines = commands.run(["modinfo", "-k", kernel, name]).stdout.splitlines()
+        lines = commands.run(["modinfo", *options, name]).stdout.splitlines()
         fields = {field: value.strip() for field, _, value in (line.partition(":") for line in lines)}
         if "version" in fields:
             flavour = "open" if "GPL" in fields.get("license", "") else "proprietary"

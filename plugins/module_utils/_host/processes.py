@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from . import sysfs
 
+_LISTENING = "0A"  # a socket's state
+
 
 class Process(NamedTuple):
     pid: int
@@ -69,6 +71,18 @@ def logs_of(process: Process) -> list[str]:
             if int(flags, 8) & os.O_APPEND and os.path.isfile(path := os.readlink(link)):
                 found.append(path)
     return found
+
+
+def listens(process: Process) -> bool:
+    """On a TCP port. True too where that cannot be seen."""
+    folder = sysfs.at(f"/proc/{process.pid}")
+    try:
+        opened = {os.readlink(f"{folder}/fd/{name}") for name in os.listdir(f"{folder}/fd")}
+        tables = [_read(path) for path in glob.glob(f"{folder}/net/tcp*")]
+    except OSError:
+        return True
+    rows = (line.split() for table in tables for line in table.splitlines()[1:])
+    return not tables or any(row[3] == _LISTENING and f"socket:[{row[9]}]" in opened for row in rows)
 
 
 def _describe(folder: str) -> tuple[int, Process]:

@@ -41,12 +41,15 @@ def is_waiting(unit: systemd.Unit) -> bool:
     if is_running(unit):
         return False
     state = unit.state()
-    return state.enablement == "enabled" and (state.activity == "failed" or not state.has_started)
+    return state.enablement == "enabled" and (state.activity in ("failed", "activating") or not state.has_started)
 
 
 def is_unconfigured() -> bool:
     """Whether slurmd was started with no files, and is still looking for a controller."""
-    return not os.path.exists(nodes_config()) and NODE.state().activity == "activating" and not has_jobs()
+    if os.path.exists(nodes_config()) or has_jobs():
+        return False
+    # A unit of the type simple is active from the start.
+    return NODE.state().activity == "activating" or not any(map(processes.listens, daemons(NODE)))
 
 
 def flags(unit: systemd.Unit) -> dict[str, str]:

@@ -147,7 +147,7 @@ class AptPackages(Packages):
         with nullcontext() if start_services else apt.starting_nothing():
             if verb == "install" and self._repair():
                 self.tool.transact("install", apt.MEND)
-                self.planned(requests)
+                self.planned(requests, brings_kernel=self.platform.is_image)
             self.tool.transact(verb, requests)
 
 

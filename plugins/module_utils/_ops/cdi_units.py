@@ -36,7 +36,7 @@ ExecStart=nvidia-ctk cdi generate --output={SPEC_PATH}
 [Install]
 WantedBy=multi-user.target
 """
-_AT_BOOT = systemd.Unit("gpufleet-cdi-boot.service")
+AT_BOOT = systemd.Unit("gpufleet-cdi-boot.service")
 _AT_BOOT_TEXT = f"""\
 # Written by gpufleet. NVIDIA's unit waits for no device file, and no engine waits for it.
 [Unit]
@@ -96,9 +96,9 @@ def install(run: Run, unit: systemd.Unit, state: systemd.State, start: bool) -> 
     if state.exists:  # in check mode it may not yet; the package enables both
         units.enable(run, unit, state)
         units.bring_up(run, WATCHER.name, start)
-    if not (at_boot := _AT_BOOT.state()).enablement.startswith("masked"):
-        edit_text(run, f"/etc/systemd/system/{_AT_BOOT.name}", lambda _: _AT_BOOT_TEXT)
-        units.enable(run, _AT_BOOT, at_boot)
+    if not (at_boot := AT_BOOT.state()).enablement.startswith("masked"):
+        edit_text(run, f"/etc/systemd/system/{AT_BOOT.name}", lambda _: _AT_BOOT_TEXT)
+        units.enable(run, AT_BOOT, at_boot)
     if any(_DEBIANS_MODULE in files.peek(index) for index in glob.glob("/lib/modules/*/modules.dep")):
         edit_text(run, _CONDITION_PATH, lambda _: _CONDITION_TEXT)
 

@@ -13,7 +13,7 @@ from .package_session import session
 from .platform import Platform
 from .run import Run
 
-_UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
+UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
 _REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driver from there. Add it yourself"
 
 
@@ -35,16 +35,16 @@ def ensure(run: Run, here: Platform, options: Mapping[str, Any]) -> None:
                 return
             packages.install(requests, start_services=False)
     has_driver = bool(hardware.loaded_module() or options["changes_coming"])
-    for name in _UNITS:
+    for name in UNITS:
         units.bring_up(run, name, start=has_driver and not here.is_image)
 
 
 def _names(here: Platform, options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    machine = here.machine()
-    module = kernel.nvidia_module(machine.kernel)
+    gpus = here.declared_gpus() if here.is_image else here.machine().gpus
+    module = None if options["driver_version"] else kernel.nvidia_module(here.machine().kernel)
     version = (
         options["driver_version"] or (module and module.version) or (hardware.loaded_module() or {}).get("version")
     )
     if not version:
         raise GpufleetError("DCGM is chosen by the driver's version, and there is no driver. Run nvidia_driver first.")
-    return health_units.dcgm_packages(version, any(map(driver.is_before_turing, machine.gpus)))
+    return health_units.dcgm_packages(version, any(map(driver.is_before_turing, gpus)))

@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import GpufleetError
 from .._formats import versions
 from .._host import kernel
-from .._rules import dgx_packages, needs, repositories
+from .._rules import dgx_packages, kernel_packages, needs, repositories
 from .._rules.driver import is_before_turing
 from . import image_secrets, platform, root_ssh_keys
 from .package_session import session
@@ -23,7 +23,9 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         raise GpufleetError("dgx_image is for images, so nothing was changed. Use it through playbooks/image.yml.")
     with session(run, here) as packages:
         unmet = dgx_packages.unmet(here.system, packages.installed, options["skip"])
-        extra = [name for name in options["extra_packages"] if name not in packages.installed]
+        extra = [request for request in options["extra_packages"] if not packages.has(request)]
+        if run.check_mode:  # the driver's role has said that it would install those
+            extra = [request for request in extra if not kernel_packages.is_kernel(request.partition("=")[0])]
         requests = [*(name for names in unmet.values() for name in names), *extra]
         cuda = _cuda_candidates(packages, options)
         site = repositories.driver_overrides(options["driver_repository"], here.system)
@@ -35,13 +37,14 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
             for need, names in unmet.items()
             if not names
         ]
-        packages.require_offers(requests, "Enable one in the image, or see dgx_image_skip and _extra_packages")
+        names = [request.partition("=")[0] for request in requests]
+        packages.require_offers(names, "Enable one in the image, or see dgx_image_skip and _extra_packages")
         if cuda and options["add_repos"] and not any(map(packages.offers, cuda)):
             packages.tend(nvidias[0], needed=True)
         requests += _offered_cuda(packages, cuda)
         if requests:
             packages.install(requests)
-    if "munge" not in options["skip"] and not os.path.exists(image_secrets.MUNGE_KEY):
+    if "munge" not in options["skip"] and not (options["has_munge_key"] or os.path.exists(image_secrets.MUNGE_KEY)):
         run.pending.append(f"munge starts once the cluster's key is at {image_secrets.MUNGE_KEY}.")
     if options["ssh_files"]:
         root_ssh_keys.install(run, options["ssh_files"])
@@ -52,11 +55,10 @@ def _cuda_candidates(packages: Packages, options: Mapping[str, Any]) -> list[str
     """Empty where none is wanted, or one is installed."""
     if options["cuda"] == "none":
         return []
-    machine = packages.platform.machine()
-    module = kernel.nvidia_module(machine.kernel)
-    if not (driver := options["driver_version"] or (module and module.version)):
+    module = None if options["driver_version"] else kernel.nvidia_module(packages.platform.machine().kernel)
+    if not (driver := module.version if module else options["driver_version"]):
         raise GpufleetError("The image has no driver to choose a CUDA version for. Run the nvidia_driver role first.")
-    old = any(map(is_before_turing, machine.gpus))
+    old = any(map(is_before_turing, packages.platform.declared_gpus()))
     names = dgx_packages.cuda_candidates(options["cuda"], options["cuda_version"], versions.parse(driver)[0], old)
     return [] if any(name in packages.installed for name in names) else names
 

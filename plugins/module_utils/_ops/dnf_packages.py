@@ -12,7 +12,7 @@ from .._formats import ini, marked_block, openpgp, versions
 from .._formats.apt_sources import location
 from .._host import dnf, download, files
 from .._host.package_tool import Change, Offer
-from .._rules import driver_packages
+from .._rules import driver_packages, kernel_packages
 from .._rules.repositories import Repository
 from .config_file import edit_text, write_binary
 from .packages import Packages, fetch_key, holds_key
@@ -78,6 +78,14 @@ class DnfPackages(Packages):
             return [f"{n}={offer.version}" for n in names if any(o.version == offer.version for o in self.offers(n))]
         return []
 
+    def kernel(self, release: str) -> list[str]:
+        """The requests for that kernel, with the parts that the installed one has."""
+        self.refresh()
+        for name, offer in self.tool.providers(f"kernel-uname-r = {release}")[:1]:
+            names = dict.fromkeys([name, *kernel_packages.following(self.installed)])
+            return [f"{n}={offer.version}" for n in names if any(o.version == offer.version for o in self.offers(n))]
+        return []
+
     def _steer(self, version: str, offers: Sequence[Offer], stream: str | None) -> None:
         others = {versions.find(offer.version) for offer in offers} - {version}
         self._steering = sorted(f"--exclude=*-{other}-*" for other in others if other)
@@ -90,12 +98,14 @@ class DnfPackages(Packages):
             # Until the stream is enabled, only this shows its packages.
             self._preview_options += sorted({f"--setopt={offer.origin}.module_hotfixes=1" for offer in offers})
 
-    def install(self, requests: Sequence[str], start_services: bool = True, label: str = "") -> None:
+    def install(
+        self, requests: Sequence[str], start_services: bool = True, label: str = "", brings_kernel: bool = False
+    ) -> None:
         if self._stream_to_enable and self.run.act(f"enable the module stream {self._stream_to_enable}"):
             self.run.remember({"kind": "stream", "name": MODULE, "written": self._stream_to_enable.partition(":")[2]})
             self.tool.transact("module enable", [self._stream_to_enable])
         self._stream_to_enable = None
-        super().install(requests, start_services, label)
+        super().install(requests, start_services, label, brings_kernel)
         self._lists_are_current &= not any(request.endswith("-release") for request in requests)
 
     def reset_stream(self) -> None:

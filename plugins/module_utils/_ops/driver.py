@@ -12,7 +12,17 @@ from .._host import boot_loader, commands, dnf, engines, hardware, kernel, state
 from .._rules import driver as rules
 from .._rules import driver_packages, driver_request, machines, needs, repositories
 from .._rules.driver import Choice
-from . import dnf_packages, driver_boot, driver_install, driver_removal, grace, platform, secure_boot, units
+from . import (
+    dnf_packages,
+    driver_boot,
+    driver_install,
+    driver_removal,
+    grace,
+    image_kernels,
+    platform,
+    secure_boot,
+    units,
+)
 from .config_file import edit_text, remove_text
 from .package_session import session
 from .packages import Packages
@@ -26,6 +36,8 @@ _IMEX_NODES = "/etc/nvidia-imex/nodes_config.cfg"
 
 def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     with session(run, platform.enter(options["platform"])) as packages:
+        if packages.platform.is_image and not packages.platform.lists_needs and options["state"] != "absent":
+            return _in_image(run, packages, options)
         own = _Driver(run, packages, options)
         if options["expected_kernel"] not in ("", own.machine.kernel):
             run.warnings.append(
@@ -38,6 +50,24 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
                 "has booted another, or you delete gpufleet's block there."
             )
         return {**own.ensure(), "next_kernel": own.machine.kernels[-1]}
+
+
+def _in_image(run: Run, packages: Packages, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Nothing runs there, so the driver and the kernel may change. The old driver goes first: it may not compile."""
+    if pinned := packages.platform.pins.get("driver"):
+        options = {**options, "version": pinned["version"], "modules": pinned.get("modules") or "auto"}
+        options["state"] = "present"
+    with session(Run(check_mode=True), packages.platform) as trial:  # so that a refusal leaves the image as it was
+        if kernels := image_kernels.requests(trial, options["extra_packages"]):
+            packages.platform = packages.platform._replace(coming_kernels=image_kernels.releases(trial, kernels))
+    successor, version = _Driver(run, packages, options).make_way()
+    if kernels:
+        packages.install(kernels, brings_kernel=True)
+    own = _Driver(run, packages, options)
+    if successor and run.check_mode:  # the package manager cannot work it out while the old one is there
+        run.act(f"install driver {version}, with its {successor.modules} modules")
+        return {**_result(version), "next_kernel": own.machine.kernel}
+    return {**own.ensure(successor), "next_kernel": own.machine.kernel}
 
 
 def note_branch(run: Run, branch: int) -> None:
@@ -61,21 +91,51 @@ class _Driver:
         self.installs = False
         self.choice: Choice | None = None
 
-    def ensure(self) -> dict[str, Any]:
+    def _own_choice(self) -> Choice | None:
         noted = state_file.load(CHOICE_PATH, 1, _CHOICE_FIELDS)
-        own = Choice(**noted) if noted and versions.parse(self.packaged)[:1] == (noted["branch"],) else None
+        return Choice(**noted) if noted and versions.parse(self.packaged)[:1] == (noted["branch"],) else None
+
+    def make_way(self) -> tuple[Choice | None, str | None]:
+        """Removes an image's driver once the one that is asked for is known to be on offer, and gives that."""
+        own, request, installed = self._own_choice(), self.request, self.packaged
+        built = filter(None, map(kernel.nvidia_module, kernel.installed()))
+        modules = own.modules if own else next((module.modules for module in built), None)
+        if not installed or not driver_request.is_another(request, installed, modules, own.source if own else None):
+            return None, None
+        request = request._replace(branch=request.branch or versions.parse(installed)[0])
+        installer = self._installer(rules.choose(self.platform.system, self.machine, request))
+        installer.open_sources(needed=True)
+        version = installer.newest(request.version)
+        if not installer.choice.prebuilt:
+            key = self.options["signing_key"], self.options["signing_certificate"]
+            secure_boot.check(self.platform, installer.choice.source, *key, enforced=self.machine.secure_boot)
+            driver_install.header_requests(self.run, self.packages, self.machine)
+        driver_removal.remove(self.run, self.packages, installed)
+        return installer.choice, version
+
+    def ensure(self, chosen: Choice | None = None) -> dict[str, Any]:
+        own = self._own_choice()
         found = self.on_disk or (self.loaded and kernel.Module(**self.loaded))
-        version = self.packaged or (found.version if found else self._runfile_version(bool(noted)))
+        version = self.packaged or (found.version if found else self._runfile_version(os.path.exists(CHOICE_PATH)))
         if self.request.state == "absent":
             return self._remove(version)
+        if not self.packaged and (brights := driver_packages.brights(self.packages.installed)) and not self.loaded:
+            return self._leave_to_bright(brights)
         if version:
             self._check_present(version, own.modules if own else found.modules if found else None, own)
         if version and not own:
             return self._needs(None) if self.platform.lists_needs else self._adopt(version)
         if not version and not self.platform.lists_needs and self._is_left_to_operator():
             return _result(None)
-        installer = self._installer(own or self._choose())
+        installer = self._installer(own or chosen or self._choose())
         return self._needs(installer) if self.platform.lists_needs else self._provide(installer)
+
+    def _leave_to_bright(self, package: str) -> dict[str, Any]:
+        version = versions.find(self.packages.installed[package])
+        if version and driver_request.is_another(self.request, version, None, None):
+            raise GpufleetError(f"Bright's {package} brings driver {version}, not the one asked for. Remove it first.")
+        self.run.warnings.append(f"Bright's {package} brings the driver, so no other was installed.")
+        return self._needs(None) if self.platform.lists_needs else _result(version, adopted=True)
 
     def _is_left_to_operator(self) -> bool:
         """Its driver comes and goes with a pod, and one on the host would take its place."""
@@ -141,7 +201,9 @@ class _Driver:
     def _provide(self, installer: driver_install.Installer) -> dict[str, Any]:
         version, request, self.choice = self.packaged, self.request, installer.choice
         may_move = request.state == "latest" or request.version not in (None, version)
-        needed = bool(installer.missing or self.packages.unfinished or not self.on_disk or may_move)
+        bare = [name for name in self.machine.other_kernels if not kernel.nvidia_module(name)]
+        is_incomplete = bool(installer.missing or self.packages.unfinished or not self.on_disk or bare)
+        needed = is_incomplete or may_move
         key = self.options["signing_key"], self.options["signing_certificate"]
         if needed and not installer.choice.prebuilt:
             enforced = self.machine.secure_boot and not self.on_disk
@@ -151,9 +213,7 @@ class _Driver:
         if not version or may_move:
             version = self._version_to_have(installer.newest(request.version))
         requests = installer.requests(version, self.packaged or self._libraries_version()) if needed else []
-        self.installs = bool(requests) and (
-            bool(installer.missing) or version != self.packaged or not self.on_disk or bool(self.packages.unfinished)
-        )
+        self.installs = bool(requests) and (is_incomplete or version != self.packaged)
         if self.installs and not self.packages.may_install(requests):
             return _result(self.packaged)
 
@@ -194,7 +254,8 @@ class _Driver:
         if self.request.state == "latest":
             run.warnings.append(f"Driver {version} was installed by other means, and is not updated.")
         can_build = bool(commands.which("dkms") and (self.packaged or os.path.isdir(f"/usr/src/nvidia-{version}")))
-        requests = driver_install.header_requests(run, packages, self.machine) if can_build and not self.on_disk else []
+        is_bare = not (self.on_disk and all(map(kernel.nvidia_module, self.machine.other_kernels)))
+        requests = driver_install.header_requests(run, packages, self.machine) if can_build and is_bare else []
         holds = bool(self.packaged and self.options["hold"])
         for name in packages.hold_needs if holds else ():
             if name not in packages.installed and packages.offers(name):

@@ -8,15 +8,25 @@ from typing import Any
 
 from .._errors import GpufleetError
 from .._formats import key_value
-from .._host import commands, engines, files, kernel, state_file, systemd
-from .._rules import toolkit
-from . import cdi, cdi_units, driver_boot, image_secrets, platform, units
+from .._host import commands, files, state_file, systemd
+from .._rules import driver_packages
+from . import (
+    cdi,
+    cdi_units,
+    driver_boot,
+    image_conditions,
+    image_identity,
+    image_manifest,
+    image_secrets,
+    node_tool,
+    platform,
+    units,
+)
 from .config_file import edit_text, editing, remove_text
 from .package_session import session
-from .packages import Packages
 from .run import Run
 
-MANIFEST, MANIFEST_FORMAT = f"{state_file.DIRECTORY}/image.json", 1
+_FIRST_BOOT_UNIT = "gpufleet-first-boot.service"
 _BOOTED = f"{state_file.DIRECTORY}/first-boot.done"
 _FIRST_BOOT = f"""\
 # Written by gpufleet. What the build could not do without the hardware. It runs at each boot until it has worked.
@@ -65,44 +75,35 @@ def finish(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
             "This host is not an image, so nothing was changed. Use the connection gpufleet.core.chroot."
         )
     if not options["has_driver"]:
-        remove_text(run, MANIFEST)
+        remove_text(run, image_manifest.PATH)
         return {"manifest": None}
-    is_preview = run.check_mode and options["has_changed"]  # of a tree that lacks the earlier roles' work
+    manifest, is_preview = None, run.check_mode and options["has_changed"]  # of a tree without the roles' work
     with session(run, here) as packages:
-        manifest = None if is_preview else _manifest(packages)
-    _add_unit(run, "gpufleet-first-boot.service", _FIRST_BOOT + _FIRST_SPEC * options["cdi"])
+        if not is_preview:
+            image_manifest.align(run, packages)
+            manifest = image_manifest.describe(packages, options["stated"])
+            image_manifest.warn_of_bare_kernels(run, manifest)
+        is_brights = bool(driver_packages.brights(packages.installed))
+    if not is_brights:  # whose module is compiled later in the boot
+        _add_unit(run, _FIRST_BOOT_UNIT, _FIRST_BOOT + _FIRST_SPEC * options["cdi"])
     remove_text(run, _BOOTED)  # an image that was taken from a node has it
     if here.system.uses_apt and commands.which("sshd"):
         _add_unit(run, "gpufleet-ssh-host-keys.service", _HOST_KEYS)
-    if secrets := [path for path in image_secrets.present() if image_secrets.is_per_node(path)]:
-        run.warnings.append(
-            f"The image came with {', '.join(secrets)}, which all its nodes will share. They were left as they are."
-        )
-    if manifest is None:
-        run.act(f"bring {MANIFEST} up to date")
+    if not options["has_tool"]:
+        node_tool.install(run, options["tool"])
+    if is_preview:
+        run.act("have the GPU units skip themselves on other hardware")
     else:
-        with editing(run, MANIFEST) as file:
-            file.save(state_file.dumps(MANIFEST_FORMAT, manifest))
+        image_conditions.ensure(run, here, [_FIRST_BOOT_UNIT])
+    image_identity.ensure(run, here.settings["image_strip"], options["keeps_munge_key"])
+    if manifest is None:
+        run.act(f"bring {image_manifest.PATH} up to date")
+    else:
+        with editing(run, image_manifest.PATH) as file:
+            file.save(state_file.dumps(image_manifest.FORMAT, manifest))
     if (run.actions or options["has_changed"]) and _uses_selinux() and not os.path.exists("/.autorelabel"):
         edit_text(run, "/.autorelabel", lambda _: "\n")  # files made in a chroot have no labels
     return {"manifest": manifest}
-
-
-def _manifest(packages: Packages) -> dict[str, Any]:
-    """Without a time, so that the same content gives the same manifest."""
-    here, release = packages.platform, packages.platform.machine().kernel
-    if not (module := kernel.nvidia_module(release)):
-        raise GpufleetError(f"The image has no NVIDIA module for its kernel {release}. See the driver role's report.")
-    return {
-        "system": {name: here.os_release.get(name.upper()) for name in ("id", "version_id")},
-        "architecture": here.architecture,
-        "kernel": release,
-        "gpu": here.settings["image_gpu"],
-        "driver": {"version": module.version, "modules": module.modules},
-        "toolkit": packages.installed.get(toolkit.PACKAGES[0]),
-        "engines": {name: engine["version"] for name, engine in engines.installed().items()},
-        "packages": dict(sorted(packages.installed.items())),
-    }
 
 
 def _add_unit(run: Run, name: str, text: str) -> None:

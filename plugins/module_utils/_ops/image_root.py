@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
@@ -9,17 +10,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import GpufleetError
-from .._host import commands, files
+from .._host import commands, files, state_file
+from .._rules.platforms import SCRATCH_MARKER
 from .run import Run
 
 _UNPACKING = ".gpufleet-unpacking"  # names the tarball, for as long as the tree is incomplete
+_ORIGIN = f"{state_file.DIRECTORY}/tarball.json"
+_SCRATCH = "/var/cache/gpufleet/previews"
 _TAR_OPTIONS = ("--acls", "--xattrs", "--xattrs-include=*", "--numeric-owner", "--preserve-permissions")
 # tar only warns of these.
 _LOST = re.compile(r"^.*(?:Cannot set|acl_set_file|setxattr).*", re.M)
 
 
 def check_enterable(root: str) -> None:
-    _check_place(root)
+    check_place(root)
     if not os.path.isdir(root):
         raise GpufleetError(
             f"{root}: no such directory. Check gpufleet_image_root. A gpufleet_image_tarball is unpacked by image.yml, "
@@ -35,33 +39,81 @@ def check_enterable(root: str) -> None:
             raise GpufleetError(f"{root}/{name} is a link, where a system needs a directory. Replace it with one.")
 
 
-def unpack(run: Run, options: Mapping[str, Any]) -> None:
-    """In place, since the root may be a mount point. A tree that is there is never overwritten."""
+def unpack(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """In place, since the root may be a mount point. A tree that is there is never overwritten.
+
+    A preview unpacks a copy, and gives its place as `scratch`. `sha256` is that of a build which is being repeated.
+    """
     root, tarball = options["root"], os.path.abspath(options["tarball"])
-    _check_place(root)
+    check_place(root)
     note = f"{root}/{_UNPACKING}"
     if _content(root) and not os.path.exists(note):
         if not os.path.isdir(f"{root}/etc"):
             raise GpufleetError(f"{root} holds {_content(root)[0]} and no system. Empty it, to unpack {tarball} there.")
-        return
+        if not os.path.isfile(tarball):
+            run.warnings.append(f"{tarball} is not there, so {root} was not compared with it.")
+        elif (unpacked := origin(root)) and _digest(tarball) != unpacked["sha256"]:
+            run.pending.append(
+                f"unpacking {tarball}, which differs from the tarball that {root} was made from. "
+                "Empty that directory, or name a new one."
+            )
+        return {}
     if _content(root) and files.peek(note) != tarball:
         raise GpufleetError(f"{root} holds part of {files.peek(note)}. Empty it, to start from {tarball}.")
     if not os.path.isfile(tarball):
         raise GpufleetError(f"{tarball}: no such file on the build host. Check gpufleet_image_tarball.")
-    if not run.act(f"unpack {tarball} into {root}"):
-        return
+    digest = _digest(tarball)
+    if (expected := options.get("sha256")) and digest != expected:
+        raise GpufleetError(f"{tarball} has the hash {digest}, and the manifest's has {expected}. Name that tarball.")
+    if run.act(f"unpack {tarball} into {root}"):
+        _extract(tarball, digest, root)
+        return {}
+    files.make_directory(_SCRATCH, 0o700)
+    _extract(tarball, digest, scratch := _scratch_of(root))
+    files.replace(f"{scratch}{SCRATCH_MARKER}", b"")
+    return {"scratch": scratch}
+
+
+def origin(root: str = "/") -> dict[str, Any] | None:
+    """The name and the hash of the tarball that the tree came from, if that is known."""
+    return state_file.load(files.resolve(files.under(root, _ORIGIN), root), 1, {"name": str, "sha256": str})
+
+
+def key_of(root: str) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(root))).hexdigest()[:16]
+
+
+def remove_scratch(root: str) -> None:
+    shutil.rmtree(_scratch_of(root), ignore_errors=True)
+
+
+def _scratch_of(root: str) -> str:
+    return f"{_SCRATCH}/{key_of(root)}"
+
+
+def _digest(tarball: str) -> str:
+    digest = hashlib.sha256()
+    with files.explained(tarball, "read"), open(tarball, "rb") as handle:
+        while block := handle.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _extract(tarball: str, digest: str, root: str) -> None:
     files.make_directory(root)
-    files.replace(note, os.fsencode(tarball))
+    files.replace(note := f"{root}/{_UNPACKING}", os.fsencode(tarball))
     result = commands.run(["tar", "--extract", *_TAR_OPTIONS, f"--file={tarball}", f"--directory={root}"], 7200)
     if not result.ok:
         raise GpufleetError(f"{tarball}: tar cannot unpack it. Check the file and the free space:\n{result.tail(5)}")
     if lost := _LOST.search(result.stderr):
         raise GpufleetError(f"{root} cannot keep ACLs or extended attributes. Use another file system:\n{lost[0]}")
     _lift_single_folder(root)
+    files.make_directory(os.path.dirname(path := files.resolve(files.under(root, _ORIGIN), root)))
+    files.replace(path, state_file.dumps(1, {"name": os.path.basename(tarball), "sha256": digest}).encode())
     files.remove(note)
 
 
-def _check_place(root: str) -> None:
+def check_place(root: str) -> None:
     if not os.path.isabs(root):
         raise GpufleetError(f"The image's root is {root!r}. Set gpufleet_image_root to an absolute path.")
     if os.path.isdir(root) and os.path.samefile(root, "/"):

@@ -1,4 +1,4 @@
-"""Secrets that packages make as they are installed, and that every node cloned from an image would share."""
+"""Secrets and ids that packages make as they are installed, and that every node cloned from an image would share."""
 
 from __future__ import annotations
 
@@ -6,18 +6,26 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 
-from .._host import files, state_file
+from .._host import files, kernel, state_file
 
 SSH_HOST_KEYS = "/etc/ssh/ssh_host_*"
 MUNGE_KEY = "/etc/munge/munge.key"  # the package makes one, which matches no cluster's
-_MACHINE_ID = "/etc/machine-id"
+_MACHINE_ID, _ISCSI_NAME = "/etc/machine-id", "/etc/iscsi/initiatorname.iscsi"
+_SIGNING_KEYS = ("/var/lib/dkms/mok.*", "/var/lib/shim-signed/mok/MOK.*")
+_UNSET = ("", "uninitialized", "GenerateName=yes")
 _PATTERNS = (
     SSH_HOST_KEYS,
     _MACHINE_ID,
     "/var/lib/dbus/machine-id",
-    "/var/lib/dkms/mok.*",
-    "/var/lib/shim-signed/mok/MOK.*",
+    *_SIGNING_KEYS,
+    "/etc/nvme/hostnqn",
+    "/etc/nvme/hostid",
+    _ISCSI_NAME,
+    "/var/lib/docker/engine-id",
+    "/etc/docker/key.json",
+    "/var/lib/containerd/io.containerd.grpc.v1.introspection/uuid",
     "/var/lib/systemd/random-seed",
     "/var/lib/systemd/credential.secret",
     MUNGE_KEY,
@@ -28,11 +36,21 @@ _NOTE = f"{state_file.DIRECTORY}/build-in-progress.json"
 
 def present() -> list[str]:
     paths = (path for pattern in _PATTERNS for path in sorted(glob.glob(pattern)))
-    return [path for path in paths if not os.path.islink(path) and files.peek(path) not in ("", "uninitialized")]
+    return [path for path in paths if not os.path.islink(path) and files.peek(path) not in _UNSET]
 
 
-def is_per_node(path: str) -> bool:
-    return path != MUNGE_KEY and not path.endswith((".pub", ".der"))
+def is_signing_key(path: str) -> bool:
+    return any(fnmatch(path, pattern) for pattern in _SIGNING_KEYS)
+
+
+def clear(path: str) -> None:
+    """So that each node makes its own. It is not recorded, since the record stays in the image."""
+    if path == _MACHINE_ID:  # systemd fills an empty one in; without one it would ask questions at the console
+        files.replace(path, b"")
+    elif path == _ISCSI_NAME and kernel.is_debians():  # there iscsid does not start without the file
+        files.replace(path, b"GenerateName=yes\n")
+    else:
+        files.remove(path)
 
 
 def was_interrupted() -> bool:
@@ -48,8 +66,5 @@ def not_kept() -> Iterator[None]:
         yield
     finally:
         for path in set(present()) - set(note["secrets"]):
-            if path == _MACHINE_ID:  # systemd fills an empty one in; without one it would ask questions at the console
-                files.replace(path, b"")
-            else:
-                files.remove(path)
+            clear(path)
         files.remove(_NOTE)

@@ -119,13 +119,36 @@ class Packages(ABC):
             return False
         return True
 
-    def install(self, requests: Sequence[str], start_services: bool = True, label: str = "") -> None:
-        """One transaction, which never removes a package or brings a kernel. Ask `may_install` first."""
-        changes = self.planned(requests)
+    def install(
+        self, requests: Sequence[str], start_services: bool = True, label: str = "", brings_kernel: bool = False
+    ) -> None:
+        """One transaction, which never removes a package, or brings a kernel unasked. Ask `may_install` first."""
+        changes = self.planned(requests, brings_kernel)
+        if (pinned := self._pinned(requests, changes)) != list(requests):
+            requests, changes = pinned, self.planned(pinned, brings_kernel)
         others = len({change.name for change in changes} - {request.partition("=")[0] for request in requests})
         action = f"install {' '.join(requests)}" + (f", and {others} more that they need" if others else "")
         action = f"install {label}" if label else action
         self._carry_out(action, "install", requests, changes, start_services)
+
+    def _pinned(self, requests: Sequence[str], changes: Sequence[Change]) -> list[str]:
+        """At the versions of a manifest, as far as they are on offer. The build's last step names the others."""
+        pins = self.platform.pinned_packages
+        moved = {name: pins[name] for name, version in changes if pins.get(name, version) != version}
+        moved = {name: pin for name, pin in moved.items() if pin in [offer.version for offer in self.offers(name)]}
+        kept = [request for request in requests if request.partition("=")[0] not in moved]
+        return kept + [f"{name}={pin}" for name, pin in moved.items()]
+
+    def has(self, request: str) -> bool:
+        name, _, version = request.partition("=")
+        return name in self.installed and version in ("", self.installed[name])
+
+    def is_newer(self, request: str) -> bool:
+        """Than the version that is installed."""
+        name, _, version = request.partition("=")
+        if self.platform.system.uses_apt:
+            return versions.dpkg_order(version) > versions.dpkg_order(self.installed[name])
+        return versions.rpm_order(version) > versions.rpm_order(self.installed[name])
 
     def removal(self, names: Sequence[str]) -> list[Change]:
         self.tool.stage(self.run.written)
@@ -141,13 +164,13 @@ class Packages(ABC):
     def keeping_no_secrets(self) -> AbstractContextManager[None]:
         return image_secrets.not_kept() if self.platform.is_image else nullcontext()
 
-    def planned(self, requests: Sequence[str]) -> list[Change]:
+    def planned(self, requests: Sequence[str], brings_kernel: bool = False) -> list[Change]:
         self.refresh()
         changes = self._simulate("install", requests)
-        self._refuse_side_effects(requests, changes)
+        self._refuse_side_effects(requests, changes, brings_kernel)
         return changes
 
-    def _refuse_side_effects(self, requests: Sequence[str], changes: Sequence[Change]) -> None:
+    def _refuse_side_effects(self, requests: Sequence[str], changes: Sequence[Change], brings_kernel: bool) -> None:
         for name, version in changes:
             other = versions.find(version or "") if driver_packages.is_core(name) else None
             if self._driver_version and other not in (None, self._driver_version):
@@ -155,10 +178,11 @@ class Packages(ABC):
                     f"Driver {self._driver_version} is retired: its packages now bring {name} {other}. "
                     "Ask for that branch, or another."
                 )
-            if version is None or kernel_packages.is_kernel(name):
+            if version is None or (kernel_packages.is_kernel(name) and not brings_kernel):
                 effect = f"bring the kernel {name} {version}" if version else f"remove {name}"
                 raise GpufleetError(
-                    f"Installing {' '.join(requests)} would {effect}, so it was not done. Do that yourself first."
+                    f"Installing {' '.join(requests)} would {effect}, so it was not done. Do that yourself first; "
+                    "an image gets a kernel by gpufleet_image_kernel."
                 )
 
     def _carry_out(

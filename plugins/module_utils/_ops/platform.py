@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import GpufleetError
@@ -19,6 +19,20 @@ class Platform(NamedTuple):
     is_image: bool
     settings: Mapping[str, Any]
     os_release: Mapping[str, str]
+    coming_kernels: Sequence[str] = ()  # of an image, until they are installed
+
+    @property
+    def pins(self) -> Mapping[str, Any]:
+        """From the manifest of a build that is being repeated."""
+        return self.settings.get("image_pins") or {}
+
+    @property
+    def pinned_packages(self) -> Mapping[str, str]:
+        return dict(self.pins.get("packages", {}))
+
+    @property
+    def asked_kernel(self) -> str:
+        return str(self.pins.get("kernel") or self.settings["image_kernel"])
 
     @property
     def lists_needs(self) -> bool:
@@ -33,8 +47,7 @@ class Platform(NamedTuple):
 
     def machine(self) -> Machine:
         if self.is_image:
-            release = machines.image_kernel(kernel.installed(), self.settings["image_kernel"], self.system.uses_apt)
-            return machines.declared(self.settings["image_gpu"], release, self.settings["image_secure_boot"])
+            return self._declared_machine()
         devices = hardware.nvidia_devices()
         cards = [
             Gpu(g["device_id"], g["bus_id"], g["subsystem_id"], g["kernel_driver"]) for g in gpus.gpus(devices, [])
@@ -50,6 +63,16 @@ class Platform(NamedTuple):
             machines.next_kernel(kernel.running(), kernel.installed(), following, self.system.uses_apt),
             doubt,
         )
+
+    def declared_gpus(self) -> Sequence[Gpu]:
+        return machines.declared(self.settings["image_gpu"], "", False).gpus
+
+    def _declared_machine(self) -> Machine:
+        present = list(dict.fromkeys([*kernel.installed(), *self.coming_kernels]))
+        release = machines.image_kernel(present, self.asked_kernel, self.system.uses_apt)
+        wanted = (name for name in present if self.settings["image_all_kernels"] or kernel.has_headers(name))
+        machine = machines.declared(self.settings["image_gpu"], release, self.settings["image_secure_boot"])
+        return machine._replace(other_kernels=[name for name in wanted if name != release])
 
     def next_boot(self, heeds_hold: bool = True) -> tuple[str | None, str]:
         """Its kernel, or else why that is not known."""

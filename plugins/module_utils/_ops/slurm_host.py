@@ -44,6 +44,8 @@ def prepare(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     builds = cluster["spank"] and not spank.is_current(options["spank_source"], installer.version)
     if here.lists_needs:
         return {"needs": installer.list_needs(builds)}
+    if here.is_image:
+        slurm_image.check(run, options)
     installer.ensure(options["controller_version"], builds)
     config = slurm_copies.config_path(own)
     if own["is_node"]:
@@ -51,8 +53,7 @@ def prepare(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if builds:
         spank.build(run, options["spank_source"], installer.version)
     if here.is_image:
-        slurm_image.give_gres(run, config, own)
-        slurm_image.give_hooks(run, cluster["compute_modes"])
+        slurm_image.ensure(run, here, config, options)
         return {}
     software = {"version": installer.version, "is_installed": not (installer.missing and run.check_mode)}
     return {"host": {**own, **software, "uses_apt": here.system.uses_apt, **_describe(config, own["is_node"])}}

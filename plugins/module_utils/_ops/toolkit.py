@@ -16,9 +16,11 @@ from .package_session import session
 from .packages import Packages
 from .run import Run
 
+_BRIGHTS = "cm-nvidia-container-toolkit"
+
 
 def _install(packages: Packages, repository: repositories.Repository, options: Mapping[str, Any]) -> str:
-    asked = options["version"]
+    asked = packages.platform.pinned_packages.get(rules.PACKAGES[0]) or options["version"]
     version = rules.kept_version(packages.installed, asked)
     complete = version and all(packages.installed.get(name) == version for name in rules.PACKAGES)
     if options["add_repos"]:
@@ -56,6 +58,9 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     toml_config.load(rules.CONFIG_PATH)
     with session(run, here) as packages:
         earlier = packages.installed.get(rules.PACKAGES[0])
+        if not earlier and _BRIGHTS in packages.installed:
+            run.warnings.append(f"Bright's {_BRIGHTS} is installed, so no second toolkit was, and it was left alone.")
+            return {"version": None, "installs": False}
         version = _install(packages, repository, options)
     installs = earlier != version
     if versions.parse(version) < versions.parse(rules.MINIMUM_SAFE):

@@ -100,6 +100,11 @@ def packaged_version(installed: Mapping[str, str]) -> str | None:
     return versions.find(installed[name]) if (name := module_package(installed)) else None
 
 
+def brights(installed: Collection[str]) -> str | None:
+    """Bright's own package of the driver. It compiles its module at each boot, and keeps its libraries under /cm."""
+    return next((name for name in installed if re.fullmatch(r"cuda-driver(?:-legacy)?(?:-\d{3})?", name)), None)
+
+
 def left_by_libraries(installed: Mapping[str, str]) -> str | None:
     """What Ubuntu's libraries have brought along, where there is no module."""
     return None if module_package(installed) else next(filter(_COMMON.fullmatch, installed), None)

@@ -75,19 +75,21 @@ def with_stream(request: Request, stream: str) -> Request:
     return request._replace(branch=branch, modules=modules)
 
 
-def check_kept(request: Request, version: str, modules: str | None, source: str | None = None) -> None:
-    """A driver is never replaced in passing, since that breaks the jobs that use it.
-
-    `source` is that of a driver which the role installed, and so may update.
-    """
-    if (
+def is_another(request: Request, version: str, modules: str | None, source: str | None) -> bool:
+    """Than the driver that is there. `source` is that of one which the role installed, and so may update."""
+    return bool(
         request.branch not in (None, versions.parse(version)[0])
         or (request.version not in (None, version) and not source)
         or (source and request.source not in ("auto", source))
         or (modules and request.modules not in ("auto", modules))
-    ):
+    )
+
+
+def check_kept(request: Request, version: str, modules: str | None, source: str | None = None) -> None:
+    """A driver is never replaced in passing, since that breaks the jobs that use it."""
+    if is_another(request, version, modules, source):
         raise GpufleetError(
             f"This host has driver {version}{f' {modules}' if modules else ''}, not the one asked for, and replacing "
             "it would break running jobs. Leave the branch, version, modules and source unset to keep it, or "
-            "remove it first, from a drained node or an image, with nvidia_driver_package_state: absent."
+            "remove it first, from a drained node, with nvidia_driver_package_state: absent."
         )

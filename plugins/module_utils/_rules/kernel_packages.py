@@ -3,11 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 
 def is_kernel(name: str) -> bool:
     return bool(re.fullmatch(r"linux-image-.*|kernel[\d.]*(?:-64k|-rt)?(?:-core)?", name))
+
+
+def release_of(name: str, version: str, architecture: str) -> str | None:
+    """As uname gives it, of a package that holds a kernel."""
+    if deb := re.fullmatch(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?", name):
+        return deb[1]
+    if rpm := re.fullmatch(r"kernel[\d.]*(?:-(64k|rt))?(?:-core)?", name):
+        return f"{version}.{architecture}" + (f"+{rpm[1]}" if rpm[1] else "")
+    return None
+
+
+def following(installed: Collection[str]) -> list[str]:
+    """Those whose newest version brings the newest kernel."""
+    pattern = r"linux-image-(?!unsigned)[a-z][\w.-]*|kernel[\d.]*(?:-64k|-rt)?(?:-core|-modules(?:-core|-extra)?)?"
+    return sorted(name for name in installed if re.fullmatch(pattern, name))
+
+
+def debs(release: str, installed: Collection[str]) -> list[str]:
+    """Ubuntu keeps most drivers, InfiniBand's among them, in a second package."""
+    has_extra = any(name.startswith("linux-modules-extra-") for name in installed)
+    return [f"linux-image-{release}", f"linux-modules-extra-{release}"] if has_extra else [f"linux-image-{release}"]
 
 
 def compilers(configuration: str) -> list[str]:

@@ -35,6 +35,7 @@ _SYSTEMS = {
 }
 _MULTI_NODE_NVLINK = (_MODELS["gb200"], _MODELS["gb300"])
 
+LATEST = "latest"  # as gpufleet_image_kernel: the newest that the repositories offer
 GRACE_HOPPER = (_MODELS["gh200"], "2348")
 
 
@@ -56,10 +57,11 @@ class Machine(NamedTuple):
     on_azure: bool = False
     next_kernel: str = ""  # where the next boot starts another
     boot_doubt: str = ""  # why that is not known; `next_kernel` is then the newest, which is only worth building for
+    other_kernels: Sequence[str] = ()  # of an image, which a node may boot too
 
     @property
     def kernels(self) -> list[str]:
-        return [kernel for kernel in (self.kernel, self.next_kernel) if kernel]
+        return [kernel for kernel in (*self.other_kernels, self.kernel, self.next_kernel) if kernel]
 
     @property
     def has_multi_node_nvlink(self) -> bool:
@@ -93,7 +95,8 @@ def declared(model: str, kernel: str, secure_boot: bool) -> Machine:
 
 def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
     if not installed:
-        raise GpufleetError("The image has no kernel to build the driver for. Install one in it first.")
+        raise GpufleetError("The image has no kernel to build the driver for. Name one in gpufleet_image_kernel.")
+    asked = "" if asked == LATEST else asked
     if asked and asked not in installed:
         raise GpufleetError(f"gpufleet_image_kernel is {asked}, but the image has {', '.join(installed)}. Name one.")
     return asked or _newest(installed, uses_apt)

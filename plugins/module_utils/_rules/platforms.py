@@ -53,6 +53,7 @@ _ALL_VFIO = "every GPU is bound to vfio-pci, for virtual machines"
 PYTHONS = ["/usr/bin/python3", *(f"/usr/bin/python3.{minor}" for minor in range(14, 8, -1)), "/usr/local/bin/python3"]
 PYTHON_SUITS = "import json, sys; sys.exit(sys.version_info < (3, 9))"  # Debian's python3-minimal has no json
 IMAGE_MARKER = "/run/gpufleet/image"  # only in the private /run of the chroot connection
+SCRATCH_MARKER = "/.gpufleet-preview"  # in a copy of a tarball that only a preview uses
 
 
 def distribution(os_release: Mapping[str, str], machine: str) -> Distribution:

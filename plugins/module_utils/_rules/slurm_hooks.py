@@ -57,13 +57,16 @@ def plan(draft: Draft, surveyed: Mapping[str, Host], options: Mapping[str, Any])
         _add_plugin(draft)
 
 
-def script(key: str, modes: Sequence[str], site: str | None) -> str:
+def script(key: str, modes: Sequence[str], site: str | None, finds_site: bool = False) -> str:
     words = [TOOL, "slurm", key.lower()]
     if key == "Prolog":
         words.append(f"--allow={','.join(modes)}")
     if site:
         words.append(f"--site={site}")
-    guard = "" if site else f"test -x {TOOL} || exit 0\n"  # the site's script is never skipped in silence
+    if finds_site:
+        words.append("--find-site")
+    # The site's script is never skipped in silence.
+    guard = "" if site or finds_site else f"test -x {TOOL} || exit 0\n"
     return f"#!/bin/sh\n# Written by gpufleet.\n{guard}exec {shlex.join(words)}\n"
 
 
@@ -128,7 +131,11 @@ def _take_out(draft: Draft, key: str) -> None:
 
 
 def sites_pattern(main: Document, key: str) -> str | None:
-    found = _note(key).findall("\n".join(main.texts.values()))
+    return noted_pattern("\n".join(main.texts.values()), key)
+
+
+def noted_pattern(text: str, key: str) -> str | None:
+    found = _note(key).findall(text)
     return str(found[-1].strip()) if found else None
 
 

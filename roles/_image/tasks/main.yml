@@ -4,6 +4,12 @@
     name: gpufleet.core.gpu_runtime
     tasks_from: networks
 
+- name: Check Slurm's settings too
+  ansible.builtin.import_role:
+    name: gpufleet.core.slurm_gpu
+    tasks_from: check_image
+  when: gpufleet_image_slurm | bool
+
 - name: Install the driver
   ansible.builtin.import_role:
     name: gpufleet.core.nvidia_driver
@@ -54,6 +60,8 @@
   gpufleet.core._image_finish:
     cdi: "{{ nvidia_container_toolkit_cdi }}"
     has_driver: "{{ nvidia_driver_package_state != 'absent' }}"
+    has_tool: "{{ gpufleet_health | bool or gpufleet_image_slurm | bool }}"
+    keeps_munge_key: "{{ gpufleet_image_slurm | bool and slurm_gpu_munge_key_in_image != '' }}"
     has_changed: "{{ __image_results | select('changed') | list != [] }}"
     platform: "{{ __platform_settings }}"
   vars:

@@ -10,6 +10,9 @@ gpufleet_epel_key_url: ""
 gpufleet_epel_key_fingerprint: ""
 gpufleet_image_gpu: ""
 gpufleet_image_kernel: ""
+gpufleet_image_all_kernels: false
+gpufleet_image_strip: false
+gpufleet_image_manifest: ""
 gpufleet_image_secure_boot: false
 gpufleet_image_dgx: auto
 gpufleet_image_slurm: false

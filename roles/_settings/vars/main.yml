@@ -17,6 +17,9 @@ __platform_settings:
   next_kernel: "{{ gpufleet_next_kernel | string }}"
   image_gpu: "{{ gpufleet_image_gpu }}"
   image_kernel: "{{ gpufleet_image_kernel }}"
+  image_all_kernels: "{{ gpufleet_image_all_kernels }}"
+  image_strip: "{{ gpufleet_image_strip }}"
+  image_pins: "{{ __image_repeated.pins | default({}) }}"
   image_secure_boot: "{{ gpufleet_image_secure_boot }}"
 # Of the roles that make a node's GPUs usable, as far as they have run.
 __platform_results:

@@ -44,7 +44,21 @@ argument_specs:
         type: str
         default: ""
       gpufleet_image_kernel:
-        description: The kernel to build an image's module for, if not its newest.
+        description: >-
+          The kernel that an image is for, if not its newest. One that it lacks is installed. V(latest) installs the
+          newest on offer.
+        type: str
+        default: ""
+      gpufleet_image_all_kernels:
+        description: Install the headers of an image's other kernels, so that those get the module too.
+        type: bool
+        default: false
+      gpufleet_image_strip:
+        description: Remove from an image what belongs to one machine, and the package cache.
+        type: bool
+        default: false
+      gpufleet_image_manifest:
+        description: The manifest of a build to repeat, with its settings and versions, as a path on the controller.
         type: str
         default: ""
       gpufleet_image_secure_boot:
@@ -86,7 +100,7 @@ argument_specs:
         type: bool
         default: false
       gpufleet_break_lock:
-        description: Take a node over from an upgrade or a removal that another controller began, and that has died.
+        description: Take over an upgrade, a removal or an image's build that another controller began, and that has died.
         type: bool
         default: false
       gpufleet_next_kernel:

@@ -15,6 +15,9 @@
       rhel_cuda_repo_baseurl: "{{ nvidia_driver_rhel_cuda_repo_baseurl | default('') }}"
       rhel_cuda_repo_gpgkey: "{{ nvidia_driver_rhel_cuda_repo_gpgkey | default('') }}"
     ssh_keys_from: "{{ dgx_image_ssh_keys_from }}"
+    has_munge_key: >-
+      {{ gpufleet_image_slurm | bool and [slurm_gpu_munge_key_source | default(''), slurm_gpu_munge_key_command | default(''),
+                                          slurm_gpu_munge_key_in_image | default('')] | select | list != [] }}
     platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"

@@ -28,6 +28,7 @@
     rhel_cuda_repo_gpgkey: "{{ nvidia_driver_rhel_cuda_repo_gpgkey }}"
     has_rebooted: "{{ __nvidia_driver_has_rebooted | default(false) }}"
     expected_kernel: "{{ __nvidia_driver_result.next_kernel if __nvidia_driver_has_rebooted | default(false) else '' }}"
+    extra_packages: "{{ dgx_image_extra_packages | default([]) }}"
     platform: "{{ __platform_settings }}"
   vars:
     ansible_python_interpreter: "{{ __platform.python }}"

@@ -7,6 +7,10 @@ slurm_gpu_oversubscribe: ""
 slurm_gpu_shards: 0
 slurm_gpu_mps: 0
 slurm_gpu_configless: false
+slurm_gpu_config_server: ""
+slurm_gpu_munge_key_source: ""
+slurm_gpu_munge_key_command: []
+slurm_gpu_munge_key_in_image: ""
 slurm_gpu_compute_modes: [default, exclusive]
 slurm_gpu_spank: false
 slurm_gpu_allow_unsafe_changes: false

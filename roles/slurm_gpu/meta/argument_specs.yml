@@ -35,6 +35,23 @@ argument_specs:
         description: Whether to have nodes that are added fetch their files from the controller.
         type: bool
         default: false
+      slurm_gpu_config_server:
+        description: For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817).
+        type: str
+        default: ""
+      slurm_gpu_munge_key_source:
+        description: For an image, the file that its nodes take munge's key from at each boot.
+        type: str
+        default: ""
+      slurm_gpu_munge_key_command:
+        description: Or the words of a command that prints the key.
+        type: list
+        elements: str
+        default: []
+      slurm_gpu_munge_key_in_image:
+        description: Or a file on the controller with the key, which is then kept in the image.
+        type: str
+        default: ""
       slurm_gpu_compute_modes:
         description: The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.
         type: list

@@ -43,6 +43,7 @@
     cluster: "{{ __slurm_gpu_cluster }}"
     host: "{{ __slurm_gpu_host }}"
     source: "{{ __slurm_gpu_source }}"
+    boot: "{{ __slurm_gpu_boot if __any_host.is_image else omit }}"
     controller_version: "{{ __slurm_gpu_release.version | default(omit, true) }}"
     spank_source: "{{ lookup('ansible.builtin.file', 'gpu_mode.c') }}"
     platform: "{{ __platform_settings }}"

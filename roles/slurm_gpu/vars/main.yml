@@ -10,6 +10,12 @@ __slurm_gpu_source:
   repo_url: "{{ slurm_gpu_repo_url }}"
   key_url: "{{ slurm_gpu_key_url }}"
   key_fingerprint: "{{ slurm_gpu_key_fingerprint | string }}"
+__slurm_gpu_boot:
+  configless: "{{ slurm_gpu_configless }}"
+  config_server: "{{ slurm_gpu_config_server }}"
+  key_source: "{{ slurm_gpu_munge_key_source }}"
+  key_command: "{{ slurm_gpu_munge_key_command }}"
+  key_in_image: "{{ slurm_gpu_munge_key_in_image }}"
 # An image belongs to no cluster yet.
 __slurm_gpu_cluster: >-
   {{ {'spank': slurm_gpu_spank | bool, 'compute_modes': slurm_gpu_compute_modes} if __any_host.is_image

@@ -93,7 +93,7 @@ def test_a_stopped_slurmd_may_still_have_jobs(stopped, config):
     stopped.answer("^squeue", "7\n")
     assert service.jobs() == ["7"]
     config.write_text("")
-    assert service.jobs() == []
+    assert (service.jobs(), stopped.called("^scontrol")) == ([], [])
 
 
 def test_a_role_sees_a_job_that_has_no_step_yet(member):
@@ -111,7 +111,7 @@ def test_the_controller_is_asked_of_a_configless_node_whose_slurmd_is_dead(stopp
     monkeypatch.setattr(slurm, "flags", lambda _: {"--conf-server": "head", **flags})
     monkeypatch.setattr(slurm, "SENT_PATH", "/none/slurm.conf")
     stopped.answer("show nodes", f"NodeName=n1\n   {known} State=IDLE\n")
-    stopped.answer("^squeue .*--nodelist=n1", "7\n")
+    stopped.answer("^squeue .*--nodelist=(n1)?$", "7\n")
     assert service.jobs() == jobs
     stopped.answer("show nodes", FAILURE)
     with pytest.raises(GpufleetError, match="scontrol"):

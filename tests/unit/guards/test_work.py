@@ -204,6 +204,8 @@ def test_a_transaction_brings_no_kernel_and_removes_nothing(node, steered, chang
             packages.may_install(["a"])
     else:
         assert packages.planned(["a"]) == [change]
+    if complaint == "bring the kernel":
+        assert packages.planned(["a"], brings_kernel=True) == [change]
 
 
 def test_the_driver_stays_under_work_and_under_what_needs_it(node):
