@@ -43,11 +43,14 @@ class TestPrepare:
     def test_two_head_nodes_with_a_tarball_each(self):
         for path, text in OLD_IMAGE.items():
             write(FOLDER / "old" / path, text)
-        for head, version, root in ((TEN, "10.0", images.fresh("bright", "new")), (EIGHT, "8.2", FOLDER / "old")):
+        write((new := images.fresh("bright", "new")) / f"usr/lib/modules/{IMAGE_KERNEL}/kernel/bonding.ko.xz", "")
+        for head, version, root in ((TEN, "10.0", new), (EIGHT, "8.2", FOLDER / "old")):
             (folder := FOLDER / head.name).mkdir()
+            (root / "cm/local/apps/cmd").mkdir(parents=True)
             run("tar", "--create", "-f", folder / "base.tar", "-C", root, ".")
             head.copy_in(folder, "/root/images")
             bright.set_up(head, version)
+        EIGHT.sh("mkdir -p /srv/bare/bin /srv/bare/etc; touch /srv/bare/bin/sh /srv/bare/etc/os-release")
 
 
 class TestConverge:
@@ -58,13 +61,15 @@ class TestConverge:
         assert head.sh("cat /var/lib/lab/bmc.log; ls /cm/images") == "default-image"
         said = "\n".join(preview.listed("actions"))
         assert "cmsh -c 'category; clone default dgx; set softwareimage dgx-image; set excludelistupdate" in said
+        assert ("install nvidia-kernel-open-dkms" in said, "ITS-KERNEL" in said) == (head is TEN, False)
         assert "add gpu7; set name gpu; set file /dev/nvidia7" in said
 
     @pytest.mark.parametrize(
         ("quirks", "variables", "complaint"),
         [
             ({}, {"bright_category": "a; remove default"}, "could take for a command"),
-            ({}, {"bright_nodes": "master,node001,dgx01"}, "no compute node"),
+            ({}, {"bright_nodes": "master,node001,dgx[01-02]"}, "no compute node"),
+            ({}, {"bright_image_root": "/srv/bare", "bright_image_tarball": ""}, "has no /cm/local/apps/cmd"),
             ({"rejects": ["excludelistsyncinstall"]}, {}, "unable to set excludelistsyncinstall"),
             ({"takes_no_file": ["excludelistupdate"]}, {}, "nothing was committed"),
         ],
@@ -76,7 +81,7 @@ class TestConverge:
 
     def test_no_node_is_assigned_while_a_bmc_is_not_trusted_and_jobs_hold_unsafe_changes_back(self):
         bright.change(EIGHT, rejects=[], takes_no_file=[])
-        EIGHT.sh("echo 7 >/run/jobs")
+        EIGHT.sh("echo 7 node002 >/run/jobs")
         failed = played(EIGHT, bright_bmc_ca_file="")
         assert "The BMC of node001: its certificate is not trusted" in failed.failure
         assert ("commit device" in events(EIGHT), EIGHT.read("/etc/slurm/slurm.conf")) == (False, bright.SLURM_CONF)
@@ -114,6 +119,7 @@ class TestVerify:
         }
         log = head.read("/var/lib/lab/bmc.log")
         assert (log.count("Pxe Continuous UEFI"), log.count("ForceRestart")) == (2, 2 * (head is EIGHT))
+        assert ("127.0.0.4 Pxe Continuous\n" in log, "127.0.0.4 GracefulRestart" in log) == (True, head is EIGHT)
         excluded = tree(head)["category"]["dgx"]["excludelistupdate"]
         assert excluded.startswith(f"{bright.STOCK_EXCLUDES}\n- /var/lib/dockershim\n")
         assert head.read(f"{IMAGE}/root/.ssh/authorized_keys") == "ssh-ed25519 HEAD head\n"
@@ -125,9 +131,16 @@ class TestVerify:
         files = {alias: one["file"] for alias, one in own["roles"]["slurmclient"]["genericresources"].items()}
         assert files == {f"gpu{n}": f"/dev/nvidia{n}" for n in range(8)}
         limits, queue = {"constraindevices": "yes"}, {"defq": {"oversubscribe": "YES:8"}}
-        assert tree(TEN)["wlm"]["slurm"] == {"grestypes": "gpu", "cgroups": limits, "jobqueue": queue}
-        assert TEN.read("/cm/shared/apps/slurm/var/etc/slurm/slurm.conf") == f"{bright.SLURM_CONF}MaxArraySize=5000\n"
-        assert tree(TEN)["softwareimage"]["dgx-image"]["kernelversion"] == IMAGE_KERNEL
+        instance = {"type": "Slurm", "grestypes": "gpu", "gpuautodetect": "none", "accountingstoragetres": "gres/gpu"}
+        assert tree(TEN)["wlm"]["slurm"] == {**instance, "cgroups": limits, "jobqueue": queue}
+        added = "JobAcctGatherType=jobacct_gather/cgroup\nMaxArraySize=5000\n"
+        assert TEN.read("/cm/shared/apps/slurm/var/etc/slurm/slurm.conf") == bright.SLURM_CONF + added
+        assert tree(TEN)["softwareimage"]["dgx-image"] == {
+            "path": IMAGE,
+            "kernelversion": IMAGE_KERNEL,
+            "kernelparameters": "rd.driver.blacklist=nouveau",
+            "kernelmodules": {"bonding": {"parameters": "max_bonds=0 mode=4"}},
+        }
         TEN.sh(f"dpkg -s cm-apptainer; chroot {IMAGE} dpkg -s cm-apptainer; ls {IMAGE}/etc/docker/certs.d/*:5000/*")
 
     def test_bright_8_has_the_role_on_the_category_and_its_old_image_only_edited(self):
@@ -148,7 +161,7 @@ class TestVerify:
         EIGHT.sh(f"echo new >{IMAGE}/lib/modules/4.15/a.ko")
         early = played(EIGHT, bright_imageupdate="write", bright_kubernetes_config="/etc/hosts").ok()
         assert "node001, not seen to have booted" in early.listed("pending")[-1]
-        EIGHT.sh("date +%s >/run/booted-node001")
+        EIGHT.sh("(echo btime $(date +%s); echo kernel 4.15) >/run/said-by-node001")
         played(EIGHT, bright_imageupdate="write").ok()
         assert events(EIGHT)[-2:] == ["ramdisk dgx-image", "imageupdate node001"]
         assert (
@@ -171,6 +184,33 @@ class TestVerify:
         played(TEN, bright_slurm_autodetect="nvml").ok()
         role = tree(TEN)["configurationoverlay"]["slurm-client-dgx"]["roles"]["slurmclient"]
         assert (role["gpuautodetect"], [one["count"] for one in role["genericresources"].values()]) == ("nvml", ["8"])
+
+    def test_an_image_with_an_uncompressed_layer_goes_into_brights_registry_whole(self):
+        address, authority = "127.0.0.3:5443", "/cm/local/apps/docker-registry/var/etc/127.0.0.3:5443-ca.crt"
+        storage = "version: 0.1\nstorage: {filesystem: {rootdirectory: /srv/%s}}\n"
+        tls = "tls: {certificate: /var/lib/lab/bmc.crt, key: /var/lib/lab/bmc.key}"
+        TEN.write("/srv/brights.yml", storage % "brights" + f"http: {{addr: '{address}', {tls}}}\n")
+        TEN.write("/srv/ngc.yml", storage % "ngc" + "http: {addr: '127.0.0.1:5444'}\n")
+        TEN.write(
+            "/etc/containers/registries.conf.d/ngc.conf", '[[registry]]\nlocation="127.0.0.1:5444"\ninsecure=true\n'
+        )
+        TEN.install("skopeo")
+        TEN.sh(
+            f"install -D /var/lib/lab/bmc.crt {authority}; cd /srv; busybox wget -q http://mirror.lab/probe.tar; "
+            "for name in brights ngc; do systemd-run docker-registry serve /srv/$name.yml; done; "
+            "skopeo copy --retry-times 5 --preserve-digests tarball:probe.tar docker://127.0.0.1:5444/probe:1"
+        )
+        asked = {"bright_registry": "bright", "image_registry_images": ["127.0.0.1:5444/probe:1"]}
+        asked |= {"bright_registry_address": address, "bright_slurm_autodetect": "nvml"}
+        assert "`cm-container-registry-setup`" in " ".join(played(TEN, "--check", **asked).ok().listed("pending"))
+        (state := tree(TEN))["device"]["master"]["roles"]["generic::harbor"] = {}
+        bright.change(TEN, tree=state)
+        played(TEN, **asked).ok()
+        source, copy = (
+            TEN.sh(f"skopeo inspect --raw --tls-verify=false docker://{place}/probe:1")
+            for place in ("127.0.0.1:5444", address)
+        )
+        assert (copy, 'layer.v1.tar"' in source) == (source, True)
 
     def test_the_image_boots_and_gives_a_container_its_gpus(self):
         run("cp", "--archive", f"{LABS}/bright/nodes/ten/upper{IMAGE}", FOLDER / "built")

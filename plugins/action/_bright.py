@@ -17,12 +17,13 @@ _SETTINGS: Options = {
         *"""image image_root image_tarball ssh_keys_from category base_category network bmc_address
     bmc_user bmc_ca_file slurm_instance slurm_overlay slurm_queue slurm_oversubscribe
     slurm_autodetect kubernetes_config thin_pool_disk disk_setup_file registry registry_config
-    imageupdate kernel""".split(),
+    imageupdate kernel built_kernel driver_version kernel_parameters registry_address image_sha256""".split(),
     ),
     **required(dict, "macs", "bmcs", "slurm_settings", "kubernetes_users"),
     **required(bool, *"""bmc_verify_tls bmc_reset slurm singularity kubernetes repartition driver_changes""".split()),
+    **required(bool, "slurm_accounting", "allow_loss", "drained_by_site"),
     **required(int, "slurm_gpus"),
-    "nodes": {"type": "list", "elements": "str"},
+    **lists_of(str, "nodes", "kernel_modules"),
 }
 
 
@@ -37,8 +38,9 @@ class ActionModule(StepAction):
         **automatic("default_runtime"),
         **optional(dict, "image", "addresses", "registry"),
         **optional(int, "lock_timeout"),
-        **lists_of(str, "packages"),
-        **secret(str, "bmc_password"),
+        **lists_of(str, "packages", "images"),
+        **secret(str, "bmc_password", "ngc_api_key"),
+        **secret(dict, "logins"),
     }
 
     def perform(self, options: Options) -> Options:

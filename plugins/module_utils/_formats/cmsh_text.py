@@ -24,6 +24,49 @@ def word(value: object, source: str) -> str:
     return text
 
 
+def phrase(value: str, source: str) -> str:
+    """Several words, as a kernel's parameters are."""
+    if not re.fullmatch(r"[\w ./:,+@=-]*", value, re.ASCII):
+        raise GpufleetError(
+            f"{source} has {value!r}, which cmsh could take for a command. Use letters, digits, spaces and -_./:,="
+        )
+    return f'"{value}"'
+
+
+def items(value: str) -> list[str]:
+    return [item for item in re.split(r"[\s,]+", value) if item]
+
+
+def tables(output: str) -> list[dict[str, str]]:
+    """What `show` prints, for each object. A label becomes its property's name, as `Data node` does `datanode`."""
+    found: list[dict[str, str]] = []
+    for line in output.splitlines():
+        label, value = [*re.split(r" {2,}", line.strip(), maxsplit=1), ""][:2]
+        name = re.sub(r"\W", "", label.lower())
+        if not name or (name, value) == ("parameter", "Value") or line.lower().startswith("warning:"):
+            continue
+        if not found or name in found[-1]:
+            found.append({})
+        found[-1][name] = value
+    return found
+
+
+def roles_by_node(output: str, nodes: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
+    """Each node's name, and then its roles. With each is its origin, such as overlay:NAME; the node's own have none."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    current, known = "", set(nodes)
+    for line in map(str.strip, output.splitlines()):
+        if line in known and line not in found:
+            found[current := line] = []
+        elif current and (role := re.fullmatch(r"(?:\[(.*)\] )?(\w\S*)", line)):
+            found[current].append((role[1] or "", role[2].lower()))
+    if lacking := [node for node in nodes if node not in found]:
+        raise GpufleetError(
+            f"cmsh did not list the roles of {lacking[0]}. Try `device; use {lacking[0]}; roles; list`."
+        )
+    return found
+
+
 def cleaned(output: str) -> str:
     return _EVENT.sub("", _COLOURS.sub("", output))
 

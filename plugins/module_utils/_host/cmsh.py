@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .._errors import GpufleetError
 from .._formats import cmsh_text, versions
@@ -48,3 +48,17 @@ class Cmsh:
         return {
             row[fields[0]]: row for row in cmsh_text.rows(self.run([*place, cmsh_text.list_command(fields)]), fields)
         }
+
+    def show(self, place: Sequence[str]) -> dict[str, str]:
+        if not (found := cmsh_text.tables(self.run([*place, "show"]))):
+            raise GpufleetError(f"cmsh shows nothing for `{'; '.join(place)}`. Try that there.")
+        return found[0]
+
+    def show_each(self, place: Sequence[str]) -> Sequence[dict[str, str]]:
+        return cmsh_text.tables(self.run([*place, "foreach * (show)"]))
+
+    def roles(self, nodes: Sequence[str]) -> Mapping[str, Sequence[tuple[str, str]]]:
+        """With those that they inherit, in one call."""
+        listing = ("get hostname", "roles", cmsh_text.list_command(["name"]))
+        lines = [line for node in nodes for line in ("device", f"use {node}", *listing, "home")]
+        return cmsh_text.roles_by_node(self.run(lines), nodes) if nodes else {}

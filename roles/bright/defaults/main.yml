@@ -4,8 +4,11 @@ bright_image: dgx-image
 bright_image_root: ""
 bright_image_tarball: ""
 bright_ssh_keys_from: /cm/images/default-image
+bright_kernel_modules: []
+bright_kernel_parameters: ""
 bright_category: dgx
 bright_base_category: default
+bright_allow_loss: false
 bright_nodes: []
 bright_network: internalnet
 bright_macs: {}
@@ -23,6 +26,7 @@ bright_slurm_queue: defq
 bright_slurm_oversubscribe: YES:8
 bright_slurm_gpus: 8
 bright_slurm_autodetect: none
+bright_slurm_accounting: false
 bright_slurm_settings: {}
 bright_singularity: true
 bright_kubernetes: false
@@ -33,4 +37,5 @@ bright_disk_setup_file: ""
 bright_repartition: false
 bright_registry: none
 bright_registry_config: ""
+bright_registry_address: ""
 bright_imageupdate: dry

@@ -21,14 +21,27 @@ argument_specs:
         description: The image whose /root/.ssh lets the head node log in. Empty for none.
         type: str
         default: /cm/images/default-image
+      bright_kernel_modules:
+        description: Modules for the image's ramdisk, besides those of the image that the nodes boot now.
+        type: list
+        elements: str
+        default: []
+      bright_kernel_parameters:
+        description: Words to add to the image's kernel parameters.
+        type: str
+        default: ""
       bright_category:
         description: The nodes' category.
         type: str
         default: dgx
       bright_base_category:
-        description: The category that it is cloned from.
+        description: The category that it is cloned from. Left at V(default), it is the nodes' own if they share one.
         type: str
         default: default
+      bright_allow_loss:
+        description: Move nodes even if their present category has roles, exclude lists or settings that the new one lacks.
+        type: bool
+        default: false
       bright_nodes:
         description: Host lists, such as dgx[01-08]. These alone are assigned, and so reimaged at their next boot.
         type: list
@@ -80,11 +93,11 @@ argument_specs:
         type: str
         default: slurm
       bright_slurm_overlay:
-        description: There, the overlay that is cloned for the category.
+        description: There, the overlay that is cloned for nodes that no overlay serves yet.
         type: str
         default: slurm-client
       bright_slurm_queue:
-        description: The queue.
+        description: The queue that the nodes join. Nodes that have another do not join V(defq).
         type: str
         default: defq
       bright_slurm_oversubscribe:
@@ -100,6 +113,10 @@ argument_specs:
         type: str
         choices: ["none", "bcm", "nvml"]
         default: none
+      bright_slurm_accounting:
+        description: Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts the controller.
+        type: bool
+        default: false
       bright_slurm_settings:
         description: More for slurm.conf, after Bright's section.
         type: dict
@@ -134,12 +151,16 @@ argument_specs:
         type: bool
         default: false
       bright_registry:
-        description: own runs the role image_registry on the head node. bright is for cm-docker-registry-setup.
+        description: own runs the role image_registry on the head node. bright sets Bright's own up, and pushes image_registry_images to it.
         type: str
         choices: ["none", "own", "bright"]
         default: none
       bright_registry_config:
-        description: A file that cm-docker-registry-setup has saved on the head node.
+        description: A file that the registry's wizard has saved on the head node.
+        type: str
+        default: ""
+      bright_registry_address:
+        description: Where Bright's own registry serves, if not at V(HEAD.cm.cluster:5000).
         type: str
         default: ""
       bright_imageupdate:

@@ -1,77 +1,20 @@
 ---
-- name: Check the request, and unpack the image
-  gpufleet.core._bright:
-    step: prepare
-    settings: "{{ __bright_settings }}"
-    default_runtime: "{{ gpu_runtime_default | default('auto') }}"
-    bmc_password: "{{ bright_bmc_password }}"
-  register: __bright
+- name: Repeat an earlier build
+  ansible.builtin.import_tasks: ../../_image/tasks/repeat.yml
+  when: gpufleet_image_manifest != ''
 
-- name: Report
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __bright }}"
+- name: Claim the image's root
+  gpufleet.core._image_claim:
+    step: take
+    root: "{{ __bright_root }}"
+    break_lock: "{{ gpufleet_break_lock }}"
 
-- name: Serve a registry
-  ansible.builtin.include_role:
-    name: gpufleet.core.image_registry
-  vars:
-    image_registry_host: "{{ inventory_hostname }}"
-  when: bright_registry == 'own'
-
-- name: Build the image
-  vars:
-    ansible_connection: gpufleet.core.chroot
-    ansible_become: false
-    gpufleet_image_root: "{{ __bright.image.root }}"
-    gpufleet_image_kernel: "{{ __bright.image.kernel }}"
-    gpufleet_image_launcher: "{{ __bright.launcher }}"
-    gpufleet_image_launcher_python: "{{ __bright.python }}"
-    gpu_runtime_default: "{{ __bright.default_runtime }}"
-  when: __bright.image is mapping and not __bright.image.is_too_old
+- name: Work on the image, alone
   block:
-    - name: Find or install its Python
-      ansible.builtin.include_role:
-        name: gpufleet.core._platform
-
-    - name: Add Bright's packages to it
-      gpufleet.core._bright:
-        step: add_packages
-        packages: "{{ __bright.packages }}"
-        lock_timeout: "{{ gpufleet_package_lock_timeout }}"
-      vars:
-        ansible_python_interpreter: "{{ __platform.python }}"
-      register: __bright_packages
-      when: __platform.skip == '' and __bright.packages != []
-
-    - name: Run the roles in it, as image.yml does
-      ansible.builtin.include_role:
-        name: gpufleet.core._image
-
-- name: Report
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __bright_packages }}"
-
-- name: Configure Bright, and last of all assign the nodes
-  gpufleet.core._bright:
-    step: configure
-    settings: "{{ __bright_settings }}"
-    default_runtime: "{{ __bright.default_runtime }}"
-    image: "{{ __bright.image or omit }}"
-    addresses: "{{ __bright.addresses }}"
-    packages: "{{ __bright.packages }}"
-    registry: "{{ __image_registry_served if bright_registry == 'own' else omit }}"
-    bmc_password: "{{ bright_bmc_password }}"
-    lock_timeout: "{{ gpufleet_package_lock_timeout }}"
-  register: __bright_result
-
-- name: Report
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __bright_result }}"
-
-- name: Show the image update
-  ansible.builtin.debug:
-    msg: "{{ __bright_result.imageupdate }}"
-  when: __bright_result.imageupdate != []
+    - name: Build the image, and configure Bright
+      ansible.builtin.import_tasks: steps.yml
+  always:
+    - name: Let the root go
+      gpufleet.core._image_claim:
+        step: release
+        root: "{{ __bright_root }}"

@@ -1,4 +1,4 @@
-"""Stands in for the Redfish service of DGX H100s, one for each address that it is reached at."""
+"""Stands in for Redfish services, one for each address that it is reached at: a GB200's, and else a DGX H100's."""
 
 import base64
 import json
@@ -6,9 +6,7 @@ import ssl
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-SYSTEM = "/redfish/v1/Systems/DGX"
-RESET = f"{SYSTEM}/Actions/ComputerSystem.Reset"
-RESETS = ["On", "ForceOff", "ForceRestart", "GracefulShutdown"]
+GB200 = "127.0.0.4"
 LOGIN = f"Basic {base64.b64encode(b'root:bmc secret').decode()}"
 present = defaultdict(lambda: {"BootSourceOverrideTarget": "None", "BootSourceOverrideEnabled": "Disabled"})
 pending = defaultdict(dict)
@@ -27,20 +25,30 @@ class Bmc(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(content).encode() * (status != 204))
 
     def reply(self, node, body):
+        own = "/redfish/v1/Systems/" + ("System_0" if node == GB200 else "DGX")
+        settings, reset = f"{own}/{'Settings' if node == GB200 else 'SD'}", f"{own}/Actions/ComputerSystem.Reset"
+        resets = ["On", "ForceOff", "GracefulRestart" if node == GB200 else "ForceRestart", "GracefulShutdown"]
+        boot = present[node] if node == GB200 else {"BootSourceOverrideMode": "Legacy", **present[node]}
         etag = f'"{len(pending[node])}"'
-        system = {"Boot": present[node], "PowerState": "On"}
-        system["@Redfish.Settings"] = {"SettingsObject": {"@odata.id": f"{SYSTEM}/SD"}}
-        system["Actions"] = {"#ComputerSystem.Reset": {"target": RESET, "ResetType@Redfish.AllowableValues": RESETS}}
-        members = [{"@odata.id": "/redfish/v1/Systems/HGX_Baseboard_0"}, {"@odata.id": SYSTEM}]
-        readable = {"/redfish/v1/Systems": {"Members": members}, SYSTEM: system}
-        readable[f"{SYSTEM}/SD"] = {"@odata.etag": etag, "Boot": pending[node]}
+        system = {"Boot": boot, "PowerState": "On", "@Redfish.Settings": {"SettingsObject": {"@odata.id": settings}}}
+        system["Actions"] = {
+            "#ComputerSystem.Reset": {"target": reset, "@Redfish.ActionInfo": f"{own}/ResetActionInfo"}
+        }
+        readable = {
+            "/redfish/v1/Systems": {
+                "Members": [{"@odata.id": "/redfish/v1/Systems/HGX_Baseboard_0"}, {"@odata.id": own}]
+            },
+            own: system,
+            settings: {"@odata.etag": etag, "Boot": pending[node]},
+            f"{own}/ResetActionInfo": {"Parameters": [{"Name": "ResetType", "AllowableValues": resets}]},
+        }
         if self.command == "GET" and self.path in readable:
             return 200, readable[self.path]
-        if (self.command, self.path) == ("PATCH", f"{SYSTEM}/SD"):
+        if (self.command, self.path) == ("PATCH", settings) and body["Boot"].keys() <= boot.keys():
             if self.headers["If-Match"] != etag:
                 return 428, {}
             pending[node] |= body["Boot"]
-        elif (self.command, self.path) == ("POST", RESET) and body["ResetType"] in RESETS:
+        elif (self.command, self.path) == ("POST", reset) and body["ResetType"] in resets:
             present[node] |= pending.pop(node)
         else:
             return 400, {}

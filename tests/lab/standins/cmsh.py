@@ -15,23 +15,49 @@ from pathlib import Path
 STATE, CALLS = Path("/var/lib/lab/cmsh.json"), Path("/run/cmsh.calls")
 FROM_FILES = ("excludelistupdate", "excludelistsyncinstall", "disksetup")
 TEMPLATES = {
-    "softwareimage": {"path": "", "kernelversion": ""},
+    "softwareimage": {"path": "", "kernelversion": "", "kernelparameters": "", "kernelmodules": {}},
+    "kernelmodules": {"parameters": ""},
     "device": {
         "type": "PhysicalNode",
         "category": "default",
         "ip": "",
         "mac": "00:00:00:00:00:00",
+        "softwareimage": "",
         "status": "[ DOWN ]",
+        "roles": {},
     },
     "roles": {"queues": "", "genericresources": {}},
     "genericresources": dict.fromkeys(("name", "type", "count", "file", "addtogresconfig"), ""),
 }
 REFERENCES = {"softwareimage": "softwareimage", "category": "category", "categories": "category"}
-KEYS = {"device": "hostname", "genericresources": "alias"}
+KEYS = {"device": "hostname", "genericresources": "alias", "fsmounts": "mountpoint"}
+LONG_TEXTS = re.compile(r"excludelist.*|disksetup|.*script")
+SINGLE_OBJECTS = ("cgroups", "bmcsettings")
+LABELS = {
+    "softwareimage": "Software image",
+    "datanode": "Data node",
+    "disksetup": "Disk setup",
+    "fsmounts": "Filesystem mounts",
+    "gpuautodetect": "GPU auto detect",
+    "excludelistsyncinstall": "Exclude list sync install",
+}
 
 
 class RejectedError(Exception):
     pass
+
+
+def roles_of(tree, node):
+    """Each that wins, with its origin. A category's have priority 250, and a node's own 750."""
+    own = tree["device"][node]
+    givers = [(750, "", own["roles"])]
+    if category := own["category"]:
+        givers.append((250, f"[category:{category}] ", tree["category"][category]["roles"]))
+    for name, overlay in tree["configurationoverlay"].items():
+        if (category and category in overlay["categories"].split(",")) or node in overlay["nodes"].split(","):
+            givers.append((int(overlay["priority"]), f"[overlay:{name}] ", overlay["roles"]))
+    givers.sort(key=lambda giver: giver[0])
+    return {name: (origin, role) for _, origin, roles in givers for name, role in roles.items()}
 
 
 class Shell:
@@ -47,10 +73,13 @@ class Shell:
         return place
 
     def do(self, line):
-        if each := re.fullmatch(r"foreach -n (\S+) \((.*)\)", line):
-            for name in each[1].split(","):
-                for step in (f"use {name}", each[2], ".."):
+        if each := re.fullmatch(r"foreach (?:\*|-n (\S+)|-l (\S+)) \((.*)\)", line):
+            names = [name for name in self.here if not each[2] or each[2] in roles_of(self.tree, name)]
+            for name in each[1].split(",") if each[1] else names:
+                start = list(self.path)
+                for step in (f"use {shlex.quote(name)}", *each[3].split("; ")):
                     self.do(step)
+                self.path = start
             return
         verb, *words = shlex.split(line)
         if verb == "..":
@@ -91,10 +120,29 @@ class Shell:
     def do_remove(self, name):
         del self.here[name]
 
+    do_unassign = do_remove
+
+    def do_home(self):
+        self.path = []
+
+    @property
+    def properties(self):
+        return {KEYS.get(self.path[-2], "name"): self.path[-1], **self.here}
+
     def do_get(self, name):
-        if not isinstance(self.here.get(name), str):
+        if not isinstance(value := self.properties.get(name), str):
             raise RejectedError(f"Error: no property {name}")
-        print(self.here[name])
+        print(value)
+
+    def do_show(self):
+        rows = [("Parameter", "Value"), ("-" * 32, "-" * 48)] * self.state["headings"]
+        for name, value in self.here.items() if self.path[-1] in SINGLE_OBJECTS else self.properties.items():
+            if isinstance(value, dict):
+                value = "<submode>" if name in SINGLE_OBJECTS else f"<{len(value)} in submode>"
+            elif LONG_TEXTS.fullmatch(name):
+                value = f"<{len(value)}B>"
+            rows.append((LABELS.get(name, name.title()), value))
+        print("\n".join(f"{label:32} {value}" for label, value in rows))
 
     def do_set(self, name, value):
         if name not in self.here or name in self.state["rejects"]:
@@ -110,12 +158,25 @@ class Shell:
     def do_clear(self, name):
         self.do_set(name, "")
 
+    @property
+    def listed(self):
+        """A node also shows what it inherits."""
+        if self.path == ["device"]:
+            images = {name: category["softwareimage"] for name, category in self.tree["category"].items()}
+            return {
+                name: {**node, "softwareimage": node["softwareimage"] or images.get(node["category"], "")}
+                for name, node in self.here.items()
+            }
+        if self.path[0] == "device" and self.path[2:] == ["roles"]:
+            return {origin + name: role for name, (origin, role) in roles_of(self.tree, self.path[1]).items()}
+        return self.here
+
     def do_list(self, *words):
         options, key = dict(zip(words[::2], words[1::2])), KEYS.get(self.path[-1], "name")
         columns = [(name, int(width or 12)) for name, _, width in (f.partition(":") for f in options["-f"].split(","))]
         rows = [{name: f"{name} (key)" if name == key else name for name, _ in columns}]
         rows += [{name: "-" * width for name, width in columns}]
-        rows = rows * self.state["headings"] + [{**values, key: name} for name, values in self.here.items()]
+        rows = rows * self.state["headings"] + [{**values, key: name} for name, values in self.listed.items()]
         for row in rows:
             print(options.get("-d", " ").join(row[name][:width].ljust(width) for name, width in columns))
 
@@ -132,10 +193,10 @@ class Shell:
     def do_updateprovisioners(self):
         pass
 
-    def do_imageupdate(self, _, nodes, write=None):
-        print("Performing dry run (use synclog command to review result, then pass -w)" * (not write))
-        if write:
-            self.event(f"imageupdate {nodes}")
+    def do_imageupdate(self, _, nodes, *flags):
+        print("Performing dry run (use synclog command to review result, then pass -w)" * ("-w" not in flags))
+        if "-w" in flags:
+            self.event(f"imageupdate {nodes}{', to its end' * ('--wait' in flags)}")
 
     def event(self, text):
         self.state["events"].append(text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 from ..._errors import GpufleetError, about
 from ..._formats import hostlist
@@ -12,12 +13,31 @@ from ..._rules.bright import disk_setup
 from ..._rules.bright import settings as rules
 from ..._rules.bright.settings import Settings
 from ..run import Run
-from . import nodes
-from .change import Change
+from . import cluster
+from .change import Change, converge, load_state, note, note_new_image
+
+
+def ensure(run: Run, cmsh: Cmsh, settings: Settings) -> None:
+    name, known = settings["category"], cmsh.list(["category"], "name", "softwareimage")
+    base = load_state()["cloned_from"].get(name) if name in known else cluster.base_category(cmsh, settings)
+    if name not in known and not run.check_mode:
+        note(cloned_from={**load_state()["cloned_from"], name: base})
+    if name in known and known[name]["softwareimage"] != settings["image"]:
+        note_new_image(run, cluster.members(cmsh, name))
+    converge(run, cmsh, partial(plan, run, cmsh, settings))
+    if base and not cluster.members(cmsh, name):  # so the roles come to no node yet
+        converge(run, cmsh, partial(_join_overlays, cmsh, base, name))
+
+
+def _join_overlays(cmsh: Cmsh, base: str, name: str) -> Change | None:
+    """A clone is in none of its original's."""
+    lacking = [one.name for one in cluster.overlays(cmsh) if base in one.categories and name not in one.categories]
+    lines = [line for overlay in lacking for line in (f"use {overlay}", f"append categories {name}", "..")]
+    return Change(f"put {name} into the overlays of {base}", ["configurationoverlay", *lines]) if lines else None
 
 
 def plan(run: Run, cmsh: Cmsh, settings: Settings) -> Change | None:
-    name, base = settings["category"], settings["base_category"]
+    name, base = settings["category"], cluster.base_category(cmsh, settings)
     known = cmsh.list(["category"], "name", "softwareimage")
     if (source := name if name in known else base) not in known:
         raise GpufleetError(f"Bright has no category {base} to clone. Set bright_base_category to one of {[*known]}.")
@@ -56,7 +76,7 @@ def _disks(run: Run, present: str, category: str, settings: Settings) -> dict[st
 
 def _unnamed(cmsh: Cmsh, settings: Settings, categories: list[str]) -> list[str]:
     named = set(rules.nodes(settings))
-    return [name for name, row in nodes.listed(cmsh).items() if row["category"] in categories and name not in named]
+    return [name for name, row in cluster.nodes(cmsh).items() if row["category"] in categories and name not in named]
 
 
 def warn_of_other_users(run: Run, cmsh: Cmsh, settings: Settings) -> None:

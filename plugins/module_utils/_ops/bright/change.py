@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ _STATE, _FIELDS = (
     f"{state_file.DIRECTORY}/bright.json",
     {"ramdisks": dict, "assigned": dict, "slurm_awaits_restart": bool},
 )
+
+_LATER_FIELDS = {"cloned_from": dict, "own_gpus": list, "predates_own_gpus": bool}
 
 
 class Change(NamedTuple):
@@ -57,9 +60,17 @@ def _rehearse(cmsh: Cmsh, lines: Sequence[str], texts: Mapping[str, tuple[str, s
 
 
 def load_state() -> dict[str, Any]:
-    return state_file.load(_STATE, 1, _FIELDS) or {name: kind() for name, kind in _FIELDS.items()}
+    empty = {name: kind() for name, kind in {**_FIELDS, **_LATER_FIELDS}.items()}
+    stored = state_file.load(_STATE, 1, _FIELDS, _LATER_FIELDS)
+    return {**empty, "predates_own_gpus": bool(stored), **(stored or {})}
 
 
 def note(**values: object) -> None:
     files.make_directory(state_file.DIRECTORY)
     files.replace(_STATE, state_file.dumps(1, {**load_state(), **values}).encode())
+
+
+def note_new_image(run: Run, nodes: Sequence[str]) -> None:
+    """Before the commit. No update goes to these until they have booted."""
+    if nodes and not run.check_mode:
+        note(assigned={**load_state()["assigned"], **dict.fromkeys(nodes, int(time.time()))})

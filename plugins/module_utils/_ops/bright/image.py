@@ -21,8 +21,10 @@ from ..._rules.toolkit import CONFIG_PATH
 from .. import image_root, root_ssh_keys, runtime, toml_config
 from ..registry import trust
 from ..run import Run
+from . import kernel_settings
 from .change import Change, act, converge, load_state, note
 
+_DAEMON = "/cm/local/apps/cmd"
 _RAMDISK_INPUTS = ("/boot/vmlinuz-{}", "/lib/modules/{}/modules.dep")
 
 
@@ -40,26 +42,34 @@ def registered(cmsh: Cmsh, settings: Settings) -> dict[str, str] | None:
     return images.get(settings["image"])
 
 
-def unpack(run: Run, cmsh: Cmsh, settings: Settings) -> dict[str, Any] | None:
-    """What there is to know of the image. None in a preview that would unpack it."""
+def unpack(run: Run, cmsh: Cmsh, settings: Settings) -> dict[str, Any]:
+    """What there is to know of the image. In a preview that would unpack it, `root` is a copy's."""
     root, known = root_of(settings), registered(cmsh, settings)
     if settings["image_tarball"]:
-        earlier = len(run.actions)
-        image_root.unpack(run, {"root": root, "tarball": settings["image_tarball"]})
-        if run.check_mode and run.actions[earlier:]:
-            return None
+        source = {"root": root, "tarball": settings["image_tarball"], "sha256": settings["image_sha256"]}
+        root = image_root.unpack(run, source).get("scratch", root)
     elif not os.path.isdir(root):
         raise GpufleetError(f"{root}: no such directory. Set bright_image_tarball, or bright_image_root.")
     image_root.check_enterable(root)
+    if not os.path.isdir(files.resolve(files.under(root, _DAEMON), root)):
+        raise GpufleetError(
+            f"{root_of(settings)} has no {_DAEMON}, so Bright could not manage a node that boots it. Make it an image "
+            "with cm-create-image (for DGX OS, with --skipdist), and name that in bright_image and bright_image_root."
+        )
     installed, in_use = kernel.installed(root), (known or {}).get("kernelversion", "")
-    release = machines.image_kernel(
-        installed, settings["kernel"] or in_use * (in_use in installed), kernel.is_debians(root)
-    )
+    is_too_old = _is_too_old(root)
+    release = settings["kernel"] or (in_use if in_use in installed else "")
+    if is_too_old or not release:  # otherwise the build installs it
+        release = machines.image_kernel(installed, release, kernel.is_debians(root))
+    return {"root": root, "kernel": release, "is_too_old": is_too_old}
+
+
+def _is_too_old(root: str) -> bool:
     try:
         platforms.distribution(key_value.parse(files.read_text(f"{root}/etc/os-release", root)), os.uname().machine)
     except GpufleetError:
-        return {"root": root, "kernel": release, "is_too_old": True}
-    return {"root": root, "kernel": release, "is_too_old": False}
+        return True
+    return False
 
 
 def edit(run: Run, options: Mapping[str, Any]) -> None:
@@ -74,6 +84,7 @@ def edit(run: Run, options: Mapping[str, Any]) -> None:
     if settings["kubernetes"] and os.path.exists(config := files.under(root, CONFIG_PATH)):
         toml_config.edit(run, config, FROM_MOUNTS, root=root)  # a sync would undo it on a node
     run.keeps_record = True
+    run.actions[:] = [action.replace(root, root_of(settings)) for action in run.actions]  # a preview's is a copy
 
 
 def _edit_old(run: Run, root: str, is_default: bool | None) -> None:
@@ -85,8 +96,8 @@ def _edit_old(run: Run, root: str, is_default: bool | None) -> None:
     run.warnings.append(f"{root}: {left}.")
 
 
-def register(run: Run, cmsh: Cmsh, settings: Settings, image: Mapping[str, Any] | None) -> None:
-    name, release = settings["image"], word(image["kernel"], "The image's kernel") if image else "ITS-KERNEL"
+def register(run: Run, cmsh: Cmsh, settings: Settings, image: Mapping[str, Any]) -> None:
+    name, release = settings["image"], word(image["kernel"], "The image's kernel")
 
     def plan() -> Change | None:
         if not (known := registered(cmsh, settings)):
@@ -96,10 +107,8 @@ def register(run: Run, cmsh: Cmsh, settings: Settings, image: Mapping[str, Any] 
         return Change(f"have {name} boot {release}", lines) if known["kernelversion"] != release else None
 
     converge(run, cmsh, plan)
-    digest, lines = (
-        _ramdisk_digest(root_of(settings), release) if image else "",
-        ["softwareimage", f"use {name}", "createramdisk -w"],
-    )
+    kernel_settings.ensure(run, cmsh, settings, image)
+    digest, lines = _ramdisk_digest(image["root"], release), ["softwareimage", f"use {name}", "createramdisk -w"]
     built = load_state()["ramdisks"]
     is_due = built.get(name) != digest or (run.check_mode and settings["driver_changes"])
     if is_due and act(run, "rebuild its ramdisk", lines):

@@ -13,7 +13,9 @@ from ..._host import redfish
 from ..._rules.bright.settings import Settings
 from ..run import Run
 
-_BOOT = {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous", "BootSourceOverrideMode": "UEFI"}
+_BOOT = {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous"}
+_MODE = "BootSourceOverrideMode"  # which the BMCs of GB200 and GH200 lack
+_RESTARTS = ("GracefulRestart", "ForceRestart", "PowerCycle")
 _AT_ONCE = 16
 
 
@@ -31,11 +33,13 @@ def set_boot(run: Run, settings: Settings, password: str, names: Sequence[str]) 
         # Where it has one, a BMC takes changes only in this object, and moves them over at the next boot.
         future = lookup(system, ("@Redfish.Settings", "SettingsObject", "@odata.id"), path)
         coming = bmc.ask("GET", future)
-        if _is_set({**system.get("Boot", {}), **coming.get("Boot", {})}):
+        present = {**system.get("Boot", {}), **coming.get("Boot", {})}
+        wanted = {**_BOOT, _MODE: "UEFI"} if _MODE in present else _BOOT
+        if _is_set(present, wanted):
             return False
         if not run.check_mode:
-            bmc.ask("PATCH", future, {"Boot": _BOOT}, coming["@odata.etag"])
-            if not any(_is_set(bmc.ask("GET", one).get("Boot", {})) for one in (future, path)):
+            bmc.ask("PATCH", future, {"Boot": wanted}, coming["@odata.etag"])
+            if not any(_is_set(bmc.ask("GET", one).get("Boot", {}), wanted) for one in (future, path)):
                 raise GpufleetError("it accepted the change, and does not show it.")
         return True
 
@@ -46,11 +50,8 @@ def reset(run: Run, settings: Settings, password: str, names: Sequence[str]) -> 
     def work(bmc: redfish.Bmc) -> bool:
         path, system = _system(bmc)
         action = lookup(system, ("Actions", "#ComputerSystem.Reset"), {})
-        restart = (
-            "GracefulRestart"
-            if "GracefulRestart" in action.get("ResetType@Redfish.AllowableValues", ())
-            else "ForceRestart"
-        )
+        offered = _reset_types(bmc, action)
+        restart = next((kind for kind in _RESTARTS if kind in offered), "ForceRestart")
         if not run.check_mode:
             kind = "On" if system.get("PowerState") == "Off" else restart
             bmc.ask("POST", action.get("target", f"{path}/Actions/ComputerSystem.Reset"), {"ResetType": kind})
@@ -62,8 +63,15 @@ def reset(run: Run, settings: Settings, password: str, names: Sequence[str]) -> 
         raise GpufleetError(f"{error}\nThey are assigned, and no later run resets them. Do that yourself.") from error
 
 
-def _is_set(boot: dict[str, Any]) -> bool:
-    return all(boot.get(key) == value for key, value in _BOOT.items())
+def _reset_types(bmc: redfish.Bmc, action: dict[str, Any]) -> list[str]:
+    if not (path := action.get("@Redfish.ActionInfo")):
+        return list(action.get("ResetType@Redfish.AllowableValues", ()))
+    parameters = bmc.ask("GET", path).get("Parameters", [])
+    return [kind for one in parameters if one.get("Name") == "ResetType" for kind in one.get("AllowableValues", ())]
+
+
+def _is_set(boot: dict[str, Any], wanted: dict[str, str]) -> bool:
+    return all(boot.get(key) == value for key, value in wanted.items())
 
 
 def _system(bmc: redfish.Bmc) -> tuple[str, dict[str, Any]]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from functools import partial
 
 from ..._errors import GpufleetError
+from ..._formats import cmsh_text
 from ..._formats.slurm_document import Document
 from ..._formats.slurm_text import name_of
 from ..._host import cmsh as tools
@@ -14,43 +14,55 @@ from ..._host import commands
 from ..._host.cmsh import Cmsh
 from ..._rules import slurm_defaults, slurm_edit, slurm_values
 from ..._rules.bright.settings import Settings
-from .. import slurm_files
+from .. import slurm_copies, slurm_files
 from ..run import Run
+from . import cluster, slurm_role
 from .change import Change, act, converge, load_state, note
 
 _HEADS_ROLES = ["device", "use master", "roles"]
 _FOR_8 = {"SelectType": "select/cons_res", "SelectTypeParameters": "CR_Core"}
-_SQUEUES = ("squeue", "/cm/shared/apps/slurm/current/bin/squeue", "/cm/local/apps/slurm/current/bin/squeue")
-_MAX_OVERLAY_PRIORITY = 749
+
+
+def check(cmsh: Cmsh, settings: Settings) -> None:
+    if cmsh.version < (9,):
+        if settings["slurm_autodetect"] != "none":
+            raise GpufleetError("Bright 8.2 cannot detect GPUs. Set bright_slurm_autodetect to none.")
+    elif settings["slurm_instance"] in cmsh.list(["wlm"], "name") and slurm_role.joins_queue(cmsh, settings):
+        queues = cmsh.list(["wlm", f"use {settings['slurm_instance']}", "jobqueue"], "name")
+        if settings["slurm_queue"] not in queues:
+            raise GpufleetError(
+                f"Slurm has no queue {settings['slurm_queue']}. Set bright_slurm_queue to one of {[*queues]}."
+            )
 
 
 def ensure(run: Run, cmsh: Cmsh, settings: Settings) -> None:
     is_old, instance = cmsh.version < (9,), settings["slurm_instance"]
-    if is_old and settings["slurm_autodetect"] != "none":
-        raise GpufleetError("Bright 8.2 cannot detect GPUs. Set bright_slurm_autodetect to none.")
     if not _is_set_up(run, cmsh, settings, is_old):
         return
     wlm, queue = ["wlm", f"use {instance}"], settings["slurm_queue"]
     if not is_old:
-        converge(run, cmsh, partial(_gres_types, cmsh, wlm))
-    converge(run, cmsh, partial(_role_on_category if is_old else _role_on_overlay, cmsh, settings))
+        converge(run, cmsh, partial(_item, cmsh, wlm, "grestypes", "gpu", "let Slurm know of GPUs"))
+    converge(run, cmsh, partial(slurm_role.plan, run, cmsh, settings))
     cgroups = [*_HEADS_ROLES, "use slurmserver", "cgroups"] if is_old else [*wlm, "cgroups"]
     constrain = partial(_value, cmsh, cgroups, "constraindevices", "yes")
     if constrain() and _may_be_unsafe(run, cmsh, settings, "constraindevices yes"):
         converge(run, cmsh, constrain)
-    if settings["slurm_oversubscribe"]:
+    if settings["slurm_oversubscribe"] and slurm_role.joins_queue(cmsh, settings):
         place = ["jobqueue", f"use slurm {queue}"] if is_old else [*wlm, "jobqueue", f"use {queue}"]
         _oversubscribe(run, cmsh, place, settings["slurm_oversubscribe"])
-    _extra_lines(run, cmsh, settings, settings["slurm_settings"])
-    restart = (
-        ["device", "services master", "restart slurm"]
-        if is_old
-        else [*_HEADS_ROLES[:2], "services", "restart slurmctld"]
-    )
-    is_due = load_state()["slurm_awaits_restart"] or _config(cmsh, settings) in run.written
+    accounting = _accounting(run, cmsh, settings) if settings["slurm_accounting"] else {}
+    _extra_lines(run, cmsh, settings, slurm_defaults.overridden(accounting, settings["slurm_settings"]))
+    restart = _restart(cmsh)
+    is_due = load_state()["slurm_awaits_restart"] or cluster.slurm_config(cmsh, settings) in run.written
     if is_due and act(run, "restart Slurm's controller, which keeps its jobs", restart):
         cmsh.run(restart)
         note(slurm_awaits_restart=False)
+
+
+def _restart(cmsh: Cmsh) -> list[str]:
+    if cmsh.version < (9,):
+        return ["device", "services master", "restart slurm"]
+    return ["device", "foreach -l slurmserver (services; restart slurmctld)"]
 
 
 def _is_set_up(run: Run, cmsh: Cmsh, settings: Settings, is_old: bool) -> bool:
@@ -88,91 +100,36 @@ def _oversubscribe(run: Run, cmsh: Cmsh, place: list[str], wanted: str) -> None:
         converge(run, cmsh, partial(_value, cmsh, place, "oversubscribe", wanted))
 
 
-def _gres_types(cmsh: Cmsh, place: list[str]) -> Change | None:
-    has_it = "gpu" in re.split(r"[\s,]+", cmsh.get(place, "grestypes"))
-    return None if has_it else Change("let Slurm know of GPUs", [*place, "append grestypes gpu"])
-
-
-def _role_on_category(cmsh: Cmsh, settings: Settings) -> Change | None:
-    name = settings["category"]
-    source = name if name in cmsh.list(["category"], "name") else settings["base_category"]  # in a preview
-    roles = ["category", f"use {source}", "roles"]
-    if "slurmclient" in cmsh.list(roles, "name"):
-        entry, lines = ["use slurmclient"], _gpus(cmsh, [*roles, "use slurmclient"], settings)
-    else:
-        entry, lines = ["assign slurmclient", f"set queues {settings['slurm_queue']}"], _gpus(cmsh, None, settings)
-    return Change("give Slurm the GPUs", ["category", f"use {name}", "roles", *entry, *lines]) if lines else None
-
-
-def _role_on_overlay(cmsh: Cmsh, settings: Settings) -> Change | None:
-    """The stock overlay serves other nodes too, and outranks a category's role. So a copy of it outranks that."""
-    category, stock = settings["category"], settings["slurm_overlay"]
-    name, known = f"{stock}-{category}", cmsh.list(["configurationoverlay"], "name", "priority")
-    if (source := name if name in known else stock) not in known:
-        raise GpufleetError(f"Bright has no overlay {stock}. Set bright_slurm_overlay to one of {[*known]}.")
-    if name not in known:  # one of the site's may serve the category already
-        others = sorted((n for n in known if n.startswith(stock)), key=lambda n: -int(known[n]["priority"]))
-        source = next((n for n in others if _covers(cmsh, n, category)), stock)
-    role = ["roles", "use slurmclient"]
-    lines = _gpus(cmsh, ["configurationoverlay", f"use {source}", *role], settings)
-    if name in known:
-        covers = _covers(cmsh, name, category)
-        entry = [f"use {name}", *[f"append categories {category}"] * (not covers)]
-    else:
-        priority = min(
-            max(int(row["priority"]) for n, row in known.items() if n.startswith(stock)) + 10, _MAX_OVERLAY_PRIORITY
-        )
-        entry = [f"clone {source} {name}", f"set categories {category}", "clear nodes", "set allheadnodes no"]
-        entry.append(f"set priority {priority}")
-    return (
-        Change("give Slurm the GPUs", ["configurationoverlay", *entry, *role, *lines]) if lines or entry[1:] else None
-    )
-
-
-def _covers(cmsh: Cmsh, overlay: str, category: str) -> bool:
-    return category in re.split(r"[\s,]+", cmsh.get(["configurationoverlay", f"use {overlay}"], "categories"))
-
-
-def _gpus(cmsh: Cmsh, role: list[str] | None, settings: Settings) -> list[str]:
-    """The lines for within the role. The site's own resources stand, and so does its detection."""
-    count, method = settings["slurm_gpus"], settings["slurm_autodetect"]
-    present = cmsh.list([*role, "genericresources"], "alias", "name", "count", "file") if role else {}
-    in_use = cmsh.get(role, "gpuautodetect").lower() if role and cmsh.version >= (9,) else None
-    gpus = [alias for alias, row in present.items() if row["name"] == "gpu"]
-    is_listed = all(re.fullmatch(r"gpu\d+", alias) for alias in gpus)
-    if (method == "none" and in_use in ("bcm", "nvml")) or not (is_listed or (method != "none" and gpus == ["gpu"])):
-        return []
-    setting = "off" if method == "none" else method
-    lines = [f"set gpuautodetect {setting}"] * (in_use not in (None, setting))
-    wanted = {f"gpu{n}": {"name": "gpu", "file": f"/dev/nvidia{n}"} for n in range(count * (method == "none"))}
-    if method == "nvml":
-        wanted = {"gpu": {"name": "gpu", "count": str(count)}}
-    edits = [f"remove {alias}" for alias in gpus if alias not in wanted and method != "none"]
-    for alias, values in wanted.items():
-        if differing := [f"set {key} {v}" for key, v in values.items() if present.get(alias, {}).get(key) != v]:
-            entry = f"{'use' if alias in present else 'add'} {alias}"
-            edits += [entry, *differing, *["set addtogresconfig no"] * (method == "nvml"), ".."]
-    return lines + ["genericresources", *edits] * bool(edits)
-
-
-def _config(cmsh: Cmsh, settings: Settings) -> str:
-    if cmsh.version < (9,):
-        return "/etc/slurm/slurm.conf"
-    return f"/cm/shared/apps/slurm/{'var/' * (cmsh.version < (11,))}etc/{settings['slurm_instance']}/slurm.conf"
+def _item(cmsh: Cmsh, place: list[str], name: str, item: str, description: str) -> Change | None:
+    has_it = item in cmsh_text.items(cmsh.get(place, name))
+    return None if has_it else Change(description, [*place, f"append {name} {item}"])
 
 
 def _may_be_unsafe(run: Run, cmsh: Cmsh, settings: Settings, change: str) -> bool:
-    squeue = next(filter(None, map(commands.which, _SQUEUES)), "squeue")
-    jobs = commands.run([squeue, "--noheader", "--all", "--format=%i"], env={"SLURM_CONF": _config(cmsh, settings)})
-    if not (is_idle := jobs.ok and not jobs.stdout.strip()):
+    if not (is_idle := cluster.squeue(cmsh, settings, "%i") == []):
         run.pending.append(f"{change}, which is unsafe under jobs. Run again once squeue shows an empty queue.")
     return is_idle
+
+
+def _accounting(run: Run, cmsh: Cmsh, settings: Settings) -> dict[str, object]:
+    """Gives the lines for slurm.conf. Where Bright has a property for the TRES, it writes that line itself."""
+    document = Document(cluster.slurm_config(cmsh, settings), slurm_copies.read)
+    if "slurmdbd" not in document.get("AccountingStorageType"):
+        run.pending.append("GPU accounting, which needs slurmdbd. Set that up with Bright's wizard.")
+        return {}
+    gathers = document.get("JobAcctGatherType") not in ("", "jobacct_gather/none")
+    lines: dict[str, object] = {} if gathers else {"JobAcctGatherType": "jobacct_gather/cgroup"}
+    wlm = ["wlm", f"use {settings['slurm_instance']}"]
+    if cmsh.version < (9,) or "accountingstoragetres" not in cmsh.show(wlm):
+        return {**lines, "AccountingStorageTRES": "gres/gpu"}
+    converge(run, cmsh, partial(_item, cmsh, wlm, "accountingstoragetres", "gres/gpu", "have Slurm account for GPUs"))
+    return lines
 
 
 def _extra_lines(run: Run, cmsh: Cmsh, settings: Settings, wanted: dict[str, object]) -> None:
     if not wanted and cmsh.version >= (9,):
         return
-    if not os.path.exists(path := _config(cmsh, settings)):
+    if not os.path.exists(path := cluster.slurm_config(cmsh, settings)):
         raise GpufleetError(f"{path}: no such file. Check bright_slurm_instance.")
     with slurm_files.opened(run) as group:
         document = group.document(path)

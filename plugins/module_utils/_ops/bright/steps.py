@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from ..._host.cmsh import Cmsh
+from ..._rules import registry
 from ..._rules.bright import settings as rules
 from .. import site_packages
 from ..run import Run
-from . import category, image, nodes, pxe, slurm, wizards
-from .change import converge
+from . import category, image, moves, nodes, pxe, slurm, update, wizards
 
 
 def prepare(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     """Whatever can be refused is refused before the image is unpacked."""
     rules.check(settings := options["settings"])
+    registry.images(options["images"])
     cmsh = Cmsh()
     category.plan(Run(), cmsh, settings)
     category.warn_of_other_users(run, cmsh, settings)
+    if settings["slurm"]:
+        slurm.check(cmsh, settings)
     pxe.addresses(settings, options["bmc_password"], rules.nodes(settings))
     found = nodes.survey(cmsh, settings)
     default = options["default_runtime"]
@@ -43,15 +45,17 @@ def add_packages(run: Run, options: Mapping[str, Any]) -> None:
 
 def configure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     settings, cmsh, password = options["settings"], Cmsh(), options["bmc_password"]
-    if options["image"]:
-        image.edit(run, options)
-    image.register(run, cmsh, settings, options["image"])
-    converge(run, cmsh, partial(category.plan, run, cmsh, settings))
+    built = {**options["image"], "kernel": settings["built_kernel"] or options["image"]["kernel"]}
+    image.edit(run, options)
+    image.register(run, cmsh, settings, built)
+    category.ensure(run, cmsh, settings)
     packages = [*options["packages"], *["cm-docker"] * (settings["kubernetes"] and cmsh.version < (10,))]
     site_packages.ensure(run, packages, options["lock_timeout"])
     if settings["slurm"]:
         slurm.ensure(run, cmsh, settings)
-    pxe.set_boot(run, settings, password, rules.nodes(settings))
+    if bmcs := pxe.addresses(settings, password, rules.nodes(settings)):
+        held = moves.held(Run(), cmsh, settings)  # asked again below, since the BMCs take time and jobs may start
+        pxe.set_boot(run, settings, password, [name for name in bmcs if name not in held])
     assigned = nodes.assign(run, cmsh, settings, options["addresses"])
     if settings["bmc_reset"]:
         pxe.reset(run, settings, password, assigned)
@@ -59,5 +63,5 @@ def configure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if settings["kubernetes"]:
         wizards.kubernetes(run, cmsh, settings)
     if settings["registry"] == "bright":
-        wizards.registry(run, cmsh, settings)
-    return {"imageupdate": nodes.update(run, cmsh, settings)}
+        wizards.registry(run, cmsh, options)
+    return {"imageupdate": update.sync(run, cmsh, settings, built)}

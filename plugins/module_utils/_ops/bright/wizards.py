@@ -5,15 +5,23 @@ from __future__ import annotations
 import glob
 import os
 import shlex
+import socket
+import tempfile
+from collections.abc import Mapping
+from typing import Any
 
 from ..._errors import GpufleetError
 from ..._host import cmsh as tools
-from ..._host import commands
+from ..._host import commands, files
 from ..._host.cmsh import Cmsh
+from ..._rules import registry as registry_rules
 from ..._rules.bright.settings import Settings
+from .. import site_packages
+from ..registry import mirror
 from ..run import Run
 
-_KUBERNETES, _REGISTRY = "cm-kubernetes-setup", "cm-docker-registry-setup"
+_KUBERNETES = "cm-kubernetes-setup"
+_AUTHORITY = "/cm/local/apps/docker-registry/var/etc/{}-ca.crt"
 
 
 def kubernetes(run: Run, cmsh: Cmsh, settings: Settings) -> None:
@@ -31,9 +39,24 @@ def kubernetes(run: Run, cmsh: Cmsh, settings: Settings) -> None:
             _call(run, argv)
 
 
-def registry(run: Run, cmsh: Cmsh, settings: Settings) -> None:
-    if not any("registry" in role for role in cmsh.list(["device", "use master", "roles"], "name")):
-        _set_up(run, [_REGISTRY], settings["registry_config"], "An imageupdate then gives the nodes its certificate.")
+def registry(run: Run, cmsh: Cmsh, options: Mapping[str, Any]) -> None:
+    settings, images = options["settings"], registry_rules.images(options["images"])
+    wizard = "cm-container-registry-setup" if cmsh.version >= (10,) else "cm-docker-registry-setup"
+    roles = " ".join(cmsh.list(["device", "use master", "roles"], "name")).lower()
+    advice = "An imageupdate then gives the nodes its certificate."
+    exists = "registry" in roles or "harbor" in roles or _set_up(run, [wizard], settings["registry_config"], advice)
+    if images and not exists:
+        run.pending.append("after that, run again to push image_registry_images.")
+    elif images:
+        site_packages.ensure(run, [] if commands.which("skopeo") else ["skopeo"], options["lock_timeout"])
+        address = settings["registry_address"] or f"{socket.gethostname().partition('.')[0].lower()}.cm.cluster:5000"
+        registry_rules.check_address(address)
+        with tempfile.TemporaryDirectory(prefix="gpufleet-") as trusted:
+            # Bright's own authority, and those that the head node's engines trust for that address.
+            for number, path in enumerate([_AUTHORITY.format(address), *glob.glob(f"/etc/*/certs.d/{address}/*.crt")]):
+                if certificate := files.read(path):
+                    files.replace(f"{trusted}/{number}.crt", certificate)
+            mirror.ensure(run, images, options, mirror.Target(address, trusted))
 
 
 def _set_up(run: Run, argv: list[str], saved: str, advice: str) -> bool:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._errors import GpufleetError
 from ..._host import commands
@@ -16,43 +16,60 @@ from ..._rules import registry as rules
 from ..run import Run
 
 _COPY_SECONDS = 4 * 3600
+_EXACT = "--preserve-digests"
 
 
-def ensure(run: Run, images: Sequence[rules.Image], options: Mapping[str, Any]) -> None:
+class Target(NamedTuple):
+    address: str
+    certificates: str  # a folder laid out as skopeo's --cert-dir
+
+
+def ensure(run: Run, images: Sequence[rules.Image], options: Mapping[str, Any], target: Target) -> None:
     """One image that fails does not hold back the others."""
     failures = []
     for image in images:
         with tempfile.NamedTemporaryFile("w") as secrets:  # and not on the command line, which every user sees
-            login = logins.for_registry(image.registry, options, "image_registry")
-            auths = {image.registry: {"auth": base64.b64encode(":".join(login).encode()).decode()}} if login else {}
+            known = {
+                host: logins.for_registry(host, options, "image_registry") for host in (image.registry, target.address)
+            }
+            auths = {
+                host: {"auth": base64.b64encode(":".join(one).encode()).decode()} for host, one in known.items() if one
+            }
             json.dump({"auths": auths}, secrets)
             secrets.flush()
             try:
-                _mirror(run, image, f"docker://127.0.0.1:{options['push_port']}/{image.local}", secrets.name)
+                _mirror(run, image, target, f"--authfile={secrets.name}")
             except GpufleetError as error:
                 failures.append(f"{image.source()}: {error}")
     if failures:
-        raise GpufleetError("\n".join(["Check the names, and image_registry_ngc_api_key or _logins.", *failures]))
+        raise GpufleetError(
+            "\n".join(["Not mirrored. For a login, see image_registry_ngc_api_key and _logins.", *failures])
+        )
 
 
-def _mirror(run: Run, image: rules.Image, target: str, secrets: str) -> None:
+def _mirror(run: Run, image: rules.Image, target: Target, login: str) -> None:
     if run.check_mode and not commands.which("skopeo"):
         run.act(f"mirror {image.source()}")
         return
-    wanted = image.digest or _digest(f"docker://{image.source()}", f"--authfile={secrets}")
+    copy, trust = f"docker://{target.address}/{image.local}", f"--cert-dir={target.certificates}"
+    wanted = image.digest or _digest(f"docker://{image.source()}", login)
     try:
-        present = _digest(target, f"--cert-dir={rules.PUSH_DIRECTORY}")
+        present = _digest(copy, login, trust)
     except GpufleetError:
         present = ""
-    if present != wanted and run.act(f"mirror {image.source()}"):
-        access = (f"--authfile={secrets}", f"--dest-cert-dir={rules.PUSH_DIRECTORY}")
-        _skopeo("copy", "--all", *access, f"docker://{image.source(wanted)}", target, timeout=_COPY_SECONDS)
-        if _digest(target, f"--cert-dir={rules.PUSH_DIRECTORY}") != wanted:
-            raise GpufleetError("its digest changed on the way, as with a manifest of schema 1. Use a newer image.")
+    if present == wanted or not run.act(f"mirror {image.source()}"):
+        return
+    # Without this flag, skopeo compresses a layer that is not.
+    exact = [_EXACT] if _EXACT in _skopeo("copy", "--help") else []
+    places = (f"--dest-cert-dir={target.certificates}", f"docker://{image.source(wanted)}", copy)
+    _skopeo("copy", "--all", *exact, login, *places, timeout=_COPY_SECONDS)
+    if _digest(copy, login, trust) != wanted:
+        remedy = "Use an image with a manifest of schema 2" if exact else f"Install a skopeo that has {_EXACT}"
+        raise GpufleetError(f"its digest changed on the way. {remedy}.")
 
 
-def _digest(image: str, access: str) -> str:
-    return f"sha256:{hashlib.sha256(_skopeo('inspect', '--raw', access, image).encode()).hexdigest()}"
+def _digest(image: str, *access: str) -> str:
+    return f"sha256:{hashlib.sha256(_skopeo('inspect', '--raw', *access, image).encode()).hexdigest()}"
 
 
 def _skopeo(*arguments: str, timeout: float = 120) -> str:

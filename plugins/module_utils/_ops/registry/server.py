@@ -48,7 +48,7 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     edit_text(run, _ADDRESS, lambda _: state_file.dumps(1, {"address": address}))
     for server, own_port in servers.items():
         _serve(run, server, program, rules.server_config(storage, own_port, own_port != port), own_port)
-    mirror.ensure(run, images, options)
+    mirror.ensure(run, images, options, mirror.Target(f"127.0.0.1:{options['push_port']}", rules.PUSH_DIRECTORY))
     return {"address": address, "certificate": certificate}
 
 

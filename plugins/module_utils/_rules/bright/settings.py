@@ -8,10 +8,12 @@ from typing import Any
 
 from ..._errors import GpufleetError, about
 from ..._formats import hostlist
-from ..._formats.cmsh_text import word
+from ..._formats.cmsh_text import items, phrase, word
 
 Settings = Mapping[str, Any]
 _NAMES = ("image", "category", "base_category", "network", "slurm_instance", "slurm_queue", "slurm_overlay")
+STOCK_CATEGORY, STOCK_QUEUE = "default", "defq"
+EXCLUDE_LISTS = tuple(f"excludelist{use}" for use in ("update", "syncinstall", "fullinstall", "grab", "grabnew"))
 _STORES = ("/var/lib/docker", "/var/lib/dockershim", "/var/lib/containerd", "/etc/docker/key.json")
 EXCLUDED = {
     "excludelistupdate": (*_STORES, "/etc/systemd/system/multi-user.target.wants/docker.service"),
@@ -26,6 +28,9 @@ def check(settings: Settings) -> None:
     for user, role in settings["kubernetes_users"].items():
         word(user, "bright_kubernetes_users")
         word(role, "bright_kubernetes_users")
+    for module in settings["kernel_modules"]:
+        word(module, "bright_kernel_modules")
+    phrase(settings["kernel_parameters"], "bright_kernel_parameters")
     known = nodes(settings)
     for name in ("macs", "bmcs"):
         if strangers := [node for node in settings[name] if node not in known]:
@@ -43,6 +48,15 @@ def nodes(settings: Settings) -> list[str]:
         if re.search(r"\s", text.replace(", ", ",")):
             word(text, "bright_nodes")
         return [word(name, "bright_nodes") for name in dict.fromkeys(hostlist.expand(text))]
+
+
+def expanded(text: str) -> list[str]:
+    """A list of nodes as cmsh prints it, where node001..node008 is a range."""
+    names: list[str] = []
+    for item in items(text):
+        span = re.fullmatch(r"(.*?)(\d+)\.\.\1(\d+)", item)
+        names += hostlist.expand(f"{span[1]}[{span[2]}-{span[3]}]") if span else [item]
+    return names
 
 
 def with_excluded(text: str, paths: tuple[str, ...]) -> str:
