@@ -94,8 +94,8 @@ def _install(packages: Packages, url: str, options: Mapping[str, Any]) -> bool:
     name = options["flavour"]
     packages.assume_tended()
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
-        exact = _offered(packages, name, options["version"]) if options["version"] else None
-        if exact and not options["package_url"]:
+        is_by_version = options["version"] and not options["package_url"]
+        if is_by_version and (exact := _offered(packages, name, options["version"])):
             request, url = exact, ""
         elif options["version"] and not url:
             raise GpufleetError(
