@@ -57,7 +57,8 @@ def roles_by_node(output: str, nodes: Sequence[str]) -> dict[str, list[tuple[str
     current, known = "", set(nodes)
     for line in map(str.strip, output.splitlines()):
         if line in known and line not in found:
-            found[current := line] = []
+            current = line
+            found[current] = []
         elif current and (role := re.fullmatch(r"(?:\[(.*)\] )?(\w\S*)", line)):
             found[current].append((role[1] or "", role[2].lower()))
     if lacking := [node for node in nodes if node not in found]:
