@@ -1,8 +1,8 @@
 """What every edit of a tree of files must do, whichever editor makes it."""
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 
 
 def write(path, text):

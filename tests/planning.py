@@ -1,8 +1,8 @@
 """Planning a Slurm cluster's files without a cluster."""
 
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import slurm_cluster, slurm_nodes
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_draft import Draft
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_running import Running
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import cluster_rules, node_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.draft_rules import Draft
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running
 
 BUSY = Running(is_up=True, jobs=["1 (null)"])
 PATH = "/s/slurm.conf"
@@ -23,5 +23,5 @@ def host(minors, **more):
 def planned(texts, nodes, version=(24, 11), running=BUSY, **options):
     draft = Draft(texts.get, PATH, version, running, allows_unsafe=False)
     nodes = {name: {**one, "name": name, "host_name": name} for name, one in nodes.items()}
-    slurm_cluster.plan(draft, {}, slurm_nodes.with_models(draft.main, nodes), {**OPTIONS, **options})
+    cluster_rules.plan(draft, {}, node_rules.with_models(draft.main, nodes), {**OPTIONS, **options})
     return draft

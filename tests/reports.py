@@ -1,6 +1,6 @@
 """The doctor's reports, made up for any number of nodes."""
 
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.doctor.report import CHECKS
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor.report_rules import CHECKS
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet
 
 _BUSES = ("18", "2a", "3a", "5d", "9a", "ab", "ba", "db")

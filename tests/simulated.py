@@ -6,8 +6,10 @@ import re
 from itertools import count
 from types import SimpleNamespace
 
-from ansible_collections.gpufleet.core.plugins.module_utils._host import commands, slurm, sysfs
-from ansible_collections.gpufleet.core.plugins.module_utils._host.commands import Result
+from ansible_collections.gpufleet.core.plugins.module_utils._base import commands
+from ansible_collections.gpufleet.core.plugins.module_utils._base.commands import Result
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemons
+from ansible_collections.gpufleet.core.plugins.module_utils._system import sysfs
 
 from tests.editing import write
 
@@ -25,7 +27,7 @@ class Node:
         monkeypatch.setattr(commands, "run", self._run)
         monkeypatch.setattr(commands, "which", lambda name: f"/usr/bin/{name}" if name in self.programs else None)
         monkeypatch.setattr(commands, "time", SimpleNamespace(monotonic=lambda: next(clock), sleep=lambda _: None))
-        slurm.forget_programs()
+        daemons.forget_programs()
         self.start("systemd")
         self.answer("^systemctl show", "LoadState=not-found")
 

@@ -3,7 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._formats import versions
+from ansible_collections.gpufleet.core.plugins.module_utils._base import versions
 
 from tests.lab.client import Lab
 from tests.playing import play, site

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import PLATFORM, required
 
 
 class ActionModule(StepAction):
-    step = "apptainer.ensure"
+    step = "_apptainer.role.ensure"
     options = {
         "images": {"type": "list", "elements": "dict", "required": True},
         **required(str, "flavour", "version", "package_url", "package_sha256", "scratch"),

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import PLATFORM, required, secret
 
 
 class ActionModule(StepAction):
-    step = "apptainer.pull"
+    step = "_apptainer.role.pull"
     options = {
         "images": {"type": "list", "elements": "dict", "required": True},
         **required(str, "scratch"),

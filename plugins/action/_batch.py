@@ -11,9 +11,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import GpufleetError, about
-from ..module_utils._host import files
-from ..module_utils._rules.doctor import report
+from ..module_utils._base import files
+from ..module_utils._base.errors import GpufleetError, about
+from ..module_utils._doctor import report_rules
 from ..plugin_utils._batch import azure, google
 from ..plugin_utils._step_options import automatic, required
 
@@ -57,7 +57,7 @@ class ActionModule(ActionBase):
         for name, least in {"nodes": 1, "warm_nodes": 0, "gpus": 0, "disk_gb": 0, "wait": 1}.items():
             if options[name] < least:
                 raise GpufleetError(f"cloud_batch_{name} must be at least {least}.")
-        report.check_ignored(options["node"]["ignore"])
+        report_rules.check_ignored(options["node"]["ignore"])
         source = os.path.expanduser(options["existing"])
         if source and not os.path.exists(source):
             raise GpufleetError(f"{source}: no such file. Check cloud_batch_existing.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 
-from ..module_utils._errors import GpufleetError
+from ..module_utils._base.errors import GpufleetError
 from ..plugin_utils import _addresses
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import Options, automatic, lists_of, optional, required, secret
@@ -29,9 +29,9 @@ _SETTINGS: Options = {
 
 class ActionModule(StepAction):
     steps = {
-        "prepare": "bright.steps.prepare",
-        "add_packages": "bright.steps.add_packages",
-        "configure": "bright.steps.configure",
+        "prepare": "_bright.steps.prepare",
+        "add_packages": "_bright.steps.add_packages",
+        "configure": "_bright.steps.configure",
     }
     options = {
         "settings": {"type": "dict", "options": _SETTINGS},

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ..module_utils._ops import root_ssh_keys
+from ..module_utils._image import root_ssh_keys
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import PLATFORM, Options, required
 
 
 class ActionModule(StepAction):
-    step = "dgx_image.ensure"
+    step = "_image.dgx_image.ensure"
     options = {
         "skip": {"type": "list", "elements": "str", "required": True},
         "extra_packages": {"type": "list", "elements": "str", "required": True},

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import lists_of, optional, required
 
 
 class ActionModule(StepAction):
-    step = "doctor.verdict.give"
+    step = "_doctor.verdict.give"
     keeps_record = False
     options = {
         **required(int, "gpus"),

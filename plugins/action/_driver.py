@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import PLATFORM, REPOSITORY, Options, automati
 
 
 class ActionModule(StepAction):
-    step = "driver.ensure"
+    step = "_driver.role.ensure"
     heeds_lock = True
     options = {
         **required(str, "branch", "ubuntu_branch", "rhel_branch", "version", "state", "modules", "source"),

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, requir
 
 
 class ActionModule(StepAction):
-    step = "engines.ensure"
+    step = "_engines.role.ensure"
     heeds_lock = True
     options = {
         **required(bool, "install_docker", "toolkit_coming", "scheduled_by_slurm", "enable_cri", "in_kubernetes"),

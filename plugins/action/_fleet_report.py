@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import GpufleetError
+from ..module_utils._base.errors import GpufleetError
 from ..plugin_utils import _fleet_files
 
 

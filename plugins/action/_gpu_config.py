@@ -9,7 +9,7 @@ from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
 
 class ActionModule(StepAction):
-    steps = {"ensure": "gpu_config.role.ensure", "follow": "gpu_config.role.follow"}
+    steps = {"ensure": "_gpu_config.role.ensure", "follow": "_gpu_config.role.follow"}
     heeds_lock = True
     options = {
         "settings": {"type": "list", "elements": "dict", "options": GPU_SETTINGS},

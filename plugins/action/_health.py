@@ -8,7 +8,7 @@ from ..plugin_utils._step_options import PLATFORM, Options, automatic, required
 
 
 class ActionModule(StepAction):
-    step = "health.ensure"
+    step = "_health.role.ensure"
     heeds_lock = True
     options = {
         **required(float, "probe_timeout"),

@@ -8,7 +8,7 @@ from ..plugin_utils._step_options import Options, optional, required
 
 
 class ActionModule(StepAction):
-    steps = {"take": "image_claim.take", "release": "image_claim.release"}
+    steps = {"take": "_image.image_claim.take", "release": "_image.image_claim.release"}
     keeps_record = False
     options = {**required(str, "root"), **optional(bool, "break_lock")}
 

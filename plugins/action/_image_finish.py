@@ -8,7 +8,7 @@ from ..plugin_utils._step_options import PLATFORM, Options, required
 
 
 class ActionModule(StepAction):
-    step = "image.finish"
+    step = "_image.finishing.finish"
     options = {
         **required(bool, "cdi", "has_driver", "has_changed", "has_tool", "keeps_munge_key"),
         **PLATFORM,

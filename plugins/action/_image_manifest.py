@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._host import state_file
+from ..module_utils._base import state_file
+from ..module_utils._base.errors import GpufleetError
 from ..plugin_utils import _image_settings
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import Options

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import optional, required
 
 
 class ActionModule(StepAction):
-    step = "image_root.unpack"
+    step = "_image.image_root.unpack"
     keeps_record = False
     options = {
         **required(str, "root"),

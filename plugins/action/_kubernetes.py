@@ -14,10 +14,10 @@ _SETTINGS: Options = {
 
 class ActionModule(StepAction):
     steps = {
-        "survey": "kubernetes.cluster.survey",
-        "prepare": "kubernetes.node.prepare",
-        "deploy": "kubernetes.cluster.deploy",
-        "isolate": "kubernetes.node.isolate",
+        "survey": "_kubernetes.cluster.survey",
+        "prepare": "_kubernetes.node.prepare",
+        "deploy": "_kubernetes.cluster.deploy",
+        "isolate": "_kubernetes.node.isolate",
     }
     if_unreachable = {"survey": "Kubernetes, since its control node {host} cannot be reached."}
     options = {

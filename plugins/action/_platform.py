@@ -7,9 +7,11 @@ from typing import Any
 
 from ansible.release import __version__ as ansible_core
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._formats import key_value, versions
-from ..module_utils._rules import machines, needs, platforms
+from ..module_utils._base import versions
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._editors import key_value
+from ..module_utils._packages import needs_rules
+from ..module_utils._system import machine_rules, platform_rules
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import PLATFORM, Options
 
@@ -22,8 +24,8 @@ _PROBE = (
     "grep -qs '\"has_begun\": true' /var/lib/gpufleet/upgrade.json && echo PROBE_UPGRADING=yes; "
     "sed -n 's/^ \"held_by\": /PROBE_LOCK=/p' /var/lib/gpufleet/lock.json 2>/dev/null; "
     "test -d /run/systemd/system && echo PROBE_SYSTEMD=yes; "
-    f"test -e {platforms.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
-    f"test -e {platforms.SCRATCH_MARKER} && echo PROBE_SCRATCH=yes; "
+    f"test -e {platform_rules.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
+    f"test -e {platform_rules.SCRATCH_MARKER} && echo PROBE_SCRATCH=yes; "
 )
 
 
@@ -49,7 +51,7 @@ class ActionModule(StepAction):
 
     def _decide(self, result: dict[str, Any]) -> None:
         named = self._templar.template(self.variables.get("ansible_python_interpreter", "auto"))
-        pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
+        pythons = platform_rules.PYTHONS if named.startswith("auto") else [named, *platform_rules.PYTHONS]
         found, result["python"] = self._probe(pythons)
         result["has_gpu_config"] = "PROBE_GPU_CONFIG" in found
         result["host_name"] = found["PROBE_NAME"]
@@ -59,32 +61,32 @@ class ActionModule(StepAction):
             return
         is_image = result["is_image"] = "PROBE_IMAGE" in found
         if is_image and (model := self._settings["image_gpu"]):
-            machines.declared(str(model), "", False)  # a wrong name is refused before Python is installed
+            machine_rules.declared(str(model), "", False)  # a wrong name is refused before Python is installed
         if (
             self._needs_gpu
             and not is_image
-            and (reason := platforms.skip_before_facts(found, found["PROBE_DRIVERS"].split()))
+            and (reason := platform_rules.skip_before_facts(found, found["PROBE_DRIVERS"].split()))
         ):
             result["skip"] = reason
             return
         if result["python"] and not self._gather(result):
             return
-        system = platforms.check_host(found, found["PROBE_MACHINE"], is_image or "PROBE_SYSTEMD" in found)
-        if warning := platforms.controller_warning(system, versions.parse(ansible_core)):
+        system = platform_rules.check_host(found, found["PROBE_MACHINE"], is_image or "PROBE_SYSTEMD" in found)
+        if warning := platform_rules.controller_warning(system, versions.parse(ansible_core)):
             self._display.warning(warning)
         if result["python"]:
             return
         result.update(changed=True, actions=[f"install {system.pythons[0]}"])
         if self._task.check_mode and not (is_image and "PROBE_SCRATCH" in found):
             result["skip"] = "it has no Python 3.9, without which the rest cannot be previewed"
-            result["needs"] = needs.of_role(system, found["PROBE_MACHINE"], [], system.pythons[:1])
+            result["needs"] = needs_rules.of_role(system, found["PROBE_MACHINE"], [], system.pythons[:1])
             return
         result["python"] = self._install_python(system, pythons)
         self._gather(result)
 
     def _probe(self, pythons: list[str]) -> tuple[dict[str, str], str]:
         """The host's os-release with the probe's answers, and the first of `pythons` that suits."""
-        suits = shlex.quote(platforms.PYTHON_SUITS)
+        suits = shlex.quote(platform_rules.PYTHON_SUITS)
         tries = (f"{{ {name} -B -c {suits} 2>/dev/null && echo PROBE_PYTHON={n}; }}" for n, name in enumerate(pythons))
         probe = self._low_level_execute_command(f"{_PROBE}{' || '.join(tries)}; true", sudoable=False)
         found = key_value.parse(probe["stdout"])
@@ -100,14 +102,14 @@ class ActionModule(StepAction):
         facts = self.gather_facts()
         result.update({name: value for name, value in facts.items() if name not in ("changed", "actions")})
         if not facts.get("failed") and not result["is_image"]:
-            result["skip"] = platforms.skip_after_facts(facts["ansible_facts"]["gpufleet"]) or ""
+            result["skip"] = platform_rules.skip_after_facts(facts["ansible_facts"]["gpufleet"]) or ""
         return not (facts.get("failed") or result["skip"])
 
-    def _install_python(self, system: platforms.Distribution, pythons: list[str]) -> str:
+    def _install_python(self, system: platform_rules.Distribution, pythons: list[str]) -> str:
         settings, said = self._settings, ""
-        variables = {**platforms.proxy_environment(settings), "DEBIAN_FRONTEND": "noninteractive"}
+        variables = {**platform_rules.proxy_environment(settings), "DEBIAN_FRONTEND": "noninteractive"}
         words = [f"{name}={value}" for name, value in {**variables, "NEEDRESTART_SUSPEND": "1"}.items()]
-        for argv in platforms.python_commands(system, int(settings["lock_timeout"])):
+        for argv in platform_rules.python_commands(system, int(settings["lock_timeout"])):
             # Through stdin, since a proxy's address may hold a password.
             script = f"{shlex.join(['env', *words, 'timeout', '3600', *argv])} </dev/null 2>&1\n"
             shell = f"{self._compute_environment_string()} /bin/sh"

@@ -8,9 +8,9 @@ from ..plugin_utils._step_options import lists_of, optional, secret
 
 class ActionModule(StepAction):
     steps = {
-        "serve": "registry.server.ensure",
-        "describe": "registry.server.describe",
-        "trust": "registry.trust.ensure",
+        "serve": "_registry.server.ensure",
+        "describe": "_registry.server.describe",
+        "trust": "_registry.trust.ensure",
     }
     if_unreachable = {"describe": "trusting the registry, since its host {host} cannot be reached."}
     options = {

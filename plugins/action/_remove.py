@@ -8,15 +8,15 @@ from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
 class ActionModule(LockingAction):
     steps = {
-        "survey": "undo.node.survey",
-        "plan_slurm": "undo.slurm.plan",
-        "check_slurm": "undo.slurm.check",
-        "lock": "undo.node.lock",
-        "restore_slurm": "undo.slurm.restore",
-        "restart_slurm": "undo.slurm.restart",
-        "put_slurm_back": "undo.slurm.put_back",
-        "remove": "undo.node.remove",
-        "unlock": "undo.node.unlock",
+        "survey": "_remove.node.survey",
+        "plan_slurm": "_slurm.cluster.removal.plan",
+        "check_slurm": "_slurm.cluster.removal.check",
+        "lock": "_remove.node.lock",
+        "restore_slurm": "_slurm.cluster.removal.restore",
+        "restart_slurm": "_slurm.cluster.removal.restart",
+        "put_slurm_back": "_slurm.cluster.removal.put_back",
+        "remove": "_remove.node.remove",
+        "unlock": "_remove.node.unlock",
     }
     steps_before_lock = ("survey", "check_slurm", "lock")
     if_unreachable = {"plan_slurm": "Slurm's files and hooks, since its controller {host} cannot be reached."}

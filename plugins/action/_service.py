@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from ..module_utils._formats import printable
+from ..module_utils._base import printable
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import PLATFORM, Options, optional
 
@@ -14,13 +14,13 @@ _SECONDS_TO_DIE = 180
 
 class ActionModule(StepAction):
     steps = {
-        "drain": "service.drain",
-        "wait": "service.wait",
-        "resume": "service.resume",
-        "cordon": "kubernetes.service.cordon",
-        "wait_for_pods": "kubernetes.service.wait",
-        "uncordon": "kubernetes.service.uncordon",
-        "leave_kubernetes": "kubernetes.service.remove",
+        "drain": "_drain.drain.drain",
+        "wait": "_drain.drain.wait",
+        "resume": "_drain.drain.resume",
+        "cordon": "_kubernetes.cordon.cordon",
+        "wait_for_pods": "_kubernetes.cordon.wait",
+        "uncordon": "_kubernetes.cordon.uncordon",
+        "leave_kubernetes": "_kubernetes.cordon.remove",
     }
     options = {
         **optional(str, "purpose", "reason", "kubeconfig", "node_name", "host_name"),
@@ -31,7 +31,7 @@ class ActionModule(StepAction):
 
     def perform(self, options: Options) -> Options:
         # The other steps run where kubectl is, and a preview has taken no lock.
-        self.heeds_lock = self.steps[options["step"]].startswith("service.") and not self._task.check_mode
+        self.heeds_lock = self.steps[options["step"]].startswith("_drain.") and not self._task.check_mode
         if not options["step"].startswith("wait") or self._task.check_mode:
             return super().perform({**options, "seconds": 0})
         start, playbook = time.monotonic(), os.getppid()

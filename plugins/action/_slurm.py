@@ -6,9 +6,9 @@ import base64
 import os
 from collections.abc import Mapping
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._host import files
-from ..module_utils._rules.slurm_draft import listed
+from ..module_utils._base import files
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._slurm.cluster.draft_rules import listed
 from ..plugin_utils import _tool_archive
 from ..plugin_utils._step_action import StepAction
 from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional, required, secret
@@ -37,22 +37,22 @@ _DOCTOR: Options = {**required(int, "gpus"), **required(float, "timeout"), **lis
 
 class ActionModule(StepAction):
     steps = {
-        "release": "slurm_host.release",
-        "check_image": "slurm_image.check",
-        "prepare": "slurm_host.prepare",
-        "plan": "slurm_plan.plan",
-        "check": "slurm_checks.check_host",
-        "commit": "slurm_controller.commit",
-        "write": "slurm_member.write",
-        "apply": "slurm_controller.apply",
-        "reload": "slurm_reload.reload",
-        "restore": "slurm_member.restore",
-        "recover": "slurm_controller.recover",
-        "revive": "slurm_reload.revive",
-        "hold": "slurm_controller.hold",
-        "start": "slurm_reload.start",
-        "verify": "slurm_controller.verify",
-        "admit": "slurm_admission.admit",
+        "release": "_slurm.cluster.host.release",
+        "check_image": "_slurm.image.check",
+        "prepare": "_slurm.cluster.host.prepare",
+        "plan": "_slurm.cluster.planning.plan",
+        "check": "_slurm.cluster.rehearsal.check_host",
+        "commit": "_slurm.cluster.controller.commit",
+        "write": "_slurm.cluster.member.write",
+        "apply": "_slurm.cluster.controller.apply",
+        "reload": "_slurm.cluster.reloading.reload",
+        "restore": "_slurm.cluster.member.restore",
+        "recover": "_slurm.cluster.controller.recover",
+        "revive": "_slurm.cluster.reloading.revive",
+        "hold": "_slurm.cluster.controller.hold",
+        "start": "_slurm.cluster.reloading.start",
+        "verify": "_slurm.cluster.controller.verify",
+        "admit": "_health.admission.admit",
     }
     options = {
         "host": {"type": "dict", "options": _HOST},

@@ -7,7 +7,7 @@ from ..plugin_utils._step_options import PLATFORM, REPOSITORY, automatic, requir
 
 
 class ActionModule(StepAction):
-    step = "toolkit.ensure"
+    step = "_toolkit.role.ensure"
     heeds_lock = True
     options = {
         **required(str, "version"),

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from ..module_utils._errors import GpufleetError
+from ..module_utils._base.errors import GpufleetError
 from ..plugin_utils._locking_action import LockingAction
 from ..plugin_utils._step_options import PLATFORM, Options, lists_of, optional
 
 
 class ActionModule(LockingAction):
     steps = {
-        "preview": "upgrade.plan.preview",
-        "fetch": "upgrade.plan.fetch",
-        "begin": "upgrade.course.begin",
-        "install": "upgrade.move.install",
-        "bring_up": "upgrade.move.bring_up",
-        "end": "upgrade.course.end",
-        "leave": "upgrade.course.leave",
+        "preview": "_upgrade.plan.preview",
+        "fetch": "_upgrade.plan.fetch",
+        "begin": "_upgrade.course.begin",
+        "install": "_upgrade.move.install",
+        "bring_up": "_upgrade.move.bring_up",
+        "end": "_upgrade.course.end",
+        "leave": "_upgrade.course.leave",
     }
     steps_before_lock = ("preview", "fetch", "begin")
     leaves_alone = ("remove.yml",)

@@ -13,9 +13,9 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNotFound
 from ansible.plugins.connection import ConnectionBase
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._ops import image_root
-from ..module_utils._rules.platforms import IMAGE_MARKER
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._image import image_root
+from ..module_utils._system.platform_rules import IMAGE_MARKER
 from ..plugin_utils import _enter_image
 
 DOCUMENTATION = r"""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..module_utils._rules import needs
+from ..module_utils._packages import needs_rules
 
 DOCUMENTATION = r"""
 name: _needs_report
@@ -54,7 +54,7 @@ def needs_report(
 ) -> dict[str, Any]:
     results = {host: [hostvars[host].get(name, {}) for name in _RESULTS] for host in hosts}
     by_host = {host: [one["needs"] for one in found if "needs" in one] for host, found in results.items()}
-    return needs.report(by_host, [host for host in asked if host not in by_host])
+    return needs_rules.report(by_host, [host for host in asked if host not in by_host])
 
 
 class FilterModule:

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._formats import json_text, text
-from ..module_utils._rules.docker_settings import field
+from ..module_utils._base import text
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._editors import json_text
+from ..module_utils._engines.docker.merge_rules import field
 
 DOCUMENTATION = r"""
 name: _network_overlaps

@@ -6,9 +6,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ._host import carried
-from ._ops import outcome
-from ._ops.run import Activation, Run
+from ._base import carried, outcome
+from ._base.run import Activation, Run
 
 Options = dict[str, Any]
 

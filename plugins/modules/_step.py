@@ -43,9 +43,9 @@ def main() -> None:
     arguments = json.loads(ARGUMENTS)
     sources = json.loads(zlib.decompress(base64.b64decode(arguments["library"])))
     carried: dict[str, Any] = {"__name__": "carried"}
-    exec(sources["gpufleet._host.carried"], carried)
+    exec(sources["gpufleet._base.carried"], carried)
     carried["install"](sources)
-    print(importlib.import_module("gpufleet._ops.outcome").of_step(arguments))
+    print(importlib.import_module("gpufleet._base.outcome").of_step(arguments))
 
 
 if __name__ == "__main__":

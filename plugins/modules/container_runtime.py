@@ -88,10 +88,10 @@ backup_file:
   type: str
 """
 
+from ..module_utils._base.run import Run
+from ..module_utils._engines import runtime
+from ..module_utils._engines.request_rules import RuntimeRequest
 from ..module_utils._module import ACTIVATION_OPTIONS, EDITOR_OPTIONS, LIBRARY_OPTIONS, Options, activation, run_module
-from ..module_utils._ops import runtime
-from ..module_utils._ops.run import Run
-from ..module_utils._rules.runtime_request import RuntimeRequest
 
 OPTIONS: Options = {
     "engine": {

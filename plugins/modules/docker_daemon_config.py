@@ -69,10 +69,10 @@ backup_file:
   type: str
 """
 
-from ..module_utils._formats.data import key_paths
+from ..module_utils._base.data import key_paths
+from ..module_utils._base.run import Run
+from ..module_utils._engines.docker import docker_daemon, docker_installation
 from ..module_utils._module import ACTIVATION_OPTIONS, EDITOR_OPTIONS, SETTINGS_OPTIONS, Options, activation, run_module
-from ..module_utils._ops import docker_daemon, docker_installation
-from ..module_utils._ops.run import Run
 
 OPTIONS: Options = {
     "path": {"type": "path"},

@@ -55,8 +55,8 @@ lines:
   elements: str
 """
 
+from ..module_utils._doctor import diagnosis, verdict
 from ..module_utils._module import DOCTOR_OPTIONS, Options, run_module
-from ..module_utils._ops.doctor import diagnosis, verdict
 
 OPTIONS: Options = {
     "container": {"type": "str"},

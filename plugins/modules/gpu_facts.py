@@ -90,7 +90,7 @@ ansible_facts:
 """
 
 from ..module_utils._module import LIBRARY_OPTIONS, Options, run_module
-from ..module_utils._ops import facts
+from ..module_utils._system import facts
 
 OPTIONS: Options = {"timeout": {"type": "float", "default": facts.NVML_SECONDS}, **LIBRARY_OPTIONS}
 

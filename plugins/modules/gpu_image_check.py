@@ -89,18 +89,17 @@ unchecked:
   elements: str
 """
 
-from ..module_utils._errors import VerdictError
+from ..module_utils._base.errors import VerdictError
+from ..module_utils._base.run import Run
+from ..module_utils._image_check import contract_rules, inspection
 from ..module_utils._module import LIBRARY_OPTIONS, Options, run_module
-from ..module_utils._ops import image_check
-from ..module_utils._ops.run import Run
-from ..module_utils._rules import image_contract
 
 OPTIONS: Options = {
     "image": {"type": "str", "required": True},
-    "runtime": {"type": "str", "required": True, "choices": list(image_contract.RUNTIMES)},
-    "mesos_version": {"type": "str", "default": image_contract.LAST_MESOS},
+    "runtime": {"type": "str", "required": True, "choices": list(contract_rules.RUNTIMES)},
+    "mesos_version": {"type": "str", "default": contract_rules.LAST_MESOS},
     **{name: {"type": "str"} for name in ("driver", "cuda", "arch", "brand")},
-    "mode": {"type": "str", "choices": list(image_contract.MODES)},
+    "mode": {"type": "str", "choices": list(contract_rules.MODES)},
     "build_args": {"type": "dict"},
     "fail": {"type": "bool", "default": True},
     **LIBRARY_OPTIONS,
@@ -108,9 +107,9 @@ OPTIONS: Options = {
 
 
 def work(run: Run, options: Options) -> Options:
-    verdict = image_check.check(options)
+    verdict = inspection.check(options)
     if options["fail"] and not verdict["gets_gpu"]:
-        raise VerdictError(image_contract.terminal(verdict), verdict)
+        raise VerdictError(contract_rules.terminal(verdict), verdict)
     return verdict
 
 

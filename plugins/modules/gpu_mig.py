@@ -40,8 +40,8 @@ EXAMPLES = r"""
         mig-devices: {3g.40gb: 2}
 """
 
+from ..module_utils._gpu_config import mig
 from ..module_utils._module import LIBRARY_OPTIONS, Options, run_module
-from ..module_utils._ops.gpu_config import mig
 
 OPTIONS: Options = {
     "layout": {"type": "list", "elements": "dict", "default": []},

@@ -44,12 +44,11 @@ awaited:
   elements: str
 """
 
-from ..module_utils._errors import VerdictError
+from ..module_utils._base.errors import VerdictError
+from ..module_utils._base.run import Run
+from ..module_utils._doctor import diagnosis, report_rules
+from ..module_utils._health import readiness
 from ..module_utils._module import DOCTOR_OPTIONS, Options, run_module
-from ..module_utils._ops import readiness
-from ..module_utils._ops.doctor import diagnosis
-from ..module_utils._ops.run import Run
-from ..module_utils._rules.doctor import report
 
 OPTIONS: Options = {
     "timeout": {"type": "float", "default": readiness.SECONDS},
@@ -63,7 +62,7 @@ def work(run: Run, options: Options) -> Options:
     request = diagnosis.Request(options["gpus"], options["ignore"], options["engine"])
     found = readiness.wait(request, options["timeout"], awaited.append, catch_up=False)
     result = {"report": found, "awaited": awaited}
-    if report.errors(found):
+    if report_rules.errors(found):
         raise VerdictError(readiness.outcome(found), result)
     return result
 

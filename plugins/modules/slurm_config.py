@@ -77,7 +77,7 @@ backup_file:
 """
 
 from ..module_utils._module import EDITOR_OPTIONS, Options, run_module
-from ..module_utils._ops import slurm_config
+from ..module_utils._slurm.conf import config_edit
 
 OPTIONS: Options = {
     "path": {"type": "path", "default": "/etc/slurm/slurm.conf"},
@@ -87,4 +87,4 @@ OPTIONS: Options = {
 }
 
 if __name__ == "__main__":
-    run_module(OPTIONS, slurm_config.edit)
+    run_module(OPTIONS, config_edit.edit)

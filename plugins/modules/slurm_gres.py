@@ -86,7 +86,7 @@ backup_file:
 """
 
 from ..module_utils._module import EDITOR_OPTIONS, LIBRARY_OPTIONS, Options, run_module
-from ..module_utils._ops import slurm_gres
+from ..module_utils._slurm.conf import gres_edit
 
 OPTIONS: Options = {
     "path": {"type": "path", "default": "/etc/slurm/gres.conf"},
@@ -98,4 +98,4 @@ OPTIONS: Options = {
 }
 
 if __name__ == "__main__":
-    run_module(OPTIONS, slurm_gres.edit)
+    run_module(OPTIONS, gres_edit.edit)

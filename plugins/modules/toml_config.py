@@ -64,10 +64,10 @@ backup_file:
   type: str
 """
 
-from ..module_utils._formats.data import key_paths, merged
+from ..module_utils._base.data import key_paths, merged
+from ..module_utils._base.run import Run
 from ..module_utils._module import EDITOR_OPTIONS, LIBRARY_OPTIONS, SETTINGS_OPTIONS, Options, run_module
-from ..module_utils._ops import toml_config
-from ..module_utils._ops.run import Run
+from ..module_utils._toolkit import toml_config
 
 OPTIONS: Options = {
     "path": {"type": "path", "required": True},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..module_utils._errors import GpufleetError
+from ..module_utils._base.errors import GpufleetError
 
 
 def for_new_nodes(names: Sequence[str], network: Mapping[str, str], used: Sequence[str]) -> dict[str, str]:

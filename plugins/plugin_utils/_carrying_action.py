@@ -6,8 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._host import carried
+from ..module_utils._base import carried
+from ..module_utils._base.errors import GpufleetError
 from ._sources import library_sources
 
 

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._formats import hostlist, printable
+from ..module_utils._base import printable
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._editors import hostlist
 
 FORMAT = 1
 STATUSES = ("error", "unreachable", "failed", "warning", "ok", "no_gpu")  # the worst first

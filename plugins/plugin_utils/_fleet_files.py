@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._host import files
+from ..module_utils._base import files
 from . import _fleet, _fleet_junit, _fleet_page
 
 _NAMES = "doctor.html, doctor.json and doctor.xml"

@@ -7,8 +7,8 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from ..module_utils._formats import printable
-from ..module_utils._rules.doctor import node_text
+from ..module_utils._base import printable
+from ..module_utils._doctor import report_text
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -31,7 +31,7 @@ def render(fleet: Mapping[str, Any]) -> str:
 
 def _fill(case: Element, node: Mapping[str, Any], check: str, status: str) -> None:
     own = [finding for finding in node["findings"] if finding["check"] == check]
-    text = "\n".join(printable.line(line) for finding in own for line in node_text.explained(finding))
+    text = "\n".join(printable.line(line) for finding in own for line in report_text.explained(finding))
     if status == "error":
         SubElement(case, "failure", type=own[0]["id"], message=printable.line(own[0]["summary"])).text = text
     elif status == "warning":

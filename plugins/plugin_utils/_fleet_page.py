@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..module_utils._formats import printable
-from ..module_utils._rules.doctor.report import CHECKS
+from ..module_utils._base import printable
+from ..module_utils._doctor.report_rules import CHECKS
 from . import _fleet
 from ._fleet import Node
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._host import files
+from ..module_utils._base import files
+from ..module_utils._base.errors import GpufleetError
 
 
 def with_uuids(entries: list[dict[str, Any]], gather: Callable[[], Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -19,9 +19,9 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.playbook.play_context import PlayContext
 from ansible.plugins.loader import become_loader, connection_loader
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._formats import printable
-from ..module_utils._rules import platforms
+from ..module_utils._base import printable
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._system import platform_rules
 from ._step_action import StepAction
 from ._step_options import Options
 
@@ -83,8 +83,8 @@ def _attempt(there: StepAction, name: str, python: str, work: Callable[[StepActi
 
 def _find_python(there: StepAction) -> str:
     named = there.variables["ansible_python_interpreter"]
-    pythons = platforms.PYTHONS if named.startswith("auto") else [named, *platforms.PYTHONS]
-    suits = shlex.quote(platforms.PYTHON_SUITS)
+    pythons = platform_rules.PYTHONS if named.startswith("auto") else [named, *platform_rules.PYTHONS]
+    suits = shlex.quote(platform_rules.PYTHON_SUITS)
     tries = (f"{{ {name} -B -c {suits} 2>/dev/null && echo PYTHON={n}.; }}" for n, name in enumerate(pythons))
     said = there._low_level_execute_command(" || ".join(tries), sudoable=False)["stdout"]
     if found := [python for n, python in enumerate(pythons) if f"PYTHON={n}." in said]:

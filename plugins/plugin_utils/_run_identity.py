@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible import constants
 
-from ..module_utils._host import files
+from ..module_utils._base import files
 
 
 def owner() -> dict[str, Any]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..module_utils._errors import GpufleetError
+from ..module_utils._base.errors import GpufleetError
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
 _RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.M)

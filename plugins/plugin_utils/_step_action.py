@@ -9,14 +9,14 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import GpufleetError
-from ..module_utils._host import carried
+from ..module_utils._base import carried
+from ..module_utils._base.errors import GpufleetError
 from . import _masking, _run_identity, _sources
 from ._step_options import Options, naming_variables
 
 
 class StepAction(ActionBase):
-    # Functions are named from `_ops` on, and not imported, since Ansible compiles a collection's code at each start.
+    # Functions are named, and not imported, since Ansible compiles a collection's code at each start.
     step = ""
     steps: Mapping[str, str] = {}  # where the option `step` chooses among several
     options: Mapping[str, Any] = {}
@@ -75,7 +75,7 @@ class StepAction(ActionBase):
         return bool(self._connection.transport == "local")
 
     def gather_facts(self) -> Options:
-        return self._call("facts.as_result", {})
+        return self._call("_system.facts.as_result", {})
 
     def _refuse_mistaken_host(self) -> None:
         """Under ansible-pull every host is local, so a step that is meant for another would be done here."""
@@ -90,8 +90,8 @@ class StepAction(ActionBase):
             )
 
     def _call(self, function: str, options: Options) -> Options:
-        module = f"_ops.{function.rpartition('.')[0]}"
-        entries = (module, "_ops.outcome", "_host.carried")
+        module = function.rpartition(".")[0]
+        entries = (module, "_base.outcome", "_base.carried")
         library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by(entries)))
         arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
         arguments["secrets"] = list(self._masked)

@@ -28,7 +28,7 @@ def encoded() -> str:
 
 def smallest() -> bytes:
     """Compressed with xz, and with the command `configure` alone, since clouds limit a script's size."""
-    sources = _files(["_cli.main", "_cli.checks", "_ops.container_host"], with_late_imports=False)
+    sources = _files(["_cli.main", "_cli.checks", "_bootstrap.container_host"], with_late_imports=False)
     return lzma.compress(_zipped({name: _bare(text) for name, text in sources.items()}, zipfile.ZIP_STORED))
 
 

@@ -8,9 +8,10 @@ import time
 import tracemalloc
 from pathlib import Path
 
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import runtime, toml_config
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.runtime_request import RuntimeRequest
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._engines import runtime
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.request_rules import RuntimeRequest
+from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import toml_config
 
 from tests.benchmarks.table import Row, growth
 

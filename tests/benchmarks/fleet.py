@@ -23,8 +23,9 @@ json.dumps(result)
 print(time.perf_counter() - start, open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 PLAN = TIMER.format(
-    imports="sys.path.append('/root/library'); from gpufleet._ops import run, slurm_plan",
-    call="slurm_plan.plan(run.Run(), given)['plan']",
+    imports="sys.path.append('/root/library'); "
+    "from gpufleet._base import run; from gpufleet._slurm.cluster import planning",
+    call="planning.plan(run.Run(), given)['plan']",
     check="[node['gpus'] for node in result['nodes'].values()] == [8] * len(given['hosts'])",
 )
 REPORT = TIMER.format(

@@ -4,7 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import slurm_config
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import config_edit
 
 from tests.benchmarks.editors import seconds
 from tests.benchmarks.table import growth, timed
@@ -29,7 +29,7 @@ print(*map(statistics.median, zip(*([once(*case) for case in cases] for _ in ran
 def edit_of(size):
     options = {"root": "/", "settings": {"GresTypes": "gpu"}, "partitions": {}, "absent": [], "replace": []}
     nodes = {f"n[1-{size}]": {"Gres": "gpu:8"}}
-    return lambda run, path: slurm_config.edit(run, {**options, "path": str(path), "nodes": nodes})
+    return lambda run, path: config_edit.edit(run, {**options, "path": str(path), "nodes": nodes})
 
 
 def editor():

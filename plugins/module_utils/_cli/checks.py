@@ -9,20 +9,19 @@ import time
 from argparse import Namespace
 from typing import Any, TextIO
 
-from .._host import files
-from .._ops.doctor import diagnosis
-from .._rules.doctor import node_text, report
+from .._base import files
+from .._doctor import diagnosis, report_rules, report_text
 
 
 def _doctor(options: Namespace) -> int:
     found = diagnosis.diagnose(diagnosis.Request.of(vars(options)))
-    _show(json.dumps(found, indent=1) if options.json else node_text.terminal(found))
+    _show(json.dumps(found, indent=1) if options.json else report_text.terminal(found))
     _write_metrics(found, options.metrics)
-    return int(bool(report.errors(found)))
+    return int(bool(report_rules.errors(found)))
 
 
 def _wait(options: Namespace) -> int:
-    from .._ops import readiness
+    from .._health import readiness
 
     request = diagnosis.Request(options.gpus, options.ignore, options.engine, options.probe_timeout)
     if options.if_present and not options.gpus and readiness.has_no_gpus(request):
@@ -30,21 +29,22 @@ def _wait(options: Namespace) -> int:
         return 0
     found = readiness.wait(request, options.timeout, lambda line: print(line, file=sys.stderr), options.catch_up)
     _show(json.dumps(found, indent=1) if options.json else readiness.outcome(found))
-    return int(bool(report.errors(found)))
+    return int(bool(report_rules.errors(found)))
 
 
 def _configure(options: Namespace) -> int:
-    from .._ops import container_host, readiness
+    from .._bootstrap import container_host
+    from .._health import readiness
 
     found = container_host.configure(vars(options), _show)
     if found:
         _show(readiness.outcome(found))
-    return int(bool(found and report.errors(found)))
+    return int(bool(found and report_rules.errors(found)))
 
 
 def _apply(options: Namespace) -> int:
-    from .._ops.gpu_config import boot
-    from .._ops.run import Run
+    from .._base.run import Run
+    from .._gpu_config import boot
 
     boot.at_boot(run := Run(), options.timeout, _show)
     _show("\n".join([f"Done: {line}" for line in run.actions] + [f"PENDING: {line}" for line in run.pending]))
@@ -52,7 +52,7 @@ def _apply(options: Namespace) -> int:
 
 
 def _health(options: Namespace) -> int:
-    from .._ops import slurm_health
+    from .._health import slurm_health
 
     found = diagnosis.diagnose(diagnosis.Request.of(vars(options)))
     try:
@@ -63,16 +63,15 @@ def _health(options: Namespace) -> int:
 
 
 def _check_image(options: Namespace) -> int:
-    from .._ops import image_check
-    from .._rules import image_contract
+    from .._image_check import contract_rules, inspection
 
-    verdict = image_check.check(vars(options))
-    _show(json.dumps(verdict, indent=1) if options.json else image_contract.terminal(verdict))
+    verdict = inspection.check(vars(options))
+    _show(json.dumps(verdict, indent=1) if options.json else contract_rules.terminal(verdict))
     return int(not verdict["gets_gpu"])
 
 
 def _check_gpu(options: Namespace) -> int:
-    from .._ops import hardware_check
+    from .._doctor import hardware_check
 
     outcome = hardware_check.check(options.timeout)
     _show("\n".join(outcome.lines), sys.stderr if options.save == "-" else None)
@@ -91,7 +90,7 @@ def _show(text: str, stream: TextIO | None = None) -> None:
 
 def _write_metrics(found: dict[str, Any], path: str | None) -> None:
     if path:
-        _write(path, node_text.metrics(found, time.time()))
+        _write(path, report_text.metrics(found, time.time()))
 
 
 def _write(path: str, text: str) -> None:

@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from .._errors import GpufleetError
+from .._base.errors import GpufleetError
 from .arguments import CANNOT, parser
 
 
@@ -45,7 +45,7 @@ def _hook(options: argparse.Namespace) -> int:
 
 
 def _has(options: argparse.Namespace) -> int:
-    from .._ops import hardware_fit
+    from .._driver import hardware_fit
 
     if options.thing == "gpus":
         return int(not hardware_fit.has_gpus(options.generation))
@@ -53,17 +53,17 @@ def _has(options: argparse.Namespace) -> int:
 
 
 def _key() -> int:
-    from .._ops import munge_key
+    from .._slurm import munge_key
 
     munge_key.fetch()
     return 0
 
 
 def _gres(options: argparse.Namespace) -> int:
-    from .._ops import slurm_gres
-    from .._ops.run import Run
+    from .._base.run import Run
+    from .._slurm.conf import gres_edit
 
     settings = {"path": options.path, "root": "/", "nodes": None, "autodetect": options.autodetect}
-    for name, values in slurm_gres.edit(Run(), {**settings, "shards": 0, "mps": 0})["nodes"].items():
+    for name, values in gres_edit.edit(Run(), {**settings, "shards": 0, "mps": 0})["nodes"].items():
         print(f"NodeName={name} Gres={values['Gres']}")
     return 0

@@ -9,7 +9,7 @@ import sys
 import syslog
 from collections.abc import Sequence
 
-from .._ops import job_mode
+from .._slurm.job_mode import switching
 
 
 def prolog(site: str | None, allowed: Sequence[str], finds_site: bool = False) -> int:
@@ -17,7 +17,7 @@ def prolog(site: str | None, allowed: Sequence[str], finds_site: bool = False) -
     if status := _run_sites(_noted("Prolog") if finds_site else site):
         return status
     try:
-        _log(job_mode.begin(os.environ, allowed))
+        _log(switching.begin(os.environ, allowed))
     except Exception as error:  # whatever a job holds, it must not drain the node
         _log(f"the compute mode was not set: {error}")
     return 0
@@ -27,7 +27,7 @@ def epilog(site: str | None, finds_site: bool = False) -> int:
     """A GPU that stays in a job's mode would break the next job, so that does drain the node."""
     status = 0
     try:
-        job_mode.end(os.environ)
+        switching.end(os.environ)
     except Exception as error:  # the site's epilog runs all the same
         _log(str(error))
         status = 1
@@ -35,9 +35,9 @@ def epilog(site: str | None, finds_site: bool = False) -> int:
 
 
 def _noted(key: str) -> str | None:
-    from .._ops import slurm_scripts  # late, since only an image's hooks read slurm.conf
+    from .._slurm import scripts  # late, since only an image's hooks read slurm.conf
 
-    return slurm_scripts.sites_pattern(key)
+    return scripts.sites_pattern(key)
 
 
 def _run_sites(pattern: str | None) -> int:

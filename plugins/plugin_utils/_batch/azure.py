@@ -11,9 +11,9 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._errors import ContentError, GpufleetError
-from ...module_utils._formats import json_text
-from ...module_utils._formats.data import Table
+from ...module_utils._base.data import Table
+from ...module_utils._base.errors import ContentError, GpufleetError
+from ...module_utils._editors import json_text
 from . import azure_pairs, bootstrap, request
 from .azure_pairs import EXTENSION
 from .document import enter, get, key, put

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from ...module_utils._errors import GpufleetError
-from ...module_utils._formats import versions
-from ...module_utils._formats.data import Table
+from ...module_utils._base import versions
+from ...module_utils._base.data import Table
+from ...module_utils._base.errors import GpufleetError
 from .document import get
 
 EXTENSION = "NvidiaGpuDriverLinux"

@@ -8,8 +8,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._errors import GpufleetError
-from ...module_utils._rules import platforms, repositories
+from ...module_utils._base.errors import GpufleetError
+from ...module_utils._packages import repository_rules
+from ...module_utils._system import platform_rules
 from .. import _tool_archive
 
 HEADING = "#!/bin/sh\n# gpufleet bootstrap: exits 0 only once a container would get this node's GPUs.\n"
@@ -83,10 +84,12 @@ def for_any_system(seconds: int, node: Mapping[str, Any]) -> str:
     """`node` has the options of `gpufleet configure`."""
     _check(node)
     rest = _ELSEWHERE.format(
-        pythons=" ".join(platforms.PYTHONS),
-        suits=shlex.quote(platforms.PYTHON_SUITS),
-        proxy="".join(f" {name}={shlex.quote(value)}" for name, value in platforms.proxy_environment(node).items()),
-        cases="\n".join(map(_case, platforms.DISTRIBUTIONS.values())),
+        pythons=" ".join(platform_rules.PYTHONS),
+        suits=shlex.quote(platform_rules.PYTHON_SUITS),
+        proxy="".join(
+            f" {name}={shlex.quote(value)}" for name, value in platform_rules.proxy_environment(node).items()
+        ),
+        cases="\n".join(map(_case, platform_rules.DISTRIBUTIONS.values())),
         unpack=shlex.quote(_UNPACK),
         tool=base64.encodebytes(_tool_archive.smallest()).decode(),
         flags=shlex.join(_flags(node)),
@@ -101,10 +104,10 @@ def cloud_init(script: str, is_cos: bool) -> str:
     return f"#cloud-config\n{json.dumps({**config, 'runcmd': [['sh', path]]} if is_cos else config, indent=1)}\n"
 
 
-def _case(system: platforms.Distribution) -> str:
-    names = [name for name, family in platforms.FAMILIES.items() if family == system.family]
+def _case(system: platform_rules.Distribution) -> str:
+    names = [name for name, family in platform_rules.FAMILIES.items() if family == system.family]
     patterns = "|".join(f"{name}-{system.release}*" for name in names)
-    return f"    {patterns}) {'; '.join(f'try {shlex.join(a)}' for a in platforms.python_commands(system, 60))} ;;"
+    return f"    {patterns}) {'; '.join(f'try {shlex.join(a)}' for a in platform_rules.python_commands(system, 60))} ;;"
 
 
 def _flags(node: Mapping[str, Any]) -> list[str]:
@@ -124,7 +127,7 @@ def _check(node: Mapping[str, Any]) -> None:
     """Here, and not on a node that is being paid for."""
     if "@" in node["proxy"]:
         raise GpufleetError("gpufleet_proxy holds a login, which anyone who can read the job would see. Leave it out.")
-    system = platforms.DISTRIBUTIONS["el", "9"]
-    for prefix, repository in (("toolkit", repositories.toolkit), ("docker", repositories.docker)):
+    system = platform_rules.DISTRIBUTIONS["el", "9"]
+    for prefix, repository in (("toolkit", repository_rules.toolkit), ("docker", repository_rules.docker)):
         mirror = (node[f"{prefix}_{name}"] for name in ("repo_url", "key_url", "key_fingerprint"))
-        repository(system, "x86_64", repositories.Overrides(*mirror))
+        repository(system, "x86_64", repository_rules.Overrides(*mirror))

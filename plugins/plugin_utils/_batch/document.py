@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils._errors import ContentError
-from ...module_utils._formats.data import Table
+from ...module_utils._base.data import Table
+from ...module_utils._base.errors import ContentError
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...module_utils._errors import GpufleetError
+from ...module_utils._base.errors import GpufleetError
 
 TORCHRUN = ("torchrun", "--standalone", "--nproc_per_node=gpu")
 _OPERATORS = ("&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1")

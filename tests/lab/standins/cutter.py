@@ -22,7 +22,7 @@ class Cutter:
     def on_event(self, event, arguments):
         if event not in ("subprocess.Popen", "os.rename", "open") or os.getpid() != self.pid:
             return
-        if not hasattr(module := sys.modules.get("gpufleet._ops.run"), "Run"):
+        if not hasattr(module := sys.modules.get("gpufleet._base.run"), "Run"):
             return
         if not self.is_attached:
             self.attach(module.Run)

@@ -3,14 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._formats import grub_text
-from ansible_collections.gpufleet.core.plugins.module_utils._host import boot_loader, kernel
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import driver
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.platform import Platform
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.upgrade import move, state, trial_boot
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.machines import Machine
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import role as driver
+from ansible_collections.gpufleet.core.plugins.module_utils._system import boot_loader, grub_text, kernel
+from ansible_collections.gpufleet.core.plugins.module_utils._system.machine_rules import Machine
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import move, state, trial_boot
 
 from tests.editing import write
 from tests.simulated import GPU_SPEC, PLAIN_SPEC

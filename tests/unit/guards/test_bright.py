@@ -8,21 +8,22 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._formats import cmsh_text
-from ansible_collections.gpufleet.core.plugins.module_utils._host import cmsh, commands, state_file
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.bright import (
+from ansible_collections.gpufleet.core.plugins.module_utils._base import commands, state_file
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._bright import (
     category,
     change,
     cluster,
+    cmsh,
+    cmsh_text,
     comparison,
     moves,
     nodes,
     slurm,
     update,
 )
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.bright import settings as rules
+from ansible_collections.gpufleet.core.plugins.module_utils._bright import settings as rules
 
 from tests.editing import write
 from tests.lab import bright

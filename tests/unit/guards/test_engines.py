@@ -5,16 +5,17 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._host import cri, docker_api, systemd
-from ansible_collections.gpufleet.core.plugins.module_utils._host.commands import Result
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import activation, containerd
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.cri_service import CriService
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.docker_service import DockerService
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.kubernetes import service as kubernetes
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Activation, Run
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import docker_activation
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.docker_checks import Flag
+from ansible_collections.gpufleet.core.plugins.module_utils._base.commands import Result
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Activation, Run
+from ansible_collections.gpufleet.core.plugins.module_utils._engines import activation
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri import containerd, cri_client
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri.cri_service import CriService
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import activation_rules, docker_api
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_service import DockerService
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.fault_rules import Flag
+from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import cordon as kubernetes
+from ansible_collections.gpufleet.core.plugins.module_utils._system import systemd
 
 from tests.editing import write
 from tests.simulated import FAILURE, PLAIN_SPEC, POD, SILENCE
@@ -22,11 +23,11 @@ from tests.simulated import FAILURE, PLAIN_SPEC, POD, SILENCE
 UNIT = systemd.Unit("docker.service")
 INFO = {"ServerVersion": "26.1.5", "LiveRestoreEnabled": False, "DockerRootDir": "/d"}
 CONTAINER = {"Name": "/job", "Config": {}}
-EMPTY = cri._frame(0, 0, 1, bytes(5))
+EMPTY = cri_client._frame(0, 0, 1, bytes(5))
 
 
 def trailers(status, name=b"\x88\x9a\xca\xc8\xb2\x12\x34\xda\x8f"):
-    return cri._frame(1, 5, 1, b"\x40" + name + bytes([len(status)]) + status)
+    return cri_client._frame(1, 5, 1, b"\x40" + name + bytes([len(status)]) + status)
 
 
 @pytest.fixture
@@ -44,9 +45,9 @@ def answering(tmp_path):
     return serve
 
 
-@pytest.mark.parametrize("reply", [EMPTY + trailers(b"0"), cri._frame(0, 1, 1, bytes(5))])
+@pytest.mark.parametrize("reply", [EMPTY + trailers(b"0"), cri_client._frame(0, 1, 1, bytes(5))])
 def test_no_pods(answering, reply):
-    assert cri.ready_pods(answering(reply)) == []
+    assert cri_client.ready_pods(answering(reply)) == []
 
 
 @pytest.mark.parametrize(
@@ -55,19 +56,19 @@ def test_no_pods(answering, reply):
         (trailers(b"2"), "gRPC status 2"),
         (trailers(b"14", b"\x0bgrpc-status"), "gRPC status 14"),
         (EMPTY + trailers(b"13"), "gRPC status 13"),
-        (cri._frame(3, 0, 1, bytes(4)), "half an answer"),
-        (cri._frame(0, 0, 1, b"\0\0\0\0\x09ab") + cri._frame(7, 0, 0, bytes(8)), "half an answer"),
+        (cri_client._frame(3, 0, 1, bytes(4)), "half an answer"),
+        (cri_client._frame(0, 0, 1, b"\0\0\0\0\x09ab") + cri_client._frame(7, 0, 0, bytes(8)), "half an answer"),
         (b"", "does not answer"),
     ],
 )
-@pytest.mark.parametrize("ask", [cri.ready_pods, cri.loaded_config])
+@pytest.mark.parametrize("ask", [cri_client.ready_pods, cri_client.loaded_config])
 def test_an_error_is_not_an_empty_answer(answering, ask, reply, complaint):
     with pytest.raises(GpufleetError, match=complaint):
         ask(answering(reply))
 
 
 def test_containerd_without_its_cri_has_no_config(answering):
-    assert cri.loaded_config(answering(trailers(b"12"))) is None
+    assert cri_client.loaded_config(answering(trailers(b"12"))) is None
 
 
 @pytest.mark.parametrize(
@@ -85,10 +86,10 @@ def test_containerd_without_its_cri_has_no_config(answering):
 def test_a_runtime_in_use_stays(node, monkeypatch, pods, spec, active, allow_stop, complaint):
     def pods_using(*_):
         if pods is None:
-            raise cri.NoServiceError("another version")
+            raise cri_client.NoServiceError("another version")
         return pods
 
-    monkeypatch.setattr(cri, "pods_using", pods_using)
+    monkeypatch.setattr(cri_client, "pods_using", pods_using)
     node.unit(UNIT.name, ActiveState=active)
     node.start_in_containerd("one", spec)
     refuse = CriService(Run(), UNIT, "", Activation(allow_stop), list).refuse_if_runtime_in_use
@@ -178,7 +179,7 @@ def test_docker_that_gives_no_list_has_no_known_containers(node, monkeypatch):
     ],
 )
 def test_what_live_restore_does_not_carry(config, info, container, has_clients, version, hazard):
-    found = docker_activation.restart_hazard(config, INFO | info, [CONTAINER | container], has_clients, version)
+    found = activation_rules.restart_hazard(config, INFO | info, [CONTAINER | container], has_clients, version)
     assert hazard in found if hazard else found is None
 
 
@@ -213,7 +214,7 @@ def test_a_restart_of_docker(node, facts, hazard):
         note=SimpleNamespace(at_start=facts.get("at_start", "{}")),
         flags=[Flag("live-restore", "false", "", "")] * ("flag" in facts),
         docker=SimpleNamespace(version=None),
-        _daemon=lambda _, info: docker_activation.Daemon(info, {}, None, (), (), "/d"),
+        _daemon=lambda _, info: activation_rules.Daemon(info, {}, None, (), (), "/d"),
     )
     found = DockerService._hazard(service, {}, facts.get("asked", {"log-driver"}))
     assert hazard in found if hazard else found is None

@@ -8,12 +8,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._host import node_lock, package_files, record, state_file
-from ansible_collections.gpufleet.core.plugins.module_utils._host.package_tool import Change
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.undo import node as undo_node
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.upgrade import course, move, plan, state
+from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, record, state_file
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._packages import package_files
+from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
+from ansible_collections.gpufleet.core.plugins.module_utils._remove import node as undo_node
+from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import course, move, plan, state
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _run_identity
 from ansible_collections.gpufleet.core.plugins.plugin_utils._locking_action import LockingAction
 

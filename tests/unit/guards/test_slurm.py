@@ -5,14 +5,14 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._formats.slurm_document import Document
-from ansible_collections.gpufleet.core.plugins.module_utils._host import slurm, slurm_client
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import service, slurm_controller, slurm_reload
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.undo import slurm as undo_slurm
-from ansible_collections.gpufleet.core.plugins.module_utils._rules import slurm_drift
-from ansible_collections.gpufleet.core.plugins.module_utils._rules.slurm_running import Running
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm import client, daemons
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import controller, drift_rules, reloading
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import removal as undo_slurm
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running
 
 from tests.editing import write
 from tests.simulated import FAILURE
@@ -43,31 +43,31 @@ def member(node, config):
 @pytest.fixture
 def stopped(node, config, monkeypatch):
     node.programs.add("slurmd")
-    monkeypatch.setattr(slurm, "_built_in_config", lambda: str(config))
-    monkeypatch.setattr(slurm._built_in_config, "cache_clear", lambda: None, raising=False)
-    monkeypatch.setattr(slurm, "host_name", lambda: "gpu1")
+    monkeypatch.setattr(daemons, "_built_in_config", lambda: str(config))
+    monkeypatch.setattr(daemons._built_in_config, "cache_clear", lambda: None, raising=False)
+    monkeypatch.setattr(daemons, "host_name", lambda: "gpu1")
     return node
 
 
 def test_a_host_without_slurm_has_no_jobs(node, config, monkeypatch):
-    monkeypatch.setattr(slurm, "nodes_config", lambda: str(config))
-    monkeypatch.setattr(slurm, "host_name", lambda: "gpu1")
-    service.drain(Run(), UPGRADE)
-    service.resume(Run(), UPGRADE)
-    assert (service.jobs(), node.called("^scontrol|^squeue")) == ([], [])
+    monkeypatch.setattr(daemons, "nodes_config", lambda: str(config))
+    monkeypatch.setattr(daemons, "host_name", lambda: "gpu1")
+    drain.drain(Run(), UPGRADE)
+    drain.resume(Run(), UPGRADE)
+    assert (drain.jobs(), node.called("^scontrol|^squeue")) == ([], [])
 
 
 def test_jobs_are_asked_of_the_running_slurmds_cluster(member, config):
     member.answer("^squeue .*--nodelist=gpu1", "7\n")
     config.write_text("# a dynamic node\n")
     member.start("slurmstepd", title="slurmstepd: [8.0]")
-    assert service.in_the_way(PLATFORM, False) == ["job 7", "job 8"]
+    assert drain.in_the_way(PLATFORM, False) == ["job 7", "job 8"]
     member.answer("^squeue", FAILURE)
     with pytest.raises(GpufleetError, match="squeue"):
-        service.jobs()
+        drain.jobs()
     config.unlink()
     with pytest.raises(GpufleetError, match=r"slurmd runs, and its file .* is not there"):
-        service.jobs()
+        drain.jobs()
 
 
 def test_a_configless_node_and_one_that_has_no_files_yet(node):
@@ -76,31 +76,31 @@ def test_a_configless_node_and_one_that_has_no_files_yet(node):
     node.unit("slurmd.service", ActiveState="activating")
     node.programs.add("slurmd")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(slurm, "config_path", lambda _: "/none/slurm.conf")
-        assert service.jobs() == []
+        patch.setattr(daemons, "config_path", lambda _: "/none/slurm.conf")
+        assert drain.jobs() == []
         node.unit("slurmd.service", ActiveState="active")
         write(folder / "cmdline", "slurmd\0-N\0gpu1\0--conf-server=head\0")
-        assert service.jobs() == ["7"]
+        assert drain.jobs() == ["7"]
 
 
 def test_two_nodes_on_one_host_cannot_be_drained_as_one(member, config):
     member.start("slurmd", "-f", str(config), "-N", "gpu2")
     with pytest.raises(GpufleetError, match="several slurmd"):
-        service.jobs()
+        drain.jobs()
 
 
 def test_a_stopped_slurmd_may_still_have_jobs(stopped, config):
     stopped.answer("^squeue", "7\n")
-    assert service.jobs() == ["7"]
+    assert drain.jobs() == ["7"]
     config.write_text("")
-    assert (service.jobs(), stopped.called("^scontrol")) == ([], [])
+    assert (drain.jobs(), stopped.called("^scontrol")) == ([], [])
 
 
 def test_a_role_sees_a_job_that_has_no_step_yet(member):
     member.answer("^squeue", "7\n")
-    assert service.obstacle(PLATFORM, False) == "the node is in use by job 7"
+    assert drain.obstacle(PLATFORM, False) == "the node is in use by job 7"
     member.answer("^squeue", FAILURE)
-    assert "squeue" in service.obstacle(PLATFORM, False)
+    assert "squeue" in drain.obstacle(PLATFORM, False)
 
 
 @pytest.mark.parametrize(
@@ -108,21 +108,21 @@ def test_a_role_sees_a_job_that_has_no_step_yet(member):
     [({}, "NodeHostName=gpu1", ["7"]), ({}, "NodeHostName=other", []), ({"-N": "n1"}, "NodeHostName=other", ["7"])],
 )
 def test_the_controller_is_asked_of_a_configless_node_whose_slurmd_is_dead(stopped, monkeypatch, flags, known, jobs):
-    monkeypatch.setattr(slurm, "flags", lambda _: {"--conf-server": "head", **flags})
-    monkeypatch.setattr(slurm, "SENT_PATH", "/none/slurm.conf")
+    monkeypatch.setattr(daemons, "flags", lambda _: {"--conf-server": "head", **flags})
+    monkeypatch.setattr(daemons, "SENT_PATH", "/none/slurm.conf")
     stopped.answer("show nodes", f"NodeName=n1\n   {known} State=IDLE\n")
     stopped.answer("^squeue .*--nodelist=(n1)?$", "7\n")
-    assert service.jobs() == jobs
+    assert drain.jobs() == jobs
     stopped.answer("show nodes", FAILURE)
     with pytest.raises(GpufleetError, match="scontrol"):
-        service.jobs()
+        drain.jobs()
 
 
 def test_a_node_that_has_lost_its_files_has_not_returned(stopped, config):
     config.unlink()
-    service.resume(Run(), UPGRADE)
+    drain.resume(Run(), UPGRADE)
     with pytest.raises(GpufleetError, match="slurmd ran here before"):
-        service.resume(Run(), {**UPGRADE, "ran_slurmd": True})
+        drain.resume(Run(), {**UPGRADE, "ran_slurmd": True})
 
 
 @pytest.mark.parametrize(
@@ -137,8 +137,8 @@ def test_a_node_that_has_lost_its_files_has_not_returned(stopped, config):
 )
 def test_a_removal_restarts_no_controller_on_an_untried_plugin(config, monkeypatch, line, is_up, is_edited, is_refused):
     settings = {"schedulertype": "sched/backfill", "maxarraysize": "9", "hash_val": "Slurmctld=0x1" * is_edited}
-    monkeypatch.setattr(slurm_client, "settings", lambda _: settings)
-    monkeypatch.setattr(slurm_client, "is_up", lambda _: is_up)
+    monkeypatch.setattr(client, "settings", lambda _: settings)
+    monkeypatch.setattr(client, "is_up", lambda _: is_up)
     config.write_text(line)
     with pytest.raises(GpufleetError, match="names sched/backfil, where") if is_refused else nullcontext():
         undo_slurm._refuse_untried_plugin(str(config))
@@ -147,7 +147,7 @@ def test_a_removal_restarts_no_controller_on_an_untried_plugin(config, monkeypat
 def test_another_scheduler_stops_the_wait(node):
     node.start("sbatchd")
     with pytest.raises(GpufleetError, match="LSF"):
-        service.wait(Run(), {"platform": PLATFORM, "every": False, "kill": False, "seconds": 1})
+        drain.wait(Run(), {"platform": PLATFORM, "every": False, "kill": False, "seconds": 1})
 
 
 @pytest.mark.parametrize(
@@ -166,8 +166,8 @@ def test_another_scheduler_stops_the_wait(node):
 )
 def test_a_drain_keeps_the_reason_of_another(member, state, reason, update):
     member.answer("show node", shown(state, reason))
-    service.drain(Run(check_mode=True), UPGRADE)
-    service.drain(Run(), UPGRADE)
+    drain.drain(Run(check_mode=True), UPGRADE)
+    drain.drain(Run(), UPGRADE)
     assert updates(member) == [f"State=DRAIN Reason={update}"] * bool(update)
 
 
@@ -183,12 +183,12 @@ def test_a_drain_keeps_the_reason_of_another(member, state, reason, update):
 )
 def test_a_node_returns_only_once_it_answers(member, later, resumes, is_back):
     member.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, *later)
-    service.resume(Run(check_mode=True), UPGRADE)
+    drain.resume(Run(check_mode=True), UPGRADE)
     if is_back:
-        service.resume(Run(), UPGRADE)
+        drain.resume(Run(), UPGRADE)
     else:
         with pytest.raises(GpufleetError, match="did not come into service"):
-            service.resume(Run(), UPGRADE)
+            drain.resume(Run(), UPGRADE)
     assert updates(member) == ["State=RESUME"] * resumes + [f"State=DRAIN Reason={OURS}"] * (not is_back)
 
 
@@ -199,19 +199,19 @@ def test_the_health_checks_drain_goes_back_to_it(member, monkeypatch, has_check,
     monkeypatch.setattr(os.path, "exists", lambda path: has_check if "gpufleet-health" in str(path) else exists(path))
     member.answer("show node", *[shown("IDLE+DRAIN", f"{OURS} | {earlier}")] * 2, shown("IDLE"))
     for run in (Run(check_mode=True), Run()):
-        service.resume(run, UPGRADE)
+        drain.resume(run, UPGRADE)
     assert updates(member) == [f"State=DRAIN Reason={earlier}" if has_check and earlier else "State=RESUME"]
 
 
 def test_a_slurmd_that_stops_after_its_restart_is_a_rejection(node):
     node.unit("slurmd.service", ActiveState="active")
     with pytest.raises(GpufleetError, match="slurmd has stopped"):
-        slurm_reload._restart(Run(), {}, {"since": 0, "logs": {}})
+        reloading._restart(Run(), {}, {"since": 0, "logs": {}})
 
 
 def test_a_drain_that_is_not_ours_stays(member):
     member.answer("show node", shown("IDLE+DRAIN", "new disk"))
-    service.resume(Run(), UPGRADE)
+    drain.resume(Run(), UPGRADE)
     assert updates(member) == []
 
 
@@ -222,24 +222,24 @@ def test_a_drain_that_is_not_ours_stays(member):
 def test_a_dead_slurmd_is_started_and_a_stopped_one_is_left(stopped, activity, ran_slurmd, is_started):
     stopped.unit("slurmd.service", ActiveState=activity, UnitFileState="enabled", ExecMainStartTimestampMonotonic=1)
     stopped.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, shown("IDLE"))
-    service.resume(preview := Run(check_mode=True), options := {**UPGRADE, "ran_slurmd": ran_slurmd})
+    drain.resume(preview := Run(check_mode=True), options := {**UPGRADE, "ran_slurmd": ran_slurmd})
     assert (bool(preview.pending), stopped.called("^systemctl start")) == (not is_started, [])
     if is_started:
         with pytest.raises(GpufleetError, match="did not come into service"):  # since it has died again
-            service.resume(Run(), options)
+            drain.resume(Run(), options)
         assert stopped.called("^systemctl start -- slurmd")
 
 
 def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
     node.answer("ping", "Slurmctld(primary) at head is DOWN")
-    assert not slurm_client.is_up(str(config))
+    assert not client.is_up(str(config))
     node.start("slurmctld")
     with pytest.raises(GpufleetError, match=r"(?s)jobs are not known.*is DOWN"):
-        slurm_client.is_up(str(config))
+        client.is_up(str(config))
     with pytest.raises(GpufleetError, match="does not exist"):
-        slurm_client.is_up("/none")
+        client.is_up("/none")
     node.answer("ping", "Slurmctld(primary) at head is UP")
-    assert slurm_client.is_up(str(config))
+    assert client.is_up(str(config))
 
 
 @pytest.mark.parametrize(
@@ -257,12 +257,12 @@ def test_a_plan_that_no_longer_holds(config, monkeypatch, planned, running, reac
     plan = SimpleNamespace(
         **{"before": {"slurm.conf": config.read_text()}, "needs_idle": False, "activation": "", **planned}
     )
-    monkeypatch.setattr(slurm_controller.Plan, "of", lambda _: plan)
-    monkeypatch.setattr(slurm_controller.slurm_state, "running", lambda _: running)
-    monkeypatch.setattr(slurm_controller.slurm_state, "load", lambda: pytest.fail("it goes on"))
+    monkeypatch.setattr(controller.Plan, "of", lambda _: plan)
+    monkeypatch.setattr(controller.slurm_state, "running", lambda _: running)
+    monkeypatch.setattr(controller.slurm_state, "load", lambda: pytest.fail("it goes on"))
     options = {"cluster": {"config_path": str(config)}, "findings": [{"runs_slurmctld": reaches_controller}]}
     with pytest.raises((GpufleetError, pytest.fail.Exception), match=complaint or "it goes on"):
-        slurm_controller.commit(Run(), options)
+        controller.commit(Run(), options)
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_a_plan_that_no_longer_holds(config, monkeypatch, planned, running, reac
 )
 def test_an_unapplied_edit_that_would_end_jobs(text, state, gres, hazard):
     settings = {"selecttype": "select/cons_tres", "slurmdspooldir": "/spool/a"}
-    found = slurm_drift.under_jobs(Document("/c", lambda _: text), settings, {"a": {"State": state, "Gres": gres}})
+    found = drift_rules.under_jobs(Document("/c", lambda _: text), settings, {"a": {"State": state, "Gres": gres}})
     assert hazard in found if hazard else found is None
 
 
@@ -299,5 +299,5 @@ def test_slurmd_is_restarted_only_where_its_jobs_outlive_it(member, activity, ki
     if has_job:
         member.start("slurmstepd", title="slurmstepd: [8.0]")
     for run in (Run(check_mode=True), Run()):
-        slurm_reload._restart(run, {"name": "gpu1"}, {})
+        reloading._restart(run, {"name": "gpu1"}, {})
     assert (len(member.called("^systemctl restart")), bool(run.pending)) == (restarts, not restarts)

@@ -6,13 +6,15 @@ from types import SimpleNamespace
 
 import pynvml
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._host import containers, hardware, nvml_control, slurm
-from ansible_collections.gpufleet.core.plugins.module_utils._host.package_tool import Change
-from ansible_collections.gpufleet.core.plugins.module_utils._ops import driver_removal, service, units, work
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.apt_packages import AptPackages
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.gpu_config import devices, mig, role
-from ansible_collections.gpufleet.core.plugins.module_utils._ops.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain, work
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import driver_removal
+from ansible_collections.gpufleet.core.plugins.module_utils._gpu_config import devices, mig, role
+from ansible_collections.gpufleet.core.plugins.module_utils._packages.apt_packages import AptPackages
+from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemons
+from ansible_collections.gpufleet.core.plugins.module_utils._system import containers, hardware, nvml_control, units
 
 from tests.editing import write
 from tests.simulated import GPU_SPEC, PLAIN_SPEC, POD
@@ -75,11 +77,11 @@ def test_what_is_in_the_way_of_a_reload_and_of_a_reboot(node):
 def test_a_gpu_pod_counts_unless_we_have_asked_its_cluster(node):
     node.start("kubelet")
     node.start_in_containerd("trainer", {**GPU_SPEC, **POD})
-    assert service.in_the_way(DRAINED, False) == ["container trainer"]
+    assert drain.in_the_way(DRAINED, False) == ["container trainer"]
     listed = {**DRAINED, "in_kubernetes": True}
     for platform, is_drained_by_us in ((DRAINED, True), (listed, False)):
-        assert "container trainer" in service.obstacle(platform, False, is_drained_by_us)
-    assert service.obstacle(listed, False, True) is None
+        assert "container trainer" in drain.obstacle(platform, False, is_drained_by_us)
+    assert drain.obstacle(listed, False, True) is None
 
 
 def test_jobs_and_programs(node):
@@ -90,7 +92,7 @@ def test_jobs_and_programs(node):
     node.start("python3", opens=["/dev/nvidia3 (deleted)"])
     assert (work.on_node(True), hardware.gpu_users(3), hardware.gpu_users(2)) == (["program python3"], ["python3"], [])
     node.start("slurmstepd", title="slurmstepd: [812.batch]")
-    assert (work.on_node(True), slurm.has_jobs()) == (["job 812"], True)
+    assert (work.on_node(True), daemons.has_jobs()) == (["job 812"], True)
 
 
 @pytest.mark.parametrize(
@@ -104,15 +106,15 @@ def test_no_guard_passes_where_processes_cannot_be_seen(node, guard):
 
 @pytest.mark.parametrize("name", ["pbs_mom", "sbatchd", "sge_execd", "condor_startd", "kubelet", "slurmd"])
 def test_a_scheduler_that_we_cannot_drain(node, monkeypatch, name):
-    monkeypatch.setattr(service, "jobs", list)
+    monkeypatch.setattr(drain, "jobs", list)
     node.start("slurmd")
     work.require_drainable(False, False)
-    assert service.obstacle(SITE, True) is None
+    assert drain.obstacle(SITE, True) is None
     node.start(name, root=node.root)
     with pytest.raises(GpufleetError, match=f"{name}.*gpufleet_drained_by_site"):
         work.require_drainable(False, False)
     work.require_drainable(True, False)
-    assert (name in service.obstacle(SITE, True), service.obstacle(DRAINED, True)) == (True, None)
+    assert (name in drain.obstacle(SITE, True), drain.obstacle(DRAINED, True)) == (True, None)
     assert (work.undrainable(allows_kubelet=True) is None) == (name == "kubelet")
 
 
@@ -120,7 +122,7 @@ def test_a_mig_change(node, monkeypatch):
     def obstacle(has_controller=True, drained_by_site=False):
         return role._obstacle({"has_controller": has_controller, "platform": {"drained_by_site": drained_by_site}})
 
-    monkeypatch.setattr(role.service, "jobs", list)
+    monkeypatch.setattr(role.drain, "jobs", list)
     assert obstacle(has_controller=False) is None
     node.start("slurmd")
     assert (obstacle(), "Slurm could not be told" in obstacle(has_controller=False)) == (None, True)

@@ -1,0 +1,49 @@
+"""One run at a time changes a node. An upgrade or a removal owns it from its drain to its end, across reboots."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from . import files, state_file
+from .errors import VerdictError
+
+PATH = f"{state_file.DIRECTORY}/lock.json"
+_TURNS = "/run/gpufleet/steps"
+_FIELDS = {"run": str, "controller": str, "pid": int, "held_by": str}
+
+
+@contextmanager
+def turn(owner: Mapping[str, Any], displaced: str | None, is_preview: bool) -> Iterator[None]:
+    """Around one step, which also waits for a step whose run has died. `displaced` is a run known to be over."""
+    if is_preview:
+        _refuse_others(owner, displaced)
+        yield
+        return
+    files.make_directory(_TURNS)
+    with files.locked(_TURNS):
+        _refuse_others(owner, displaced)
+        yield
+
+
+def _refuse_others(owner: Mapping[str, Any], displaced: str | None) -> None:
+    if (holder := state_file.load(PATH, 1, _FIELDS)) and holder["run"] not in (owner["run"], displaced):
+        raise VerdictError(
+            f"This node is locked by {holder['held_by']}. Let that end. If it was cut short, run that playbook again; "
+            "from another controller, with gpufleet_break_lock.",
+            {"holder": holder},
+        )
+
+
+def take(owner: Mapping[str, Any], playbook: str) -> None:
+    since = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
+    held_by = f"{playbook}, run by {owner['name']} as process {owner['pid']}, since {since}"
+    files.make_directory(state_file.DIRECTORY)
+    content = {"run": owner["run"], "controller": owner["controller"], "pid": owner["pid"], "held_by": held_by}
+    files.replace(PATH, state_file.dumps(1, content).encode())
+
+
+def release() -> None:
+    files.remove(PATH)

@@ -1,0 +1,65 @@
+"""The node's record of what the roles added or replaced. It serves undo, and never decides whether work is needed."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from .._editors import json_text
+from . import entry_rules, files
+from .errors import GpufleetError, about
+
+PATH = "/var/lib/gpufleet/record.json"
+FORMAT = 1
+_IDENTITY = ("kind", "name", "key")
+_REMEDY = "If a newer gpufleet wrote it, use that version; otherwise restore it from a backup or move it away."
+
+
+def add(entries: list[dict[str, Any]], path: str = PATH) -> None:
+    files.make_directory(os.path.dirname(path))
+    with files.locked(os.path.dirname(path)):
+        known = {_identity(entry): entry for entry in load(path)["entries"]}
+        for entry in entries:
+            first = known.get(_identity(entry))
+            known[_identity(entry)] = entry_rules.updated(first, entry) if first else entry
+        _store(list(known.values()), path)
+
+
+def confirm(entries: list[dict[str, Any]], path: str = PATH) -> None:
+    """These writes have taken, so a value from before them that turns up again is the site's."""
+    taken = set(map(_identity, entries))
+    with files.locked(os.path.dirname(path)):
+        noted = load(path)["entries"]
+        doubted = [entry for entry in noted if "replaced" in entry and _identity(entry) in taken]
+        gone = [entry for entry in doubted if entry["kind"] == "file" and not entry.keys() & {"earlier", "written"}]
+        for entry in doubted:
+            del entry["replaced"]
+        if doubted:  # a file that we have made and removed again leaves nothing to undo
+            _store([entry for entry in noted if entry not in gone], path)
+
+
+def replace(entries: list[dict[str, Any]]) -> None:
+    _store(entries, PATH) if entries else files.remove(PATH)
+
+
+def load(path: str = PATH) -> dict[str, Any]:
+    if not os.path.exists(path):
+        return {"format": FORMAT, "entries": []}
+    with about(path):
+        record = json_text.parse(files.read_text(path, strict=True))
+    if record.get("format") != FORMAT or not isinstance(record.get("entries"), list):
+        raise GpufleetError(f"{path}: {'' if record else 'empty, and so '}not a record in format {FORMAT}. {_REMEDY}")
+    for number, entry in enumerate(record["entries"], 1):
+        if not entry_rules.is_whole(entry):
+            raise GpufleetError(f"{path}: entry {number} is incomplete, or not in format {FORMAT}. {_REMEDY}")
+    return record
+
+
+def _store(entries: list[dict[str, Any]], path: str) -> None:
+    text = json.dumps({"format": FORMAT, "entries": entries}, indent=1, default=str)
+    files.replace(path, f"{text}\n".encode(), mode=0o600)
+
+
+def _identity(entry: dict[str, Any]) -> str:
+    return json.dumps([entry.get(name) for name in _IDENTITY])

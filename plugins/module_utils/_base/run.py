@@ -1,0 +1,56 @@
+"""What one operation is allowed to do, and the account of what it did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from . import record
+from .data import MISSING, Table, differences
+
+
+class Activation(NamedTuple):
+    """The request to make a running service take an edit."""
+
+    allow_stop: bool = False
+    timeout: int = 120
+
+
+@dataclass
+class Run:
+    check_mode: bool = False
+    backup: bool = False
+    keeps_record: bool = False
+    toolkit_coming: bool = False  # in check mode, where an earlier role would have installed it
+    actions: list[str] = field(default_factory=list)
+    pending: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    diffs: list[tuple[str, str, str]] = field(default_factory=list)  # path, before, after
+    backup_files: list[str] = field(default_factory=list)
+    remembered: list[dict[str, Any]] = field(default_factory=list)
+    written: dict[str, bytes] = field(default_factory=dict)  # in check mode, what would have been
+
+    def act(self, description: str) -> bool:
+        """Notes an action, and says whether to carry it out. So check mode and the real run share one decision."""
+        self.actions.append(description)
+        return not self.check_mode
+
+    def remember(self, *entries: dict[str, Any]) -> None:
+        """Call this before the change, so that a run that dies leaves nothing unrecorded."""
+        known = [{name: value for name, value in entry.items() if value is not MISSING} for entry in entries]
+        self.remembered += known
+        if known and self.keeps_record and not self.check_mode:
+            record.add(known)
+
+    def confirm(self) -> None:
+        """Call this once the operation has ended well."""
+        if self.remembered and self.keeps_record and not self.check_mode:
+            record.confirm(self.remembered)
+
+    def remember_settings(self, path: str, old: Table, new: Table) -> None:
+        self.remember(
+            *(
+                {"kind": "setting", "name": path, "key": list(key), "earlier": earlier, "written": written}
+                for key, earlier, written in differences(old, new)
+            )
+        )

@@ -1,0 +1,94 @@
+"""What cmsh reads and prints."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .._base.errors import GpufleetError
+
+_WIDTH = 200
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_EVENT = re.compile(r"^\w{3} \w{3} +\d+ [\d:]{8} \d{4} \[\w+\].*\n?", re.M)
+_FAILURE = re.compile(
+    rf"^(?!\s*(?:warning:|#|- )|.{{{_WIDTH}}}\|).*(?:\berror:|unable to find|uncommitted changes).*", re.M | re.I
+)
+
+
+def word(value: object, source: str) -> str:
+    """cmsh has no documented escapes, so only what needs none passes."""
+    if not re.fullmatch(r"[\w/][\w./:+@=-]*", text := str(value), re.ASCII) or ".." in text:
+        raise GpufleetError(
+            f"{source} has {text!r}, which cmsh could take for a command. Use letters, digits and -_./:"
+        )
+    return text
+
+
+def phrase(value: str, source: str) -> str:
+    """Several words, as a kernel's parameters are."""
+    if not re.fullmatch(r"[\w ./:,+@=-]*", value, re.ASCII):
+        raise GpufleetError(
+            f"{source} has {value!r}, which cmsh could take for a command. Use letters, digits, spaces and -_./:,="
+        )
+    return f'"{value}"'
+
+
+def items(value: str) -> list[str]:
+    return [item for item in re.split(r"[\s,]+", value) if item]
+
+
+def tables(output: str) -> list[dict[str, str]]:
+    """What `show` prints, for each object. A label becomes its property's name, as `Data node` does `datanode`."""
+    found: list[dict[str, str]] = []
+    for line in output.splitlines():
+        label, value = [*re.split(r" {2,}", line.strip(), maxsplit=1), ""][:2]
+        name = re.sub(r"\W", "", label.lower())
+        if not name or (name, value) == ("parameter", "Value") or line.lower().startswith("warning:"):
+            continue
+        if not found or name in found[-1]:
+            found.append({})
+        found[-1][name] = value
+    return found
+
+
+def roles_by_node(output: str, nodes: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
+    """Each node's name, and then its roles. With each is its origin, such as overlay:NAME; the node's own have none."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    current, known = "", set(nodes)
+    for line in map(str.strip, output.splitlines()):
+        if line in known and line not in found:
+            current = line
+            found[current] = []
+        elif current and (role := re.fullmatch(r"(?:\[(.*)\] )?(\w\S*)", line)):
+            found[current].append((role[1] or "", role[2].lower()))
+    if lacking := [node for node in nodes if node not in found]:
+        raise GpufleetError(
+            f"cmsh did not list the roles of {lacking[0]}. Try `device; use {lacking[0]}; roles; list`."
+        )
+    return found
+
+
+def cleaned(output: str) -> str:
+    return _EVENT.sub("", _COLOURS.sub("", output))
+
+
+def failures(output: str) -> list[str]:
+    """Its exit status does not tell."""
+    return [line.strip() for line in _FAILURE.findall(output)]
+
+
+def list_command(fields: Sequence[str]) -> str:
+    """With widths, since columns are otherwise cut without notice."""
+    return f'list -d "|" -f {",".join(f"{field}:{_WIDTH}" for field in fields)}'
+
+
+def rows(output: str, fields: Sequence[str]) -> list[dict[str, str]]:
+    """A heading may or may not come first. The last field may be free text."""
+    lines = (line for line in output.splitlines() if line.strip("-| ") and not line.lower().startswith("warning:"))
+    found = [[cell.strip() for cell in line.split("|", len(fields) - 1)] for line in lines]
+    if found and "(key)" in "".join(found[0]):
+        del found[0]
+    for cells in found:
+        if len(cells) != len(fields) or any(len(cell) >= _WIDTH for cell in cells[:-1]):
+            raise GpufleetError(f"cmsh listed {'|'.join(cells)[:99]!r}, which is not the whole of {', '.join(fields)}.")
+    return [dict(zip(fields, cells)) for cells in found if re.fullmatch(r"(\[.*\] )?\S+", cells[0])]

@@ -1,0 +1,103 @@
+"""Having nodes boot from the network, through their BMCs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from .._base.data import lookup
+from .._base.errors import GpufleetError
+from .._base.run import Run
+from .._editors import hostlist
+from . import redfish
+from .settings import Settings
+
+_BOOT = {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous"}
+_MODE = "BootSourceOverrideMode"  # which the BMCs of GB200 and GH200 lack
+_RESTARTS = ("GracefulRestart", "ForceRestart", "PowerCycle")
+_AT_ONCE = 16
+
+
+def addresses(settings: Settings, password: str, names: Sequence[str]) -> dict[str, str]:
+    given = {name: str(settings["bmcs"].get(name) or settings["bmc_address"].replace("%s", name)) for name in names}
+    found = {name: address.removeprefix("https://").rstrip("/") for name, address in given.items() if address}
+    if found and (not (settings["bmc_user"] and password) or len(set(found.values())) < len(found)):
+        raise GpufleetError("Each node needs a BMC address of its own. Set bright_bmc_user and bright_bmc_password.")
+    return found
+
+
+def set_boot(run: Run, settings: Settings, password: str, names: Sequence[str]) -> None:
+    def work(bmc: redfish.Bmc) -> bool:
+        path, system = _system(bmc)
+        # Where it has one, a BMC takes changes only in this object, and moves them over at the next boot.
+        future = lookup(system, ("@Redfish.Settings", "SettingsObject", "@odata.id"), path)
+        coming = bmc.ask("GET", future)
+        present = {**system.get("Boot", {}), **coming.get("Boot", {})}
+        wanted = {**_BOOT, _MODE: "UEFI"} if _MODE in present else _BOOT
+        if _is_set(present, wanted):
+            return False
+        if not run.check_mode:
+            bmc.ask("PATCH", future, {"Boot": wanted}, coming["@odata.etag"])
+            if not any(_is_set(bmc.ask("GET", one).get("Boot", {}), wanted) for one in (future, path)):
+                raise GpufleetError("it accepted the change, and does not show it.")
+        return True
+
+    _on_each(run, settings, password, names, work, "set {} to boot by PXE")
+
+
+def reset(run: Run, settings: Settings, password: str, names: Sequence[str]) -> None:
+    def work(bmc: redfish.Bmc) -> bool:
+        path, system = _system(bmc)
+        action = lookup(system, ("Actions", "#ComputerSystem.Reset"), {})
+        offered = _reset_types(bmc, action)
+        restart = next((kind for kind in _RESTARTS if kind in offered), "ForceRestart")
+        if not run.check_mode:
+            kind = "On" if system.get("PowerState") == "Off" else restart
+            bmc.ask("POST", action.get("target", f"{path}/Actions/ComputerSystem.Reset"), {"ResetType": kind})
+        return True
+
+    try:
+        _on_each(run, settings, password, names, work, "reset {}, ending whatever runs there")
+    except GpufleetError as error:
+        raise GpufleetError(f"{error}\nThey are assigned, and no later run resets them. Do that yourself.") from error
+
+
+def _reset_types(bmc: redfish.Bmc, action: dict[str, Any]) -> list[str]:
+    if not (path := action.get("@Redfish.ActionInfo")):
+        return list(action.get("ResetType@Redfish.AllowableValues", ()))
+    parameters = bmc.ask("GET", path).get("Parameters", [])
+    return [kind for one in parameters if one.get("Name") == "ResetType" for kind in one.get("AllowableValues", ())]
+
+
+def _is_set(boot: dict[str, Any], wanted: dict[str, str]) -> bool:
+    return all(boot.get(key) == value for key, value in wanted.items())
+
+
+def _system(bmc: redfish.Bmc) -> tuple[str, dict[str, Any]]:
+    """A DGX also lists its GPU baseboard as a system."""
+    paths = [member.get("@odata.id", "") for member in bmc.ask("GET", "/redfish/v1/Systems").get("Members", [])]
+    if len(paths := [path for path in paths if "HGX" not in path]) != 1:
+        raise GpufleetError(f"it has {len(paths)} systems that could be the node. Set its boot order yourself.")
+    return paths[0], bmc.ask("GET", paths[0])
+
+
+def _on_each(
+    run: Run, settings: Settings, password: str, names: Sequence[str], work: Callable[[redfish.Bmc], bool], what: str
+) -> None:
+    if not (bmcs := addresses(settings, password, names)):
+        return
+    context = redfish.tls(settings["bmc_verify_tls"], settings["bmc_ca_file"])
+
+    def attempt(name: str) -> bool | str:
+        try:
+            return work(redfish.Bmc(bmcs[name], settings["bmc_user"], password, context))
+        except GpufleetError as error:
+            return f"The BMC of {name}: {error}"
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        outcomes = dict(zip(bmcs, pool.map(attempt, bmcs)))
+    if changed := [name for name, outcome in outcomes.items() if outcome is True]:
+        run.act(what.format(hostlist.fold(changed)))
+    if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
+        raise GpufleetError("\n".join(failures[:10]))

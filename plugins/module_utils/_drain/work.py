@@ -1,0 +1,62 @@
+"""The work that a node has. Each function gives what it has seen, or raises where it cannot tell."""
+
+from __future__ import annotations
+
+from .._base.errors import GpufleetError
+from .._slurm import daemons
+from .._system import containers, hardware, processes, sysfs
+from .._toolkit import toolkit_rules
+
+_SCHEDULERS = {
+    "pbs_mom": "PBS",
+    "sbatchd": "LSF",
+    "sge_execd": "Grid Engine",
+    "condor_startd": "HTCondor",
+}
+_KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")
+
+
+def undrainable(allows_kubelet: bool = False) -> str | None:
+    """Why a job could arrive at any moment, or be there unseen."""
+    sysfs.require_all_processes()
+    found = [f"{_SCHEDULERS[name]} ({name})" for _, name in processes.called(*_SCHEDULERS)]
+    if not allows_kubelet:
+        found += [f"Kubernetes ({name})" for _, name in processes.called(*_KUBELETS)]
+    if processes.in_containers("slurmd"):
+        found.append("Slurm (a slurmd in a container)")
+    if not found:
+        return None
+    return (
+        f"{', '.join(dict.fromkeys(found))} schedules this node, and this run cannot drain it there. "
+        "Do that yourself, wait for its jobs, and set gpufleet_drained_by_site"
+    )
+
+
+def require_drainable(is_drained_by_site: bool, is_cordoned_by_us: bool) -> None:
+    if not is_drained_by_site and (reason := undrainable(is_cordoned_by_us)):
+        raise GpufleetError(f"{reason}.")
+
+
+def containers_in_the_way(every: bool) -> list[str]:
+    """`every` counts those without GPUs too, as for a reboot. A pod without GPUs is left to a kubelet that runs."""
+    sysfs.require_all_processes()
+    has_kubelet = bool(processes.called(*_KUBELETS))
+    return [name for name, spec, _ in containers.running() if spec is None or _counts(spec, every, has_kubelet)]
+
+
+def _counts(spec: toolkit_rules.Spec, every: bool, has_kubelet: bool) -> bool:
+    if has_kubelet and toolkit_rules.is_pod(spec):
+        return toolkit_rules.has_gpus(spec) and not toolkit_rules.is_device_plugin(spec)
+    return every or toolkit_rules.has_gpus(spec)
+
+
+def on_node(every: bool, pods_are_asked: bool = False) -> list[str]:
+    """Without asking any daemon. With `pods_are_asked`, their cluster has said which are in the way."""
+    pods = (
+        {name for name, spec, _ in containers.running() if spec and toolkit_rules.is_pod(spec)}
+        if pods_are_asked
+        else set()
+    )
+    found = [f"job {job}" for job in daemons.local_jobs()]
+    found += [f"container {name}" for name in containers_in_the_way(every) if name not in pods]
+    return found or [f"program {name}" for name in hardware.gpu_users()]

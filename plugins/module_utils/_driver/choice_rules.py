@@ -1,0 +1,112 @@
+"""Which driver a machine gets: from where, of which branch, and with which modules."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._base.errors import GpufleetError
+from .._system.machine_rules import GRACE_HOPPER, Gpu, Machine
+from .._system.platform_rules import Distribution
+from .request_rules import Request
+
+_FIRST_MAXWELL, _FIRST_TURING, _FIRST_BLACKWELL = 0x1340, 0x1E00, 0x2900
+_OLDEST_BRANCH, _FIRST_OPEN_BY_DEFAULT, _FIRST_FOR_BLACKWELL = 515, 560, 570
+LAST_BEFORE_TURING = 580
+_LAST_FOR_KEPLER, _LAST_PROPRIETARY = 470, 610
+
+
+class Choice(NamedTuple):
+    source: str  # nvidia or distribution
+    branch: int
+    modules: str  # open or proprietary
+    prebuilt: bool = False  # Canonical's signed modules, in place of DKMS
+
+
+def is_before_turing(gpu: Gpu) -> bool:
+    return int(gpu.device_id, 16) < _FIRST_TURING
+
+
+def choose(system: Distribution, machine: Machine, request: Request) -> Choice:
+    _check_hardware(machine)
+    old = next(filter(is_before_turing, machine.gpus), None)
+    wants_signed = machine.secure_boot and not request.has_signing_key and system.family == "ubuntu"
+    source = request.source
+    if source == "auto":
+        too_old = (request.branch or (LAST_BEFORE_TURING if old else system.default_branch)) < system.oldest_branch
+        is_own = system.family == "ubuntu" or request.branch in (None, system.own_branch)
+        source = "distribution" if wants_signed or (too_old and system.own_branch and is_own) else "nvidia"
+    if source == "distribution" and not system.own_branch:
+        raise GpufleetError("This distribution has no NVIDIA driver of its own. Set nvidia_driver_source to nvidia.")
+
+    default = system.own_branch if source == "distribution" else system.default_branch
+    branch = request.branch or (min(default, LAST_BEFORE_TURING) if old else default)
+    modules = request.modules
+    if modules == "auto":
+        is_open = any(map(_needs_open, machine.gpus)) or (not old and branch >= _FIRST_OPEN_BY_DEFAULT)
+        modules = "open" if is_open else "proprietary"
+    choice = Choice(source, branch, modules, wants_signed and source == "distribution")
+    check_fit(machine, branch, modules)
+    _check_source(system, machine, choice, old)
+    return choice
+
+
+def _is_blackwell_or_later(gpu: Gpu) -> bool:
+    return int(gpu.device_id, 16) >= _FIRST_BLACKWELL
+
+
+def _needs_open(gpu: Gpu) -> bool:
+    return _is_blackwell_or_later(gpu) or gpu.device_id in GRACE_HOPPER
+
+
+def _check_hardware(machine: Machine) -> None:
+    if machine.virtual_gpus:
+        raise GpufleetError(
+            f"The {machine.virtual_gpus[0]} is a vGPU, which needs the GRID guest driver from your cloud or "
+            "hypervisor. Install that; the role then adopts it."
+        )
+    for gpu in filter(is_before_turing, machine.gpus):
+        if int(gpu.device_id, 16) < _FIRST_MAXWELL:
+            raise GpufleetError(f"The {gpu} needs branch 470 or older. Install that by hand; the role then adopts it.")
+        if new := next(filter(_needs_open, machine.gpus), None):
+            raise GpufleetError(f"No one driver serves both the {gpu} and the {new}. Take one out.")
+
+
+def check_fit(machine: Machine, branch: int, modules: str | None) -> None:
+    """`modules` is None where they are not known."""
+    is_open, is_closed = modules == "open", modules == "proprietary"
+    for gpu in machine.gpus:
+        if int(gpu.device_id, 16) < _FIRST_MAXWELL and branch > _LAST_FOR_KEPLER:
+            raise GpufleetError(f"Branch {branch} does not support the {gpu}. Use branch {_LAST_FOR_KEPLER}.")
+        if is_before_turing(gpu) and branch > LAST_BEFORE_TURING:
+            raise GpufleetError(f"Branch {branch} does not support the {gpu}. Use branch {LAST_BEFORE_TURING}.")
+        if is_before_turing(gpu) and is_open:
+            raise GpufleetError(f"The open modules do not support the {gpu}. Use the proprietary ones.")
+        if _needs_open(gpu) and is_closed:
+            raise GpufleetError(f"The {gpu} works only with the open modules. Use those.")
+        if _is_blackwell_or_later(gpu) and branch < _FIRST_FOR_BLACKWELL:
+            raise GpufleetError(
+                f"Branch {branch} does not support the {gpu}. Use {_FIRST_FOR_BLACKWELL} or newer, as NVIDIA's "
+                "repository has."
+            )
+    if branch > _LAST_PROPRIETARY and is_closed:
+        raise GpufleetError(f"Branch {branch} has open modules only. Use those, or branch 595.")
+
+
+def _check_source(system: Distribution, machine: Machine, choice: Choice, old: Gpu | None) -> None:
+    floor = max(_OLDEST_BRANCH, system.oldest_branch if choice.source == "nvidia" else 0)
+    if choice.branch < floor:
+        remedy = "Set nvidia_driver_source to distribution" if old and floor > LAST_BEFORE_TURING else ""
+        raise GpufleetError(
+            f"Branch {choice.branch} is not to be had for {system.repository}. "
+            + (f"{remedy}, and leave the branch unset." if remedy else f"Use {floor} or newer.")
+        )
+    if (system.family, choice.source) != ("debian", "distribution"):
+        return
+    if choice.branch != system.own_branch:
+        raise GpufleetError(
+            f"Debian {system.release} has only branch {system.own_branch}. Use that, or nvidia_driver_source: nvidia."
+        )
+    if machine.fabric or machine.has_multi_node_nvlink:
+        raise GpufleetError(
+            "Debian's own packages lack this machine's NVLink services. Set nvidia_driver_source to nvidia."
+        )

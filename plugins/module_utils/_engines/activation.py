@@ -1,0 +1,97 @@
+"""What the activation of every engine shares."""
+
+from __future__ import annotations
+
+import os
+
+from .._base import commands
+from .._base.errors import GpufleetError
+from .._base.run import Activation, Run
+from .._system import systemd
+from .._toolkit import nvidia_runtime, toolkit_rules
+
+_HARMLESS_FOLLOWERS = ("kubelet.service",)  # pods outlive it
+
+
+def possible(run: Run, options: Activation | None, root: str, path: str) -> Activation | None:
+    if options and not (root == "/" and systemd.is_running()):
+        run.warnings.append(f"activate was ignored: no running systemd belongs to {path}.")
+        return None
+    return options
+
+
+def should_start(run: Run, unit: systemd.Unit, state: systemd.State, file_changed: bool) -> bool:
+    """For a service that is not running. One that was stopped on purpose stays so."""
+    if state.activity in ("failed", "activating"):
+        return run.act(f"start {unit.name}, which has failed")
+    if state.exists and file_changed:
+        run.pending.append(f"{unit.name} is stopped, and takes the change when it is next started")
+    return False
+
+
+def follower_hazard(unit: systemd.Unit) -> str | None:
+    """A restart spreads to the units that require this one, and on to theirs."""
+    seen, pending, services = {unit.name}, list(unit.state().dependants), []
+    while pending:
+        if (name := pending.pop()) not in seen and (state := systemd.Unit(name, unit.user).state()).active:
+            pending += state.dependants
+            services += [name] if name.endswith(".service") and name not in _HARMLESS_FOLLOWERS else []
+        seen.add(name)
+    return f"systemd would restart {', '.join(sorted(services))} with it" if services else None
+
+
+def kill_mode_hazard(state: systemd.State) -> str | None:
+    return f"the unit has KillMode={state.kill_mode}" if state.kill_mode != "process" else None
+
+
+def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, busy: bool = True) -> str:
+    effect = f"interrupting work ({hazard})" if hazard else "keeping its containers alive" if busy else "which is idle"
+    return f"restart {unit.name}, {effect}, for {reasons}"
+
+
+def pending_restart(unit: systemd.Unit, reasons: str, hazard: str | None) -> str:
+    return (
+        f"{unit.name} needs a restart for {reasons}, which would interrupt work: {hazard}. "
+        "Run again once that has passed, or allow containers to be stopped."
+    )
+
+
+def runtime_in_use(users: str) -> GpufleetError:
+    return GpufleetError(
+        f"The runtime to remove is in use by {users}, so nothing was written. Wait for that to end, "
+        "or set allow_container_stop."
+    )
+
+
+def check_program(run: Run, program: str, path: str, live: bool) -> None:
+    """Engines accept a default runtime that is missing or rejects its settings, and then start no container at all."""
+    if not commands.which(program):
+        missing = f"{program} is not installed, so no container would start. Install the container toolkit first."
+        message = None if run.toolkit_coming else f"{path}: {missing}"
+    else:
+        message = _rejection(run, program)
+    if message and live and not run.check_mode:
+        raise GpufleetError(message)
+    if message:
+        run.warnings.append(message)
+
+
+def _rejection(run: Run, program: str) -> str | None:
+    """A site's wrapper and the snap's runtime have settings of their own."""
+    own = commands.which(nvidia_runtime.PROGRAM)
+    if not own or not os.path.samefile(own, commands.which(program) or program):
+        return None
+    planned = run.written.get(toolkit_rules.CONFIG_PATH)
+    if not (complaint := nvidia_runtime.complaint(planned.decode() if planned else None)):
+        return None
+    if toolkit_rules.lacks_runc(complaint):
+        if run.check_mode and not any(map(commands.which, ("dockerd", "containerd", "crio"))):
+            return None  # it comes with the engine
+        return (
+            f"{toolkit_rules.CONFIG_PATH}: NVIDIA's runtime finds no runc or crun, and so would start no container. "
+            "Put the path of the engine's own into runtimes there, or into nvidia_container_toolkit_settings."
+        )
+    return (
+        f"{toolkit_rules.CONFIG_PATH}: NVIDIA's runtime rejects this file, and so would start no container, with or "
+        f"without GPUs. Correct it there, or in nvidia_container_toolkit_settings: {complaint}"
+    )

@@ -1,0 +1,66 @@
+"""The nvidia runtime in daemon.json, and the gpu_runtime role's settings for Docker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._base.data import Table, lookup, without
+from ..._base.versions import Version
+from ..request_rules import NAME, RuntimeRequest
+from . import merge_rules
+
+_FIRST_WITH_CDI = (25,)
+_FIRST_WITH_CDI_ON = (28, 2)
+_CDI = ("features", "cdi")
+
+
+def reads_cdi(version: Version) -> bool:
+    return not version or version >= _FIRST_WITH_CDI
+
+
+def cdi_is_on(config: Table, version: Version) -> bool:
+    return bool(lookup(config, _CDI, version >= _FIRST_WITH_CDI_ON))
+
+
+def settled(request: RuntimeRequest, config: Table, default_by_flag: bool) -> RuntimeRequest:
+    return request.settled(
+        "a flag's" if default_by_flag else config.get("default-runtime"), lookup(config, _CDI) is False
+    )
+
+
+def asked_keys(request: RuntimeRequest) -> list[str]:
+    """What the running daemon is held to."""
+    names_default = request.default is not None or not request.present
+    return ["runtimes", *["default-runtime"] * names_default, *["features.cdi"] * (request.cdi is not None)]
+
+
+def apply(config: Table, request: RuntimeRequest, version: Version, program: str) -> Table:
+    if config.get("default-runtime") == NAME and request.unseats:
+        config = without(config, ("default-runtime",))
+    if not request.present:
+        config = without(config, ("runtimes", NAME), prune=True)
+        return dict(without(config, _CDI, prune=True)) if request.cdi and lookup(config, _CDI) else config
+
+    settings: Table = {}
+    # An entry that exists stays as it is, so that this and nvidia-ctk do not undo each other.
+    if lookup(config, ("runtimes", NAME)) is None:
+        settings["runtimes"] = {NAME: {"path": program}}
+    if request.default:
+        settings["default-runtime"] = NAME
+    cdi = cdi_is_on(config, version) if version else lookup(config, _CDI)
+    if request.cdi is not None and reads_cdi(version) and cdi != request.cdi:
+        settings["features"] = {"cdi": request.cdi}
+    return merge_rules.apply(config, settings)
+
+
+def role_settings(options: Mapping[str, Any]) -> Table:
+    settings: Table = {}
+    if options["shm_size"]:
+        settings["default-shm-size"] = options["shm_size"]
+    if options["ulimits"]:
+        limits = options["ulimits"].items()
+        settings["default-ulimits"] = {name: {"Name": name, "Soft": limit, "Hard": limit} for name, limit in limits}
+    if options["cgroup_driver"]:
+        settings["exec-opts"] = [f"native.cgroupdriver={options['cgroup_driver']}"]
+    return merge_rules.apply(settings, options["settings"])

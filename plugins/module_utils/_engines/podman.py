@@ -1,0 +1,51 @@
+"""Podman, which needs no runtime of ours: it takes GPUs from the CDI spec."""
+
+from __future__ import annotations
+
+import os
+
+from .._base import commands, versions
+from .._base.errors import GpufleetError
+from .._base.run import Activation, Run
+from .._system import engine_programs, facts
+from .._toolkit import cdi
+from . import activation
+from .request_rules import RuntimeRequest
+
+_FIRST_USABLE = (4, 1)
+_OLD_HOOK = "/usr/share/containers/oci/hooks.d/oci-nvidia-hook.json"
+
+
+def fault(version: str | None) -> str | None:
+    if () < versions.parse(version) < _FIRST_USABLE:
+        return f"Podman {version} is too old for NVIDIA's CDI spec. Upgrade to 4.1 or newer."
+    return None
+
+
+def warn_of_hook(run: Run) -> None:
+    if os.path.exists(_OLD_HOOK):
+        run.warnings.append(f"{_OLD_HOOK} injects GPUs the old way, which conflicts with CDI. Remove it.")
+
+
+def edit(run: Run, root: str, request: RuntimeRequest, options: Activation | None) -> None:
+    if request.default or request.cdi is False:
+        raise GpufleetError("Podman gets GPUs through CDI alone. Leave default and cdi out.")
+    options = activation.possible(run, options, root, root)
+    if root != "/":
+        run.warnings.append("Podman needs no setting in an image: the CDI spec is generated at boot.")
+        return
+    program = commands.which("nvidia-ctk")
+    if not request.present:
+        run.warnings.append("Podman keeps finding the CDI spec, which all engines share, until the toolkit is removed.")
+        others = {name: engine for name, engine in engine_programs.installed().items() if name != "podman"}
+        cdi.drop_old_spec_flag(run, others, regenerate=bool(options and program))
+        return
+    gathered = facts.gather()
+    if problem := fault(gathered["engines"].get("podman", {}).get("version")):
+        raise GpufleetError(problem)
+    if not program:
+        raise GpufleetError(
+            "nvidia-ctk is not installed, and Podman needs its CDI spec. Install the container toolkit first."
+        )
+    warn_of_hook(run)
+    cdi.ensure(run, versions.parse(engine_programs.version_of(program)), gathered, refresh=bool(options))

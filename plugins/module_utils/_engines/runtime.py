@@ -1,0 +1,46 @@
+"""The container_runtime operation: one request, handed to the engine it is for."""
+
+from __future__ import annotations
+
+from .._base.errors import GpufleetError
+from .._base.run import Activation, Run
+from .._system import systemd
+from . import podman
+from .cri import containerd, crio, rancher
+from .docker import docker_daemon, docker_installation
+from .request_rules import RuntimeRequest
+
+
+def edit(
+    run: Run,
+    engine: str,
+    request: RuntimeRequest,
+    options: Activation | None = None,
+    path: str | None = None,
+    root: str = "/",
+    user: str | None = None,
+) -> None:
+    if user and engine != "docker":
+        raise GpufleetError("user is for rootless Docker only. Leave it out.")
+    if path and engine in ("podman", "k3s", "rke2"):
+        raise GpufleetError(f"{engine} has no file to name. Leave path out.")
+    if engine == "containerd" and not path and (embedded := rancher.installed(root)):
+        if systemd.command_line(containerd.UNIT, root):
+            run.warnings.append(
+                f"{embedded[0]} has a containerd of its own. To configure that, use engine {embedded[0]}."
+            )
+        else:
+            engine = embedded[0]
+
+    if engine == "docker":
+        docker_installation.work_on(
+            run, path, root, user, lambda own, docker: docker_daemon.edit_runtime(own, docker, request, options)
+        )
+    elif engine == "containerd":
+        containerd.edit(run, containerd.Containerd(path, root), request, options)
+    elif engine == "crio":
+        crio.edit(run, path, root, request, options)
+    elif engine == "podman":
+        podman.edit(run, root, request, options)
+    else:
+        rancher.edit(run, engine, root, request, options)

@@ -1,0 +1,74 @@
+"""Putting a new node into service, on proof that it can run a job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from .._base import printable
+from .._base.run import Run
+from .._doctor import diagnosis, report_text
+from .._slurm import client, copies, daemons, running_rules
+from .._slurm import scripts as slurm_scripts
+from .._slurm.cluster.plan_rules import Plan
+from .._slurm.default_rules import OUR_SCRIPTS
+from . import slurm_health_rules
+
+_FOR_THE_SITE = "ready, and left drained for the site's own tests"
+
+
+def admit(run: Run, options: Mapping[str, Any]) -> None:
+    plan, own = Plan.of(options), options["host"]
+    node = plan.nodes[own["name"]]
+    name, config = node["name"], daemons.nodes_config()
+    is_coming = run.check_mode and (node["is_arriving"] or not daemons.is_running(daemons.NODE))
+    if not is_coming and not daemons.is_running(daemons.NODE):
+        run.pending.append(f"{name} stays drained, since its slurmd does not run. Start it, and run again.")
+        return
+    live = {} if is_coming else client.node(config, name)
+    if live and not running_rules.is_joining(live):
+        return  # someone else has resumed it, or given a reason of their own
+    obstacles = _lacks(run, plan, node, copies.config_path(own))
+    if not obstacles and not (run.check_mode and (is_coming or plan.has_work)):
+        obstacles = _faults(live, options["doctor"])
+    if not obstacles and own["resume_new_nodes"]:
+        if run.act(f"resume {name}, once the doctor finds it fit"):
+            _update(config, name, "State=RESUME" if "DOWN" in live["State"] else "State=UNDRAIN")
+        return
+    if obstacles:
+        run.pending += [f"{name} stays drained: {cause}. {remedy}, and run again." for cause, remedy in obstacles]
+    else:
+        run.pending.append(f"{name} is {_FOR_THE_SITE}. Then run `scontrol update NodeName={name} State=RESUME`.")
+    reason = running_rules.JOINING + printable.line(obstacles[0][0] if obstacles else _FOR_THE_SITE, 200)
+    reason = reason.replace('"', "'")
+    if reason != running_rules.reason_of(live) and run.act(f"keep {name} drained ({reason})"):
+        _update(config, name, "State=DRAIN", f"Reason={reason}")
+
+
+def _lacks(run: Run, plan: Plan, node: Mapping[str, Any], config: str) -> list[tuple[str, str]]:
+    """Each cause with its remedy."""
+    main = copies.planned("slurm.conf", plan, config)
+    scripts = slurm_scripts.missing(main, os.path.dirname(config if run.check_mode else daemons.nodes_config()))
+    if run.check_mode:  # ours are still to come, and so is what a configless controller sends
+        scripts = [
+            (key, path)
+            for key, path in scripts
+            if not (path in OUR_SCRIPTS or (plan.config_server and "/" not in path))
+        ]
+    found = [(f"it lacks the site's {key} {path}", "Put that there, executable") for key, path in scripts]
+    if node["unplaced_in"]:
+        cause = f"it is on no switch and in no block of {node['unplaced_in']}"
+        found.append((cause, "Set slurm_gpu_switch or slurm_gpu_like for it"))
+    return found
+
+
+def _faults(live: Mapping[str, str], doctor: Mapping[str, Any]) -> list[tuple[str, str]]:
+    if not running_rules.is_responding(live) and "DOWN" not in live["State"]:
+        return [("the controller gets no answer from its slurmd", "Check its address and firewall")]
+    errors = slurm_health_rules.draining_errors(diagnosis.diagnose(diagnosis.Request.of(doctor)))
+    return [(report_text.headline(error), "Mend that") for error in errors[:1]]
+
+
+def _update(config: str, name: str, *arguments: str) -> None:
+    client.require(config, "scontrol", "update", f"NodeName={name}", *arguments)

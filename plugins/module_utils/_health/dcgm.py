@@ -1,0 +1,51 @@
+"""DCGM and its exporter, from NVIDIA's CUDA repository."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base.errors import GpufleetError
+from .._base.run import Run
+from .._driver import choice_rules
+from .._packages import needs_rules
+from .._packages.package_session import session
+from .._system import hardware, kernel, units
+from .._system.platform import Platform
+from . import units_text
+
+UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
+_REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driver from there. Add it yourself"
+
+
+def list_needs(here: Platform, options: Mapping[str, Any]) -> dict[str, Any]:
+    needed, recommended = _names(here, options)
+    return needs_rules.of_role(here.system, here.architecture, [], [*needed, *recommended, units_text.DCGM_EXPORTER])
+
+
+def ensure(run: Run, here: Platform, options: Mapping[str, Any]) -> None:
+    with session(run, here) as packages:
+        needed, recommended = ([], []) if units_text.has_dcgm([*packages.installed]) else _names(here, options)
+        needed += [units_text.DCGM_EXPORTER] * (units_text.DCGM_EXPORTER not in packages.installed)
+        if needed and options["changes_coming"] and not packages.offers(needed[0]):
+            run.act(f"install {' '.join(needed)}")  # from a repository that is yet to be added
+        elif needed:
+            packages.require_offers(needed, _REMEDY)
+            requests = needed + [name for name in recommended if packages.offers(name)]
+            if not packages.may_install(requests):
+                return
+            packages.install(requests, start_services=False)
+    has_driver = bool(hardware.loaded_module() or options["changes_coming"])
+    for name in UNITS:
+        units.bring_up(run, name, start=has_driver and not here.is_image)
+
+
+def _names(here: Platform, options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    gpus = here.declared_gpus() if here.is_image else here.machine().gpus
+    module = None if options["driver_version"] else kernel.nvidia_module(here.machine().kernel)
+    version = (
+        options["driver_version"] or (module and module.version) or (hardware.loaded_module() or {}).get("version")
+    )
+    if not version:
+        raise GpufleetError("DCGM is chosen by the driver's version, and there is no driver. Run nvidia_driver first.")
+    return units_text.dcgm_packages(version, any(map(choice_rules.is_before_turing, gpus)))

@@ -1,0 +1,140 @@
+"""The units of the gpu_health role. Their options are in a file that is read at each start, so no reload is needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._base import versions
+from .._base.errors import GpufleetError
+from .._doctor import report_rules
+from .._slurm.default_rules import TOOL
+
+OPTIONS_PATH = "/etc/gpufleet/health.env"
+GATE, SLURM_GATE = "gpufleet-gate.service", "gpufleet-slurm-gate.service"
+CHECK, TIMER = "gpufleet-health.service", "gpufleet-health.timer"
+_HELD = "slurmd.service kubelet.service k3s.service k3s-agent.service rke2-server.service rke2-agent.service"
+# With the default dependencies multi-user.target would wait too, and with it whatever installs a late driver.
+_AT_BOOT = f"""\
+DefaultDependencies=no
+After=basic.target
+Conflicts=shutdown.target
+Before=shutdown.target
+
+[Install]
+WantedBy=multi-user.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+TimeoutStartSec=infinity
+EnvironmentFile={OPTIONS_PATH}
+"""
+TEXTS = {
+    GATE: f"""\
+# Written by gpufleet. What it holds back starts once it has ended, whether well or not.
+[Unit]
+Description=Wait until the GPUs are usable
+Before={_HELD}
+{_AT_BOOT}ExecStart={TOOL} wait --if-present --catch-up --timeout=${{GATE_SECONDS}} $DOCTOR_OPTIONS
+""",
+    SLURM_GATE: f"""\
+# Written by gpufleet.
+[Unit]
+Description=Drain this node before slurmd starts, unless its GPUs are usable
+Wants=network-online.target
+After={GATE} network-online.target remote-fs.target munge.service slurmctld.service
+Before=slurmd.service
+{_AT_BOOT}ExecStart=-{TOOL} slurm health --any-error --patience=${{GATE_SECONDS}} $DOCTOR_OPTIONS
+""",
+    CHECK: f"""\
+# Written by gpufleet.
+[Unit]
+Description=Check the GPUs
+After={GATE} {SLURM_GATE}
+
+[Service]
+Type=oneshot
+TimeoutStartSec=600
+SuccessExitStatus=1
+EnvironmentFile={OPTIONS_PATH}
+ExecStart={TOOL} $CHECK_COMMAND $DOCTOR_OPTIONS
+""",
+}
+CONFIG = "gpufleet-config.service"
+CONFIG_TEXT = f"""\
+# Written by gpufleet.
+[Unit]
+Description=Apply the GPUs' settings and MIG layout
+After=gpufleet-nvidia-devices.service nvidia-persistenced.service
+Before={GATE} {_HELD}
+{_AT_BOOT.replace(f"EnvironmentFile={OPTIONS_PATH}", f"ExecStart={TOOL} apply")}"""
+MIG_FIRST = "gpufleet-mig-first.service"
+MIG_FIRST_TEXT = f"""\
+# Written by gpufleet. A container that restarts at boot stays down if its MIG instance is not there yet.
+# The engines do not wait for a driver that is missing.
+[Unit]
+Description=Have the MIG instances in place before containers start
+ConditionPathExists=/proc/driver/nvidia/version
+After=gpufleet-nvidia-devices.service nvidia-persistenced.service
+Before=docker.service podman-restart.service
+
+[Service]
+Type=oneshot
+TimeoutStartSec=180
+ExecStart=-systemctl start {CONFIG}
+
+[Install]
+WantedBy=multi-user.target
+"""
+_FIRST_WITH_CUDA_13 = (580,)
+DCGM, DCGM_EXPORTER = "datacenter-gpu-manager", "datacenter-gpu-manager-exporter"
+
+
+def timer(interval: int) -> str:
+    return f"""\
+# Written by gpufleet. The random delay keeps a cluster's nodes from asking their controller all at once.
+[Unit]
+Description=Check the GPUs regularly
+
+[Timer]
+OnActiveSec={interval}
+OnUnitInactiveSec={interval}
+RandomizedDelaySec={interval // 10}
+AccuracySec=1
+
+[Install]
+WantedBy=timers.target
+"""
+
+
+def options_text(options: Mapping[str, Any], drains: bool) -> str:
+    report_rules.check_ignored(options["ignore"])
+    if min(options["gate_timeout"], options["interval"], options["gpus"]) < 0:
+        raise GpufleetError(
+            "gpu_health_gate_timeout, gpu_health_interval and gpufleet_expected_gpus must be 0 or more."
+        )
+    if not re.fullmatch(r"(/[\w./@+-]+\.prom)?", path := options["metrics_file"], re.ASCII):
+        raise GpufleetError(f"gpu_health_metrics_file is {path}. Give a whole path that ends in .prom, with no spaces.")
+    doctor = [f"--gpus={options['gpus']}", *(f"--ignore={entry}" for entry in options["ignore"])]
+    doctor.append(f"--probe-timeout={options['probe_timeout']:g}")
+    command = ["slurm health" if drains else "doctor", *[f"--metrics={path}"] * bool(path)]
+    values = {
+        "GATE_SECONDS": options["gate_timeout"],
+        "DOCTOR_OPTIONS": " ".join(doctor),
+        "CHECK_COMMAND": " ".join(command),
+    }
+    return "# Written by gpufleet.\n" + "".join(f'{name}="{value}"\n' for name, value in values.items())
+
+
+def dcgm_packages(driver: str, has_gpu_before_turing: bool) -> tuple[list[str], list[str]]:
+    """Those needed, and those that they recommend. CUDA 13 has dropped the GPUs before Turing."""
+    majors = [13] if versions.parse(driver) >= _FIRST_WITH_CUDA_13 else [12]
+    majors += [12] * (has_gpu_before_turing and majors != [12])
+    recommended = [f"{DCGM}-4-proprietary", *(f"{DCGM}-4-proprietary-cuda{major}" for major in majors)]
+    return [f"{DCGM}-4-cuda{major}" for major in majors], recommended
+
+
+def has_dcgm(installed: Sequence[str]) -> bool:
+    return any(name == DCGM or name.startswith(f"{DCGM}-4-cuda") for name in installed)

@@ -1,0 +1,137 @@
+"""An image's root directory, as the build host sees it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from typing import Any
+
+from .._base import commands, files, state_file
+from .._base.errors import GpufleetError
+from .._base.run import Run
+from .._system.platform_rules import SCRATCH_MARKER
+
+_UNPACKING = ".gpufleet-unpacking"  # names the tarball, for as long as the tree is incomplete
+_ORIGIN = f"{state_file.DIRECTORY}/tarball.json"
+_SCRATCH = "/var/cache/gpufleet/previews"
+_TAR_OPTIONS = ("--acls", "--xattrs", "--xattrs-include=*", "--numeric-owner", "--preserve-permissions")
+# tar only warns of these.
+_LOST = re.compile(r"^.*(?:Cannot set|acl_set_file|setxattr).*", re.M)
+
+
+def check_enterable(root: str) -> None:
+    check_place(root)
+    if not os.path.isdir(root):
+        raise GpufleetError(
+            f"{root}: no such directory. Check gpufleet_image_root. A gpufleet_image_tarball is unpacked by image.yml, "
+            "and by that alone with --tags gpufleet_prepare."
+        )
+    if os.path.exists(f"{root}/{_UNPACKING}"):
+        raise GpufleetError(f"{root} is only partly unpacked. Run again with gpufleet_image_tarball set.")
+    for path in ("/bin/sh", "/etc/os-release"):
+        if not os.path.isfile(files.resolve(root + path, root)):
+            raise GpufleetError(f"{root} has no {path}, so it is not the root of a system. Check gpufleet_image_root.")
+    for name in ("proc", "sys", "dev", "run"):
+        if os.path.islink(f"{root}/{name}"):
+            raise GpufleetError(f"{root}/{name} is a link, where a system needs a directory. Replace it with one.")
+
+
+def unpack(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """In place, since the root may be a mount point. A tree that is there is never overwritten.
+
+    A preview unpacks a copy, and gives its place as `scratch`. `sha256` is that of a build which is being repeated.
+    """
+    root, tarball = options["root"], os.path.abspath(options["tarball"])
+    check_place(root)
+    note = f"{root}/{_UNPACKING}"
+    if _content(root) and not os.path.exists(note):
+        if not os.path.isdir(f"{root}/etc"):
+            raise GpufleetError(f"{root} holds {_content(root)[0]} and no system. Empty it, to unpack {tarball} there.")
+        if not os.path.isfile(tarball):
+            run.warnings.append(f"{tarball} is not there, so {root} was not compared with it.")
+        elif (unpacked := origin(root)) and _digest(tarball) != unpacked["sha256"]:
+            run.pending.append(
+                f"unpacking {tarball}, which differs from the tarball that {root} was made from. "
+                "Empty that directory, or name a new one."
+            )
+        return {}
+    if _content(root) and files.peek(note) != tarball:
+        raise GpufleetError(f"{root} holds part of {files.peek(note)}. Empty it, to start from {tarball}.")
+    if not os.path.isfile(tarball):
+        raise GpufleetError(f"{tarball}: no such file on the build host. Check gpufleet_image_tarball.")
+    digest = _digest(tarball)
+    if (expected := options.get("sha256")) and digest != expected:
+        raise GpufleetError(f"{tarball} has the hash {digest}, and the manifest's has {expected}. Name that tarball.")
+    if run.act(f"unpack {tarball} into {root}"):
+        _extract(tarball, digest, root)
+        return {}
+    files.make_directory(_SCRATCH, 0o700)
+    _extract(tarball, digest, scratch := _scratch_of(root))
+    files.replace(f"{scratch}{SCRATCH_MARKER}", b"")
+    return {"scratch": scratch}
+
+
+def origin(root: str = "/") -> dict[str, Any] | None:
+    """The name and the hash of the tarball that the tree came from, if that is known."""
+    return state_file.load(files.resolve(files.under(root, _ORIGIN), root), 1, {"name": str, "sha256": str})
+
+
+def key_of(root: str) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(root))).hexdigest()[:16]
+
+
+def remove_scratch(root: str) -> None:
+    shutil.rmtree(_scratch_of(root), ignore_errors=True)
+
+
+def _scratch_of(root: str) -> str:
+    return f"{_SCRATCH}/{key_of(root)}"
+
+
+def _digest(tarball: str) -> str:
+    digest = hashlib.sha256()
+    with files.explained(tarball, "read"), open(tarball, "rb") as handle:
+        while block := handle.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _extract(tarball: str, digest: str, root: str) -> None:
+    files.make_directory(root)
+    files.replace(note := f"{root}/{_UNPACKING}", os.fsencode(tarball))
+    result = commands.run(["tar", "--extract", *_TAR_OPTIONS, f"--file={tarball}", f"--directory={root}"], 7200)
+    if not result.ok:
+        raise GpufleetError(f"{tarball}: tar cannot unpack it. Check the file and the free space:\n{result.tail(5)}")
+    if lost := _LOST.search(result.stderr):
+        raise GpufleetError(f"{root} cannot keep ACLs or extended attributes. Use another file system:\n{lost[0]}")
+    _lift_single_folder(root)
+    files.make_directory(os.path.dirname(path := files.resolve(files.under(root, _ORIGIN), root)))
+    files.replace(path, state_file.dumps(1, {"name": os.path.basename(tarball), "sha256": digest}).encode())
+    files.remove(note)
+
+
+def check_place(root: str) -> None:
+    if not os.path.isabs(root):
+        raise GpufleetError(f"The image's root is {root!r}. Set gpufleet_image_root to an absolute path.")
+    if os.path.isdir(root) and os.path.samefile(root, "/"):
+        raise GpufleetError(f"{root} is the build host's own root. Set gpufleet_image_root to the image's.")
+    if os.geteuid():
+        raise GpufleetError("Only root can work on an image. Run ansible-playbook with sudo.")
+
+
+def _content(root: str) -> list[str]:
+    return [name for name in files.names_in(root) if name not in (_UNPACKING, "lost+found")]
+
+
+def _lift_single_folder(root: str) -> None:
+    """Some tarballs keep the whole system in one folder."""
+    content = [f"{root}/{name}" for name in _content(root)]
+    if len(content) == 1 and not os.path.islink(content[0]) and os.path.isdir(f"{content[0]}/etc"):
+        folder = f"{root}/{_UNPACKING}.d"  # it may hold something of its own name
+        os.rename(content[0], folder)
+        for name in _content(folder):
+            os.rename(f"{folder}/{name}", f"{root}/{name}")
+        shutil.rmtree(folder)

@@ -1,0 +1,126 @@
+"""The package repositories that the roles may add, and which apt sources stand in their way."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._base.errors import GpufleetError
+from .._system.platform_rules import REPOSITORY_ARCHITECTURES, Distribution
+from .apt_sources_text import Source, location
+
+_DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+_EPEL_KEYS = {
+    "8": "94E279EB8D8F25B21810ADF121EA45AB2F86D6A1",
+    "9": "FF8AD1344597106ECE813B918A3872BF3228467C",
+    "10": "7D8D15CBFC4E62688591FB2633D98517E37ED158",
+}
+_TOOLKIT_KEY = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
+_DOCKER_KEY = "060A61C51B558A7F742B77AAC52FEB6B621E9F35"
+# The per-distribution repositories of nvidia-docker's time. They are frozen, and their entries often lack a key.
+_RETIRED_TOOLKIT = (
+    r"nvidia\.github\.io/(?:nvidia-docker|nvidia-container-runtime)/"
+    r"|/(?:nvidia-docker|nvidia-container-runtime|libnvidia-container)/(?:stable/|experimental/)?(?:ubuntu|debian)\d"
+)
+_ANY_TOOLKIT = r"/libnvidia-container/"
+
+
+class Overrides(NamedTuple):
+    """What a site with a mirror sets; empty means the vendor's."""
+
+    url: str = ""
+    key_url: str = ""
+    fingerprint: str = ""
+    whole_url: str = ""  # with the distribution and the architecture, as NVIDIA's role takes it
+
+
+class Repository(NamedTuple):
+    name: str
+    url: str
+    key_url: str
+    fingerprint: str
+    variables: str  # the prefix of the variables that override it
+    signs_packages: bool = True  # for dnf; otherwise the index is signed
+    key_checksum: str = ""  # where no fingerprint is known
+
+    def is_at(self, place: str) -> bool:
+        return place.replace("$(ARCH)", self.url.rpartition("/")[2]) == location(self.url)
+
+
+def in_the_way(sources: Sequence[Source], repository: Repository | None, usable_keys: Sequence[str]) -> list[Source]:
+    """Retired toolkit sources, and those that give one of NVIDIA's addresses a second Signed-By.
+
+    With two values for one address apt refuses all work. The one that stays has the earliest of `usable_keys`.
+    """
+    retired = [source for source in sources if all(re.search(_RETIRED_TOOLKIT, place) for place in source.locations)]
+    kept_key: dict[str, str] = {}
+    clashing = []
+    for source in sorted(sources, key=lambda source: [*usable_keys, source.signed_by].index(source.signed_by)):
+        for place in source.locations:
+            if re.search(_ANY_TOOLKIT, place) or (repository and repository.is_at(place)):
+                address = re.sub(r"/(?:amd64|arm64)$", "/$(ARCH)", place)
+                if kept_key.setdefault(address, source.signed_by) != source.signed_by:
+                    clashing.append(source)
+    return retired + clashing
+
+
+def overrides(options: Mapping[str, Any]) -> Overrides:
+    return Overrides(options["repo_url"], options["key_url"], options["key_fingerprint"])
+
+
+def driver_overrides(options: Mapping[str, Any], system: Distribution) -> Overrides:
+    """`options` has the variables of NVIDIA's own role too, each of which is for one family."""
+    site = overrides(options)
+    if system.family == "el":
+        key_url = site.key_url or options["rhel_cuda_repo_gpgkey"]
+        return site._replace(key_url=key_url, whole_url=options["rhel_cuda_repo_baseurl"])
+    return site._replace(whole_url=options["ubuntu_cuda_repo_baseurl"]) if system.family == "ubuntu" else site
+
+
+def driver(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base = site.url.rstrip("/") or "https://developer.download.nvidia.com/compute/cuda/repos"
+    url = site.whole_url.rstrip("/") or f"{base}/{system.repository}/{REPOSITORY_ARCHITECTURES[machine]}"
+    stock = Repository("nvidia-driver", url, f"{url}/{system.key_file}", system.fingerprint, "nvidia_driver")
+    return _overridden(stock._replace(key_checksum=system.key_checksum), site)
+
+
+def toolkit(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base = site.url.rstrip("/") or "https://nvidia.github.io/libnvidia-container"
+    url = f"{base}/stable/deb/{_DEBIAN_ARCHITECTURES[machine]}" if system.uses_apt else f"{base}/stable/rpm/{machine}"
+    name = "nvidia-container-toolkit"
+    return _overridden(Repository(name, url, f"{base}/gpgkey", _TOOLKIT_KEY, name.replace("-", "_"), False), site)
+
+
+def epel(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base, release = site.url.rstrip("/") or "https://dl.fedoraproject.org/pub/epel", system.release
+    url, key_url = f"{base}/{release}/Everything/{machine}", f"{base}/RPM-GPG-KEY-EPEL-{release}"
+    return _overridden(Repository("epel", url, key_url, _EPEL_KEYS[release], "gpufleet_epel"), site)
+
+
+def docker(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base = site.url.rstrip("/") or "https://download.docker.com/linux/rhel"
+    url = f"{base}/{system.release}/{machine}/stable"
+    return _overridden(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
+
+
+def slurm(site: Overrides) -> Repository:
+    """The site's own, for which there is no vendor's default."""
+    if not (site.key_url and site.fingerprint):
+        raise GpufleetError("slurm_gpu_repo_url needs slurm_gpu_key_url and slurm_gpu_key_fingerprint. Set both.")
+    return _overridden(Repository("slurm", site.url.rstrip("/"), "", "", "slurm_gpu"), site)
+
+
+def _overridden(stock: Repository, site: Overrides) -> Repository:
+    key_url = site.key_url or stock.key_url
+    for url in (stock.url, key_url):
+        if re.match(r"\w+://[^/]*@", url):
+            raise GpufleetError(
+                f"The {stock.name} address holds a password. Put it in /etc/apt/auth.conf.d, or in dnf.conf."
+            )
+        if not re.fullmatch(r"(?:https?|file)://[^\s#\[\]]+", url):
+            raise GpufleetError(f"{url!r} is not an http, https or file address without spaces. Correct it.")
+    fingerprint = "".join((site.fingerprint or stock.fingerprint).split()).upper().removeprefix("0X")
+    if site.fingerprint and not re.fullmatch(r"[0-9A-F]{40}", fingerprint):
+        raise GpufleetError(f"{site.fingerprint!r} is not a fingerprint. Give all 40 digits, as gpg prints them.")
+    return stock._replace(key_url=key_url, fingerprint=fingerprint)

@@ -1,0 +1,79 @@
+"""Copying images into the registry, where their digests differ."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._base import commands
+from .._base.errors import GpufleetError
+from .._base.run import Run
+from .._system import login_rules
+from . import registry_rules as rules
+
+_COPY_SECONDS = 4 * 3600
+_EXACT = "--preserve-digests"
+
+
+class Target(NamedTuple):
+    address: str
+    certificates: str  # a folder laid out as skopeo's --cert-dir
+
+
+def ensure(run: Run, images: Sequence[rules.Image], options: Mapping[str, Any], target: Target) -> None:
+    """One image that fails does not hold back the others."""
+    failures = []
+    for image in images:
+        with tempfile.NamedTemporaryFile("w") as secrets:  # and not on the command line, which every user sees
+            known = {
+                host: login_rules.for_registry(host, options, "image_registry")
+                for host in (image.registry, target.address)
+            }
+            auths = {
+                host: {"auth": base64.b64encode(":".join(one).encode()).decode()} for host, one in known.items() if one
+            }
+            json.dump({"auths": auths}, secrets)
+            secrets.flush()
+            try:
+                _mirror(run, image, target, f"--authfile={secrets.name}")
+            except GpufleetError as error:
+                failures.append(f"{image.source()}: {error}")
+    if failures:
+        raise GpufleetError(
+            "\n".join(["Not mirrored. For a login, see image_registry_ngc_api_key and _logins.", *failures])
+        )
+
+
+def _mirror(run: Run, image: rules.Image, target: Target, login: str) -> None:
+    if run.check_mode and not commands.which("skopeo"):
+        run.act(f"mirror {image.source()}")
+        return
+    copy, trust = f"docker://{target.address}/{image.local}", f"--cert-dir={target.certificates}"
+    wanted = image.digest or _digest(f"docker://{image.source()}", login)
+    try:
+        present = _digest(copy, login, trust)
+    except GpufleetError:
+        present = ""
+    if present == wanted or not run.act(f"mirror {image.source()}"):
+        return
+    # Without this flag, skopeo compresses a layer that is not.
+    exact = [_EXACT] if _EXACT in _skopeo("copy", "--help") else []
+    places = (f"--dest-cert-dir={target.certificates}", f"docker://{image.source(wanted)}", copy)
+    _skopeo("copy", "--all", *exact, login, *places, timeout=_COPY_SECONDS)
+    if _digest(copy, login, trust) != wanted:
+        remedy = "Use an image with a manifest of schema 2" if exact else f"Install a skopeo that has {_EXACT}"
+        raise GpufleetError(f"its digest changed on the way. {remedy}.")
+
+
+def _digest(image: str, *access: str) -> str:
+    return f"sha256:{hashlib.sha256(_skopeo('inspect', '--raw', *access, image).encode()).hexdigest()}"
+
+
+def _skopeo(*arguments: str, timeout: float = 120) -> str:
+    if not (result := commands.run(["skopeo", *arguments], timeout)).ok:
+        raise GpufleetError(result.tail(2))
+    return result.stdout

@@ -1,0 +1,70 @@
+"""Undoing what the record says of one file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._base import entry_rules, files
+from .._base.config_file import editing
+from .._base.data import MISSING, Table, lookup, without
+from .._base.errors import GpufleetError
+from .._base.run import Activation, Run
+from .._editors import json_text, toml_text
+from .._engines.docker import docker_daemon
+from .._engines.docker.docker_installation import Docker
+
+Entry = Mapping[str, Any]
+
+
+def restore_file(run: Run, entry: Entry) -> bool:
+    """Says whether nothing of ours is left in it."""
+    path = entry["name"]
+    if not entry.keys() & {"earlier", "written", "replaced"}:  # a key, a program or a link
+        if os.path.lexists(path) and run.act(f"remove {path}"):
+            files.remove(path)
+        return True
+    with editing(run, path, lambda: "earlier" in entry, strict=False) as file:
+        if not file.existed and ("written" in entry or "earlier" not in entry):
+            return True
+        text = entry_rules.text_without(entry, file.text)
+        if text is entry_rules.TANGLED:
+            run.pending.append(f"{path} was edited where gpufleet had, and was left as it is.")
+            return False
+        if text is None and os.path.islink(path):
+            run.pending.append(f"{path} is now a link to {file.real}, which other hosts may use. It was left as it is.")
+            return False
+        file.save(text)
+        return True
+
+
+def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: bool, activation: Activation) -> None:
+    def change(config: Table) -> tuple[Table, list[str]]:
+        runtimes = config.get("runtimes") or {}
+        for entry in reversed(entries):
+            value = entry_rules.value_without(entry, lookup(config, entry["key"], MISSING))
+            config = without(config, entry["key"]) if value is MISSING else _with(config, entry["key"], value)
+        if (default := config.get("default-runtime")) in runtimes and default not in (config.get("runtimes") or {}):
+            raise GpufleetError(
+                f"{path}: your own default-runtime is {default}, and gpufleet would take that runtime out. "
+                "Delete the key, or name another runtime."
+            )
+        return config, list({entry["key"][0] for entry in entries})
+
+    if not os.path.lexists(path):
+        return
+    language = json_text if path.endswith(".json") else toml_text
+    if is_dockers := path == (docker := Docker()).path:
+        docker_daemon.edit(run, docker, change, activation)
+    with editing(run, path) as file:
+        new = change(old := language.parse(file.text))[0]
+        if is_ours and not new and not os.path.islink(path):  # whose target may be other hosts' too
+            file.save(None)
+        elif not is_dockers:
+            file.save(language.rewrite(file.text, old, new))
+
+
+def _with(config: Table, key: Sequence[str], value: Any) -> Table:
+    inner = config.get(key[0])
+    return {**config, key[0]: _with(inner if isinstance(inner, dict) else {}, key[1:], value) if key[1:] else value}

@@ -1,0 +1,71 @@
+"""Where the running controller is not what its files say. Having it read them would undo that, or bring it in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._editors import hostlist
+from ..conf import gres_rules, value_rules
+from ..conf.document_text import Document
+from .draft_rules import listed, partition_members
+
+Loaded = Mapping[str, Mapping[str, str]]
+_ENDING_JOBS = """SelectType SelectTypeParameters ProctrackType TaskPlugin JobAcctGatherType SwitchType AuthType
+ClusterName StateSaveLocation SlurmdSpoolDir SlurmctldPort SlurmdPort""".split()
+
+
+def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> str | None:
+    for key in _ENDING_JOBS:
+        on_disk, running = _words(main.get(key)), _words(settings.get(key.lower(), ""))
+        if running and not on_disk <= running and "%" not in main.get(key):
+            return f"{key} is {main.get(key)} there, and the controller runs with {settings[key.lower()]}"
+    busy = [
+        name
+        for name, node in nodes.items()
+        if node["State"].startswith(("ALLOC", "MIX")) and "DYNAMIC" not in node["State"]
+    ]
+    if gone := [name for name in busy if name not in main.nodes]:
+        return f"{listed(gone)} run jobs, and are no longer defined there"
+    counts = {name: gres_rules.gpu_count(nodes[name].get("Gres", "")) for name in busy}
+    resized = [
+        name for name in busy if counts[name] not in (0, gres_rules.gpu_count(main.nodes[name].values.get("gres", "")))
+    ]
+    return f"{listed(resized)} run jobs, and have another number of GPUs there" if resized else None
+
+
+def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
+    """One that the file names and the controller has not loaded. No check short of a start tells whether it can."""
+    for key in (key for key in main.definitions if key.endswith(("type", "plugin"))):
+        running = _words(settings.get(key, ""))
+        if running and not _words(main.get(key)) <= running:
+            return f"{main.get(key)}, where the controller runs with {settings[key]}"
+    return None
+
+
+def of_partitions(main: Document, partitions: Loaded, is_restart: bool, earlier: Document | None = None) -> str | None:
+    """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
+    flags = "" if is_restart else main.get("ReconfigFlags")
+    if value_rules.has(flags, "KeepPartInfo"):
+        return None
+    members, earlier_members = partition_members(main), partition_members(earlier) if earlier else {}
+    for name, loaded in partitions.items():
+        if name not in main.partitions:
+            return f"the partition {name} exists only in the controller"
+        records = [one.partitions[name] for one in (main, earlier) if one and name in one.partitions]
+        states = [record.values.get("state", "UP").upper() for record in records]
+        if loaded["State"] not in states and not value_rules.has(flags, "KeepPartState"):
+            return f"the partition {name} is {loaded['State']} only in the controller"
+        if loaded.get("NodeSets", "(null)") != "(null)":  # its nodes follow from the sets, and were not listed by hand
+            continue
+        running, were = set(hostlist.expand(loaded["Nodes"].replace("(null)", ""))), earlier_members.get(name, set())
+        if extra := (running & main.nodes.keys()) - members[name] - were:
+            return f"the partition {name} has {listed(list(extra))} only in the controller"
+        gone = (members[name] & were & main.nodes.keys()) - running
+        if taken_out := [node for node in gone if main.nodes[node].values.get("state", "").upper() != "FUTURE"]:
+            return f"the partition {name} lacks {listed(taken_out)} only in the controller"
+    return None
+
+
+def _words(value: str) -> set[str]:
+    plain = value.lower().replace("cons_res", "cons_tres")
+    return {word.rstrip("/").rpartition("/")[2] for word in plain.split(",")} - {"", "none", "(null)"}

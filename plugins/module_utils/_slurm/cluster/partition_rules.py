@@ -1,0 +1,55 @@
+"""Planning the partitions: which ones a new node joins, and their OverSubscribe."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._editors import hostlist
+from .. import variable_rules
+from ..conf import edit_rules, value_rules
+from .draft_rules import Draft, listed
+
+_NEW_PARTITION = "gpu"
+
+
+def plan(draft: Draft, new: Mapping[str, Mapping[str, Any]], oversubscribe: Sequence[Mapping[str, str]]) -> None:
+    """The nodes in `new` have their records already."""
+    present = draft.main.partitions
+    defaults = [name for name, record in present.items() if value_rules.is_true(record.values.get("default", ""))]
+    default = defaults[-1] if defaults else "" if present else _NEW_PARTITION
+    joiners: dict[str, list[str]] = {}
+    homeless = []
+    for name in hostlist.in_order(new):
+        host, covered = new[name], draft.partitions_of(name)
+        wanted = draft.partitions_of(host["like"]) if host["like"] else []
+        if host["partition"] or not host["like"]:
+            wanted = [*wanted, host["partition"] or default]
+        for partition in dict.fromkeys(filter(None, wanted)):
+            if partition not in covered:
+                joiners.setdefault(partition, []).append(name)
+        if not any(wanted) and not covered:
+            homeless.append(name)
+    if homeless:
+        draft.pending.append(f"a partition for {listed(homeless)}, as there is no default one. Add them to one.")
+    values = {partition: {"Nodes": hostlist.fold(names)} for partition, names in joiners.items()}
+    if not present and values:
+        default = default if default in values else next(iter(values))
+        values[default]["Default"] = "YES"
+    for partition, value in _oversubscribed(oversubscribe, default).items():
+        if partition in present or partition in values:
+            values.setdefault(partition, {})["OverSubscribe"] = value
+        else:
+            named = f"partition {partition}" if partition else "default partition"
+            draft.pending.append(f"OverSubscribe, as Slurm has no {named}. Name one in slurm_gpu_partition.")
+    draft.main = edit_rules.apply(draft.main, partitions=values)
+
+
+def _oversubscribed(asked: Sequence[Mapping[str, str]], default: str) -> dict[str, str]:
+    first: dict[str, tuple[str, str]] = {}
+    for one in asked:
+        partition, said = one["partition"] or default, (one["host"], one["value"])
+        if first.setdefault(partition, said)[1].upper() != one["value"].upper():
+            variable = f"slurm_gpu_oversubscribe of the partition {partition}"
+            raise variable_rules.contradiction(variable, first[partition], said)
+    return {partition: value for partition, (_, value) in first.items()}

@@ -1,0 +1,158 @@
+"""Having a host's daemons take the new files, and seeing that they did.
+
+From 23.11 on, slurmd reloads by starting a successor. If that rejects the files, the old process carries on, and the
+node dies only at its next start. So a change has taken only once the old process is gone and another runs.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..._base import commands, versions
+from ..._base.errors import GpufleetError
+from ..._base.run import Run
+from ..._engines import activation
+from ..._system import processes
+from .. import copies, daemons, default_rules, identity
+from ..conf import gres_edit_rules
+from ..job_mode import switching
+from .plan_rules import Plan
+
+Watch = Mapping[str, Any]
+_SECONDS = 120
+_NUDGE_SECONDS = 10  # the controller's message can be late, or lost with a dead node that was to pass it on
+_SETTLING_SECONDS = 2
+
+
+def watch() -> Watch:
+    """slurmd before the change, and where its logs end."""
+    process = daemons.daemons(daemons.NODE)[0]
+    logs = {path: os.path.getsize(path) for path in processes.logs_of(process)}
+    return {"pid": process.pid, "instance": process.instance, "since": time.time(), "logs": logs}
+
+
+def reload(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives `rejection` where a daemon does not take the files. It is no failure, since all hosts then go back."""
+    plan, own, before = Plan.of(options), options["host"], options["found"]["slurmd"]
+    try:
+        if plan.activation == "restart" and not own["is_controller"]:
+            _restart_backup(run)
+        if plan.activation and before and not _has_lost_a_gpu(run, plan, own):
+            if plan.activation == "restart":
+                _restart(run, own, before)
+            elif not run.check_mode:
+                _confirm(plan, before)
+    except (GpufleetError, OSError) as error:
+        return {"rejection": f"{own['name']}: {error}"}
+    if plan.drops_epilog and not run.check_mode:
+        switching.end_all()  # of a job that started during the run
+    return {}
+
+
+def revive(run: Run, options: Mapping[str, Any]) -> None:
+    """After the earlier files are back."""
+    plan, own, found = Plan.of(options), options["host"], options["found"]
+    if found["runs_slurmctld"] and not own["is_controller"] and plan.activation == "restart":
+        daemons.CONTROLLER.require("restart")
+    if found["slurmd"] and not daemons.is_running(daemons.NODE):
+        if run.act(f"start {daemons.NODE.name}"):
+            daemons.NODE.require("start")
+    elif found["slurmd"] and plan.activation == "restart":
+        _restart(run, own, found["slurmd"])
+
+
+def start(run: Run, options: Mapping[str, Any]) -> None:
+    """A node's slurmd that is meant to run. A new node is drained by now."""
+    plan, own = Plan.of(options), options["host"]
+    node = plan.nodes[own["name"]]
+    if daemons.is_running(daemons.NODE) and not daemons.is_unconfigured():
+        return
+    is_coming = run.check_mode and not daemons.NODE.state().exists
+    if node["is_joining"] and not options["controller_is_up"]:
+        run.pending.append("starting slurmd, as no controller runs that could drain this new node first.")
+    elif not (node["will_run"] or is_coming):
+        run.pending.append("slurmd is stopped, and takes the change when it is next started.")
+    elif run.act(f"start {daemons.NODE.name}"):
+        daemons.NODE.require("start")
+
+
+def _restart_backup(run: Run) -> None:
+    if daemons.CONTROLLER.state().active and run.act(f"restart {daemons.CONTROLLER.name}"):
+        daemons.CONTROLLER.require("restart")
+
+
+def _has_lost_a_gpu(run: Run, plan: Plan, own: Mapping[str, Any]) -> bool:
+    """Such a slurmd cannot start with any files, which must not keep the rest of the cluster from its change."""
+    if run.check_mode and not daemons.program("slurmd"):
+        return False
+    node, config = plan.nodes.get(own["name"]), copies.config_path(own)
+    if node and node["is_checkable"]:
+        return False
+    cluster = copies.planned("slurm.conf", plan, config).get("ClusterName")
+    lines = gres_edit_rules.Lines(copies.planned("gres.conf", plan, config, cluster))
+    devices = lines.gpu_files(node["name"] if node else identity.node()[0])
+    gone = [path for device in devices for path in device.split(",") if path and not os.path.exists(path)]
+    if gone:
+        run.pending.append(f"slurmd on {own['name']} keeps its earlier settings, as it lacks {gone[0]}. Mend the GPU.")
+    return bool(gone)
+
+
+def _restart(run: Run, own: Mapping[str, Any], before: Watch) -> None:
+    state = daemons.NODE.state()
+    if not state.active:
+        run.pending.append(f"restarting slurmd on {own['name']}, which systemd has not started. Restart it yourself.")
+    elif hazard := daemons.has_jobs() and activation.kill_mode_hazard(state):
+        run.pending.append(f"restarting slurmd on {own['name']}, which would end its jobs: {hazard}.")
+    elif run.act(f"restart {daemons.NODE.name}, keeping its jobs"):
+        daemons.NODE.require("restart")
+        _require_to_stay(before)
+
+
+def _confirm(plan: Plan, before: Watch) -> None:
+    if versions.parse(daemons.version()) < default_rules.FIRST_THAT_RECONFIGURES_ALL:  # it reads them, or dies
+        _require_to_stay(before)
+        return
+
+    def has_ended() -> bool:
+        instances = [one.instance for one in daemons.daemons(daemons.NODE)]
+        return before["instance"] not in instances or "reconfigure failed" in _log(before)
+
+    if not commands.wait_until(has_ended, _NUDGE_SECONDS if plan.is_up else 0, 0.3):
+        with suppress(ProcessLookupError):
+            os.kill(before["pid"], signal.SIGHUP)
+        if not commands.wait_until(has_ended, _SECONDS, 0.5):
+            raise GpufleetError(f"slurmd has not reloaded within {_SECONDS} s.\n{_complaints(before)}")
+    running = daemons.daemons(daemons.NODE)
+    if before["instance"] in [one.instance for one in running]:
+        raise GpufleetError(f"slurmd rejects the new files.\n{_complaints(before)}")
+    if [one.pid for one in running] in ([], [before["pid"]]):  # with -D it takes its own place, and then reads them
+        _require_to_stay(before)
+
+
+def _require_to_stay(before: Watch) -> None:
+    def has_stopped() -> bool:
+        # systemctl returns before the unit's process has become slurmd, and a site's wrapper script can take seconds.
+        return not daemons.NODE.state().pid and not daemons.is_running(daemons.NODE)
+
+    if commands.wait_until(has_stopped, _SETTLING_SECONDS, 0.3):
+        raise GpufleetError(f"slurmd has stopped on the new files.\n{_complaints(before)}")
+
+
+def _log(before: Watch) -> str:
+    texts = [daemons.NODE.log(before["since"])]
+    for path, offset in before["logs"].items():
+        with suppress(OSError), open(path, "rb") as handle:
+            handle.seek(offset)
+            texts.append(handle.read().decode(errors="replace"))
+    return "\n".join(texts)
+
+
+def _complaints(before: Watch) -> str:
+    lines = [line for line in _log(before).splitlines() if re.search("error|fatal", line)]
+    return "\n".join(list(dict.fromkeys(lines))[-6:]) or "Its log gives no cause."

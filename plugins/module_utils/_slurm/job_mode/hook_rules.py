@@ -1,0 +1,183 @@
+"""Planning the prolog and epilog that set a job's compute mode, beside the site's own."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ..._base.text import newline_of
+from ..._base.versions import Version
+from ..cluster.draft_rules import Draft, listed
+from ..conf import edit_rules, gres_rules, slurm_text, value_rules
+from ..conf.document_text import Document, Entry
+from ..default_rules import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN, TOOL
+from ..name_rules import Host
+from . import mode_rules
+
+# Before 24.05 Slurm takes one prolog, so ours runs the site's. This comment in slurm.conf says which that is.
+_NOTE = "# gpufleet's {0} also runs: "
+_FEATURES = [mode_rules.FEATURE + mode for mode in mode_rules.NUMBERS]
+_ADDED = "gpufleet's prolog and epilog are added to this cluster, so that jobs can ask for a compute mode. "
+_NEEDED = "A node that is reimaged or added later fails its jobs until site.yml has run on it. "
+_HARMLESS = "The controller sends them to configless nodes. Any other node needs them beside its slurm.conf. "
+_HOW_TO_DECLINE = "To go without them, set slurm_gpu_compute_modes to []."
+
+
+def plan(draft: Draft, surveyed: Mapping[str, Host], options: Mapping[str, Any]) -> None:
+    modes = options["compute_modes"]
+    if not modes:
+        _turn_off(draft, surveyed)
+        return
+    was_on = bool(_ours(draft.original["main"], "Prolog"))
+    if not was_on and not _can_turn_on(draft, surveyed):
+        return
+    is_configless = value_rules.has(draft.main.get("SlurmctldParameters"), "enable_configless")
+    is_sent = is_configless and draft.version >= FIRST_WITH_SEVERAL_PROLOGS
+    for key, path in HOOKS.items():
+        if not _ours(draft.main, key):
+            _turn_on(draft, key, SENT_HOOKS[key] if is_sent else path)
+        draft.other_texts[path] = script(key, modes, sites_pattern(draft.main, key))
+        if SENT_HOOKS[key] in draft.main.values(key):
+            draft.other_texts[draft.beside(SENT_HOOKS[key])] = draft.other_texts[path]
+    if not was_on and not draft.is_new:
+        draft.warnings.append(_ADDED + (_HARMLESS if is_sent else _NEEDED) + _HOW_TO_DECLINE)
+    features = {"Features": [mode_rules.FEATURE + mode for mode in modes]}
+    nodes = {
+        name: features
+        for name, record in draft.main.nodes.items()
+        if name in surveyed
+        and gres_rules.gpu_count(record.values.get("gres", ""))
+        and not draft.main.is_managed(record.entry)
+    }
+    # Without Alloc, salloc skips the prolog.
+    draft.main = edit_rules.apply(draft.main, {"PrologFlags": "Alloc"}, nodes)
+    if options["spank"]:
+        _add_plugin(draft)
+
+
+def script(key: str, modes: Sequence[str], site: str | None, finds_site: bool = False) -> str:
+    words = [TOOL, "slurm", key.lower()]
+    if key == "Prolog":
+        words.append(f"--allow={','.join(modes)}")
+    if site:
+        words.append(f"--site={site}")
+    if finds_site:
+        words.append("--find-site")
+    # The site's script is never skipped in silence.
+    guard = "" if site or finds_site else f"test -x {TOOL} || exit 0\n"
+    return f"#!/bin/sh\n# Written by gpufleet.\n{guard}exec {shlex.join(words)}\n"
+
+
+def has_epilog(main: Document) -> bool:
+    return bool(_ours(main, "Epilog"))
+
+
+def needed_scripts(main: Document, version: Version) -> list[tuple[str, str]]:
+    """Each key and path, or pattern, that a node has to have."""
+    found = []
+    for key in ("Prolog", "Epilog", "TaskProlog", "TaskEpilog", "HealthCheckProgram"):
+        repeats = key in HOOKS and version >= FIRST_WITH_SEVERAL_PROLOGS
+        found += [(key, path) for path in (main.values(key) if repeats else [main.get(key)]) if path]
+        if key in HOOKS and _ours(main, key) and (chained := sites_pattern(main, key)):
+            found += [(key, chained), (key, TOOL)]
+    return found
+
+
+def _ours(main: Document, key: str) -> list[Entry]:
+    return [entry for entry in main.definitions.get(key.lower(), []) if entry.statement.pairs[0].value in OUR_SCRIPTS]
+
+
+def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
+    """The scripts stay on the nodes, for a slurmd that has not read the new files yet."""
+    _take_out(draft, "Prolog")
+    holding = [name for name, host in surveyed.items() if host["has_job_modes"]]
+    holding += [name for name in draft.running.busy_nodes if name not in surveyed]
+    if holding and has_epilog(draft.main):
+        draft.pending.append(
+            f"taking gpufleet's epilog out, as jobs on {listed(holding)} may have a compute mode that it puts back. "
+            "Run again with those nodes, once such jobs have ended."
+        )
+    else:
+        _take_out(draft, "Epilog")
+    if any(mode_rules.FEATURE in job for job in draft.running.jobs):
+        return  # Slurm would hold a job whose feature is gone
+    without = {}
+    has_default = any(
+        entry.statement.values.get("nodename", "").upper() == "DEFAULT" and "features" in entry.statement.values
+        for entry in draft.main.entries
+    )
+    for name, record in draft.main.nodes.items():
+        features = value_rules.items(record.entry.statement.values.get("features", ""))
+        others = [one for one in features if one not in _FEATURES]
+        if others != features:
+            # With the key gone, the node would take the features of a DEFAULT record.
+            without[name] = {"Features": others or ("" if has_default else None)}
+    draft.main = edit_rules.apply(draft.main, nodes=without, replace=["Features"])
+
+
+def _take_out(draft: Draft, key: str) -> None:
+    if not _ours(draft.main, key):
+        return
+    site = sites_pattern(draft.main, key)
+    main = draft.main.with_texts({name: _note(key).sub("", text) for name, text in draft.main.texts.items()})
+    for entry in _ours(main, key):
+        if site:
+            main.change(entry, {key: site})
+        else:
+            main.remove(entry)
+    draft.main = main.edited()
+
+
+def sites_pattern(main: Document, key: str) -> str | None:
+    return noted_pattern("\n".join(main.texts.values()), key)
+
+
+def noted_pattern(text: str, key: str) -> str | None:
+    found = _note(key).findall(text)
+    return str(found[-1].strip()) if found else None
+
+
+def _note(key: str) -> re.Pattern[str]:
+    return re.compile(rf"^{re.escape(_NOTE.format(key))}([^\r\n]+)\r?\n?", re.M)
+
+
+def _can_turn_on(draft: Draft, surveyed: Collection[str]) -> bool:
+    if others := [name for name in (*draft.main.nodes, *draft.dynamic_nodes) if name not in surveyed]:
+        draft.pending.append(
+            f"compute modes, as a node without the prolog would be drained. Run on {listed(others)} too, in one "
+            "batch, or set slurm_gpu_compute_modes to []."
+        )
+        return False
+    shipped = [value for key in HOOKS for value in draft.main.values(key)[-1:] if value and not value.startswith("/")]
+    if shipped and draft.version < FIRST_WITH_SEVERAL_PROLOGS:
+        draft.pending.append(f"compute modes, since {shipped[0]} has no whole path for our prolog to run it by.")
+        return False
+    return True
+
+
+def _turn_on(draft: Draft, key: str, path: str) -> None:
+    main = draft.main
+    entries, has_several = main.definitions.get(key.lower(), []), draft.version >= FIRST_WITH_SEVERAL_PROLOGS
+    if has_several and key == "Epilog" and entries and not main.is_managed(entries[0]):
+        main.add_above(slurm_text.line_of({key: path}), entries[0])  # Slurm stops at the first that fails
+        draft.main = main.edited()
+    elif has_several or not entries:
+        draft.main = edit_rules.apply(main, {key: [path]})
+    else:
+        main = main.with_texts({name: _note(key).sub("", text) for name, text in main.texts.items()})
+        entry = main.definitions[key.lower()][-1]
+        main.change(entry, {key: path})
+        main.add([_NOTE.format(key) + main.get(key)] * bool(main.get(key)), entry)
+        draft.main = main.edited()
+
+
+def _add_plugin(draft: Draft) -> None:
+    """It is optional, so that a host without it still submits and runs jobs."""
+    path = draft.main.get("PlugStackConfig") or draft.beside("plugstack.conf")
+    text = draft.read(path) or ""
+    if not re.search(rf"^[^#\n]*{re.escape(SPANK_PLUGIN)}", text, re.M):
+        newline = newline_of(text)
+        text += newline * bool(text and not text.endswith("\n")) + f"optional {SPANK_PLUGIN}{newline}"
+    draft.other_texts[path] = text

@@ -1,0 +1,44 @@
+"""Which of Slurm's releases work together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._base import versions
+from .._base.errors import GpufleetError
+
+_BEFORE_HALF_YEARLY = [(17, 2), (17, 11), (18, 8), (19, 5), (20, 2), (20, 11), (21, 8), (22, 5), (23, 2), (23, 11)]
+_FIRST_THAT_SERVES_THREE_BACK = (24, 11)
+
+
+def release(version: str | None) -> versions.Version:
+    return versions.parse(version)[:2]
+
+
+def oldest_served(controller: str) -> versions.Version:
+    own = release(controller)
+    later = [(year, month) for year in range(24, own[0] + 1) for month in (5, 11)]
+    earlier = [one for one in (*_BEFORE_HALF_YEARLY, *later) if one < own]
+    return min(earlier[-3:] if own >= _FIRST_THAT_SERVES_THREE_BACK else earlier[-2:], default=own)
+
+
+def check(controller: str | None, version: str | None, is_installed: bool) -> None:
+    """A package whose number is no release of Slurm's is judged once it is installed."""
+    if not controller or not version or (not is_installed and release(version) < _BEFORE_HALF_YEARLY[0]):
+        return
+    oldest, newest = oldest_served(controller), release(controller)
+    if not oldest <= release(version) <= newest:
+        found = f"This host has Slurm {version}" if is_installed else f"This host would get Slurm {version}"
+        remedy = "Install one of those here" if is_installed else "Set slurm_gpu_repo_url or slurm_gpu_packages for one"
+        raise GpufleetError(
+            f"{found}, which cannot talk to the controller's {controller}, so it was not added. That controller "
+            f"serves the releases {_text(oldest)} to {_text(newest)}. {remedy}."
+        )
+
+
+def oldest(found: Iterable[str | None]) -> versions.Version:
+    return min(filter(None, map(release, found)))
+
+
+def _text(one: versions.Version) -> str:
+    return f"{one[0]}.{one[1]:02}"

@@ -1,0 +1,59 @@
+"""Which container engines are installed. No daemon is asked, since asking can start one."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import Any
+
+from .._base import commands, files, versions
+
+_PROGRAMS = {
+    "docker": "dockerd",
+    "docker_snap": "/snap/docker/current/bin/dockerd",
+    **{name: name for name in ("containerd", "crio", "podman", "k3s", "rke2")},
+}
+
+
+def installed() -> dict[str, dict[str, Any]]:
+    paths = {
+        engine: commands.which(program) or commands.which(f"/opt/{program}/bin/{program}")
+        for engine, program in _PROGRAMS.items()
+    }
+    return {engine: {"path": path, "version": version_of(path)} for engine, path in paths.items() if path}
+
+
+def version_of(program: str) -> str | None:
+    stamp = files.stamp(commands.which(program) or program)
+    return _version(program, stamp) if stamp else None
+
+
+@cache
+def _version(program: str, stamp: tuple[int, int]) -> str | None:
+    """Asked once for each file, since a daemon's program is slow to start."""
+    return versions.find(commands.run([program, "--version"], timeout=10).stdout)
+
+
+def toolkit_birth() -> float:
+    """When it was first installed, or 0 where that is not known. An upgrade keeps its package's directories."""
+    born = commands.run(["stat", "--format=%.9W", "/usr/share/doc/nvidia-container-toolkit"])
+    return float(born.stdout) if born.ok and born.stdout[:1].isdigit() else 0
+
+
+def rootless_docker_users() -> list[int]:
+    """The ids of users whose rootless daemon has a socket."""
+    return [
+        int(uid)
+        for uid in files.names_in("/run/user")
+        if uid.isdigit() and os.path.exists(f"/run/user/{uid}/docker.sock")
+    ]
+
+
+def operators_toolkit() -> str | None:
+    """The file which shows that the GPU Operator has put its own toolkit here. The last outlasts a reboot."""
+    signs = (
+        "/run/nvidia/toolkit/toolkit.pid",
+        "/run/nvidia/toolkit.pid",
+        "/usr/local/nvidia/toolkit/nvidia-container-runtime",
+    )
+    return next(filter(os.path.exists, signs), None)

@@ -1,0 +1,54 @@
+"""Everything gpu_facts reports."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base import time_limit
+from .._base.errors import GpufleetError
+from .._base.run import Run
+from . import engine_programs, gpu_rules, hardware, nvml
+
+NVML_SECONDS = 20
+_ENGINES_SECONDS = 120  # each program has a shorter limit of its own
+
+
+def as_result(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    return {"ansible_facts": {"gpufleet": gather(options.get("timeout", NVML_SECONDS))}}
+
+
+def gather(timeout: float = NVML_SECONDS) -> dict[str, Any]:
+    programs = time_limit.Call(engine_programs.installed, _ENGINES_SECONDS)  # while the driver is asked
+    return {**gpu_state(timeout), "secure_boot": hardware.secure_boot(), "engines": programs.result()}
+
+
+def gpu_state(timeout: float = NVML_SECONDS) -> dict[str, Any]:
+    # NVML creates missing device files and can load the module, so these come first and decide whether it is called.
+    devices, device_files, module = hardware.nvidia_devices(), hardware.device_files(), hardware.loaded_module()
+    count = len(gpu_rules.gpus(devices, []))
+    answer: dict[str, Any] = {}
+    state, problem = "not_loaded" if count else "no_gpu", None
+    if module and count:
+        try:
+            answer = time_limit.call(nvml.query, timeout)
+            state, problem = gpu_rules.driver_state(answer, count)
+        except TimeoutError:
+            state, problem = "hung", f"NVML gave no answer within {timeout:g} s"
+        except GpufleetError as error:
+            state, problem = "error", f"NVML: {error}"
+    return {
+        "state": state,
+        "problem": problem,
+        "count": count,
+        "gpus": gpu_rules.gpus(devices, answer.get("gpus", [])),
+        "nvswitches": gpu_rules.nvswitches(devices),
+        "device_files": device_files,
+        "driver": {
+            "version": None,
+            "modules": None,
+            **(module or {}),
+            "nvml_version": answer.get("nvml_version"),
+            "cuda_version": answer.get("cuda_version"),
+        },
+    }

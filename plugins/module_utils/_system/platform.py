@@ -1,0 +1,99 @@
+"""The system that a role's module finds itself on, and the settings that all roles share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._base import files
+from .._base.errors import GpufleetError
+from .._editors import key_value
+from .._packages import repository_rules
+from . import boot_loader, gpu_rules, hardware, kernel, machine_rules, platform_rules
+from .machine_rules import Gpu, Machine
+
+
+class Platform(NamedTuple):
+    system: platform_rules.Distribution
+    architecture: str
+    is_image: bool
+    settings: Mapping[str, Any]
+    os_release: Mapping[str, str]
+    coming_kernels: Sequence[str] = ()  # of an image, until they are installed
+
+    @property
+    def pins(self) -> Mapping[str, Any]:
+        """From the manifest of a build that is being repeated."""
+        return self.settings.get("image_pins") or {}
+
+    @property
+    def pinned_packages(self) -> Mapping[str, str]:
+        return dict(self.pins.get("packages", {}))
+
+    @property
+    def asked_kernel(self) -> str:
+        return str(self.pins.get("kernel") or self.settings["image_kernel"])
+
+    @property
+    def lists_needs(self) -> bool:
+        return bool(self.settings["list_needs"])
+
+    @property
+    def epel(self) -> list[repository_rules.Repository]:
+        """Where the distribution needs it, and the site lets it be added."""
+        wanted = self.system.family == "el" and self.settings["add_epel"]
+        site = repository_rules.overrides(self.settings["epel"])
+        return [repository_rules.epel(self.system, self.architecture, site)] if wanted else []
+
+    def machine(self) -> Machine:
+        if self.is_image:
+            return self._declared_machine()
+        devices = hardware.nvidia_devices()
+        cards = [
+            Gpu(g["device_id"], g["bus_id"], g["subsystem_id"], g["kernel_driver"]) for g in gpu_rules.gpus(devices, [])
+        ]
+        fabric = (
+            machine_rules.NVSWITCH
+            if gpu_rules.nvswitches(devices)
+            else machine_rules.NVLSM * bool(hardware.fabric_bridges())
+        )
+        following, doubt = self.next_boot()
+        return Machine(
+            [card for card in cards if card.kernel_driver != "vfio-pci"],
+            kernel.running(),
+            fabric,
+            bool(hardware.secure_boot()),
+            hardware.is_azure(),
+            machine_rules.next_kernel(kernel.running(), kernel.installed(), following, self.system.uses_apt),
+            doubt,
+        )
+
+    def declared_gpus(self) -> Sequence[Gpu]:
+        return machine_rules.declared(self.settings["image_gpu"], "", False).gpus
+
+    def _declared_machine(self) -> Machine:
+        present = list(dict.fromkeys([*kernel.installed(), *self.coming_kernels]))
+        release = machine_rules.image_kernel(present, self.asked_kernel, self.system.uses_apt)
+        wanted = (name for name in present if self.settings["image_all_kernels"] or kernel.has_headers(name))
+        machine = machine_rules.declared(self.settings["image_gpu"], release, self.settings["image_secure_boot"])
+        return machine._replace(other_kernels=[name for name in wanted if name != release])
+
+    def next_boot(self, heeds_hold: bool = True) -> tuple[str | None, str]:
+        """Its kernel, or else why that is not known."""
+        if stated := self.settings.get("next_kernel"):
+            if stated not in (known := [*kernel.installed(), kernel.running()]):
+                raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted({*known}))}.")
+            return stated, ""
+        try:
+            return boot_loader.next_kernel(heeds_hold), ""
+        except GpufleetError as error:
+            remedy = "Mend that, or state it in gpufleet_next_kernel"
+            return None, f"which kernel boots next is not known ({str(error).rstrip('.')}). {remedy}"
+
+
+def enter(settings: Mapping[str, Any]) -> Platform:
+    os.environ.update(platform_rules.proxy_environment(settings))
+    architecture, os_release = os.uname().machine, key_value.parse(files.read_text("/etc/os-release"))
+    system = platform_rules.distribution(os_release, architecture)
+    return Platform(system, architecture, os.path.exists(platform_rules.IMAGE_MARKER), settings, os_release)

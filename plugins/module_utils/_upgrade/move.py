@@ -1,0 +1,169 @@
+"""Moving a drained node to the new packages, or back to the old."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+from .._base import commands, versions
+from .._base.errors import GpufleetError, VerdictError
+from .._base.run import Run
+from .._doctor import diagnosis, report_rules, report_text
+from .._drain import drain
+from .._driver import driver_boot, driver_install
+from .._driver import role as driver
+from .._driver.driver_removal import HOLDING_MODULES
+from .._gpu_config import boot, devices, mig_rules
+from .._gpu_config.tuning_rules import NAMES
+from .._health import readiness
+from .._packages import apt, package_files
+from .._packages.dnf_packages import DnfPackages
+from .._packages.package_session import session
+from .._system import boot_loader, facts, hardware, kernel, platform, systemd
+from .._toolkit import cdi, cdi_units, device_links
+from . import cache, state, trial_boot
+
+_HOLDERS = (
+    "nvidia-dcgm-exporter.service",
+    "nvidia-dcgm.service",
+    driver_boot.IMEX,
+    driver_boot.FABRIC_MANAGER,
+    driver_boot.PERSISTENCE,
+)
+_AFTER_LOADING = (
+    driver_boot.PERSISTENCE,
+    driver_boot.DEVICES_UNIT,
+    *reversed(_HOLDERS[:-1]),
+    device_links.UNIT.name,
+    cdi_units.WATCHER.name,
+)
+
+
+def install(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Says whether a reboot is to follow."""
+    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
+    goal, other = found[side], found["old" if side == "new" else "new"]
+    if side == "new":
+        _require_idle(here, found["reboots"])
+        state.save(found := {**found, "found": found["found"] or _as_found()})
+    with session(run, here) as packages:
+        present = {**packages.installed, **packages.unfinished}
+    leaving = [name for name in other["packages"] if name in present and name not in goal["packages"]]
+    if leaving or not cache.is_installed(packages, goal["packages"]):
+        _require_idle(here, every=False)
+        run.act(f"install driver {goal['driver']} and toolkit {goal['toolkit']}")
+        uses_apt, lock_timeout = here.system.uses_apt, here.settings["lock_timeout"]
+        with apt.starting_nothing() if uses_apt else nullcontext():
+            package_files.install(uses_apt, state.folder(side), goal["packages"], leaving, lock_timeout)
+    release = _kernel_to_run(here, found, side)
+    if goal["driver"]:
+        _settle(run, here, goal["driver"], release, options["hold"], has_moved=goal["driver"] != other["driver"])
+    is_behind = bool(goal["driver"]) and (hardware.loaded_module() or {}).get("version") != goal["driver"]
+    if found["reboots"] and (is_behind or kernel.running() != release):
+        _prepare_reboot(run, here, found, side)
+        return {"reboot": True}
+    if side == "old" and found.get("is_on_trial"):
+        trial_boot.hold(run, release)
+    return {"reboot": False}
+
+
+def _kernel_to_run(here: platform.Platform, found: Mapping[str, Any], side: str) -> str:
+    if found["reboots"] and (side == "new" or trial_boot.is_possible(here)):
+        return str(found[side]["kernel"])
+    return kernel.running()
+
+
+def _prepare_reboot(run: Run, here: platform.Platform, found: Mapping[str, Any], side: str) -> None:
+    old, new, version = found["old"]["kernel"], found["new"]["kernel"], found[side]["driver"]
+    release = _kernel_to_run(here, found, side)
+    if version and not driver_install.has_module(release, version):
+        raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
+    _require_idle(here, every=True)
+    if old != new and trial_boot.is_possible(here):
+        state.save({**found, "is_on_trial": True})
+        trial_boot.hold(run, old)
+        if side == "new":
+            trial_boot.boot_once(run, new)
+    following, doubt = here.next_boot()
+    if following != release:
+        cause = doubt or f"the next boot starts kernel {following}, and not {release}"
+        raise GpufleetError(f"The node was not rebooted, since {cause}.")
+
+
+def _require_idle(here: platform.Platform, every: bool) -> None:
+    """Someone who had drained the node may have resumed it since."""
+    if left := drain.in_the_way(here.settings, every):
+        raise GpufleetError(f"The node has work again: {', '.join(left)}.")
+
+
+def _as_found() -> dict[str, Any]:
+    """What goes with the module, whoever has set it."""
+    gpus = devices.read() if facts.gpu_state()["state"] == "ready" else []
+    layout = [mig_rules.entry_for(gpu) for gpu in gpus if gpu["mig"]]
+    mig_rules.wanted(gpus, layout)  # refuses instances that could not be made again
+    values = [{"gpus": [gpu["uuid"]], **{name: gpu[name] for name in NAMES if name != "ecc"}} for gpu in gpus]
+    running = [name for name in _HOLDERS if systemd.Unit(name).state().active]
+    return {"settings": values, "mig": layout, "units": running}
+
+
+def _settle(run: Run, here: platform.Platform, version: str, release: str, holds: bool, has_moved: bool) -> None:
+    """The module has to build for `release`. For the kernels that a reset may bring, that is tried."""
+    machine = here.machine()
+    machine = machine._replace(kernel=release, next_kernel=next((k for k in machine.kernels if k != release), ""))
+    with session(run, here) as packages:
+        if has_moved:
+            packages.hold(version if holds else None)
+        driver.note_branch(run, versions.parse(version)[0])
+        if isinstance(packages, DnfPackages):
+            packages.follow_stream(version.partition(".")[0])
+        driver_install.require_module(run, packages, machine, version, just_installed=False)
+    driver_boot.refresh_initramfs(run, machine, [], is_image=False, is_own=True, installs=has_moved)
+
+
+def bring_up(run: Run, options: Mapping[str, Any]) -> None:
+    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
+    version = found[side]["driver"]
+    _require_kernel(_kernel_to_run(here, found, side))
+    if version and (hardware.loaded_module() or {}).get("version") != version:
+        _reload(run, here)
+    for unit in map(systemd.Unit, _AFTER_LOADING):
+        if not (own := unit.state()).active and (
+            own.enablement == "enabled" or unit.name in found["found"].get("units", ())
+        ):
+            unit.control("start", 600)  # the doctor says what a failure means
+    if found["found"]:
+        boot.apply(run, found["found"])
+    cdi.refresh(run)
+    request = diagnosis.Request(options["gpus"], [*options["ignore"], *found["known_errors"]])
+    verdict = readiness.wait(request, options["timeout"], lambda _: None, catch_up=True)
+    if errors := report_rules.errors(verdict):
+        raise VerdictError("\n".join(report_text.explained(errors[0])), {"report": verdict})
+    if version and verdict["versions"].get("driver") != version:
+        raise GpufleetError(f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}.")
+    if found.get("is_on_trial") and side == "old":
+        run.pending.append(f"kernel {found['new']['kernel']}. The default is now {found['old']['kernel']}.")
+    elif found["reboots"] and (found.get("is_on_trial") or boot_loader.held_kernel_file()):
+        trial_boot.keep(run, kernel.running())
+
+
+def _require_kernel(release: str) -> None:
+    if kernel.running() != release:
+        raise GpufleetError(f"The node has come up with kernel {kernel.running()}, and not {release}. See its console.")
+
+
+def _reload(run: Run, here: platform.Platform) -> None:
+    for unit in (cdi_units.WATCHER, cdi_units.VENDOR):  # which tries nvidia-smi each second, and so holds the module
+        if unit.state().activity in ("active", "activating"):
+            unit.require("stop")
+    _require_idle(here, every=False)
+    run.act("reload the kernel module")
+    for unit in map(systemd.Unit, (*_HOLDERS, driver_boot.DEVICES_UNIT)):
+        if unit.state().active:
+            unit.require("stop")
+    companions = list(filter(kernel.is_loaded, HOLDING_MODULES))
+    if hardware.loaded_module() and not (result := commands.run(["rmmod", *companions, "nvidia"], 180)).ok:
+        raise GpufleetError(f"The module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true.")
+    driver_boot.load(run, here.machine())
+    for name in companions:
+        commands.run(["modprobe", name], 180)

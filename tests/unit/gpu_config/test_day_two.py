@@ -1,0 +1,137 @@
+import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._base import record, undo_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._base.config_file import edit_text
+from ansible_collections.gpufleet.core.plugins.module_utils._base.data import MISSING
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._gpu_config import mig_rules, tuning_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._remove import texts
+from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import successor_rules
+from ansible_collections.gpufleet.core.plugins.plugin_utils import _gpu_choice
+
+UBUNTU = dict.fromkeys(("nvidia-dkms-580-open", "nvidia-utils-580", "nvidia-fabricmanager"), "580.1.1-1")
+OFFERS = {
+    "nvidia-dkms-580-open": ["580.3.1-1", "580.2.1-1"],
+    "nvidia-utils-580": ["580.3.1-1", "580.2.1-1"],
+    "nvidia-dkms-open": ["595.1.1-1"],
+    "nvidia-fabricmanager": ["595.1.1-1", "580.2.1-1"],
+}
+GPUS = [
+    {"index": n, "uuid": f"GPU-{n}", "model": "H100", "device_id": "2330", "mig": {}, "responding": True}
+    for n in (0, 1)
+]
+ON = {"devices": "all", "mig-enabled": True}
+
+
+@pytest.mark.parametrize(
+    ("asked", "version", "names"),
+    [
+        ("latest", "580.2.1", [*UBUNTU]),
+        ("595", "595.1.1", ["nvidia-dkms-open", "nvidia-fabricmanager"]),
+        ("580.1.1", "580.1.1", []),
+    ],
+)
+def test_the_version_is_one_that_fabric_manager_has_too(asked, version, names):
+    found, requests = successor_rules.successors(UBUNTU, "580.1.1", asked, lambda name: OFFERS.get(name, []))
+    assert (found, sorted(requests)) == (version, sorted(names))
+    with pytest.raises(GpufleetError, match=r"On offer: 580\.2\.1"):
+        successor_rules.successors(UBUNTU, "580.1.1", "580.3.1", lambda name: OFFERS.get(name, []))
+
+
+@pytest.mark.parametrize(
+    ("present", "result"),
+    [
+        ("a\nB\nc\nd\nours\n", "a\nb\nc\nd\n"),
+        ("A\nB\nc\nd\nours\nmine\n", "A\nb\nc\nd\nmine\n"),
+        ("a\nX\nc\nd\nours\n", None),
+    ],
+)
+def test_a_text_loses_our_lines_and_keeps_the_sites(present, result):
+    assert undo_rules.of_text("a\nb\nc\nd\n", "a\nB\nc\nd\nours\n", present) == result
+
+
+@pytest.mark.parametrize(
+    ("earlier", "written", "present", "result"),
+    [
+        (MISSING, {"nvidia": {"a": 1}}, {"nvidia": {"a": 1}, "kata": {}}, {"kata": {}}),
+        (MISSING, {"path": 1}, {"path": 1, "args": 2}, {"path": 1, "args": 2}),
+        (["d=a"], ["d=b"], ["d=b", "x=1"], ["d=a", "x=1"]),
+        (["d=a"], ["d=b"], ["d=c"], ["d=c"]),
+        ("crun", "nvidia", "runc", "runc"),
+        ("crun", "nvidia", MISSING, MISSING),
+    ],
+)
+def test_a_value_that_the_site_has_changed_since_stays(earlier, written, present, result):
+    assert undo_rules.of_value(earlier, written, present) == result
+
+
+def test_an_edit_between_two_runs_is_the_sites(tmp_path):
+    path, entry = str(tmp_path / "record.json"), {"kind": "file", "name": "/a"}
+    record.add([{**entry, "earlier": "a\nb\n", "written": "a\nb\nours\n"}], path)
+    record.add([{**entry, "earlier": "A\nb\nours\n", "written": "A\nb\nours\nmore\n"}], path)
+    assert record.load(path)["entries"][0]["earlier"] == "A\nb\n"
+    record.add([{**entry, "earlier": "A\nb\ntheirs\n", "written": "A\nb\nours\n"}], path)
+    assert record.load(path)["entries"][0]["is_tangled"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "complaint"),
+    [
+        ({**ON, "mig-devices": {"4g.40gb": 2}}, "needs 8 slices"),
+        ({**ON, "mig-devices": {"1c.3g.40gb": 1}}, "no profile of a whole"),
+        ({**ON, "mig_devices": {}}, "takes only"),
+        ({**ON, "devices": None}, "needs devices"),
+        ("a", "needs devices"),
+        ({**ON, "devices": [2]}, "no GPU 2"),
+    ],
+)
+def test_a_wrong_layout(entry, complaint):
+    with pytest.raises(GpufleetError, match=complaint):
+        mig_rules.wanted(GPUS, [entry])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_mig_parted_with_filters(tmp_path, encoding):
+    entries = ["{device-filter: [0x233010DE], devices: [1], mig-enabled: true, mig-devices: {7G.80gb: 1}}"]
+    entries += ['{device-filter: "0x20B010DE", devices: [5], mig-enabled: false}']
+    (path := tmp_path / "a.yml").write_text(f"version: v1\r\nmig-configs:\r\n  a: [{','.join(entries)}]\r\n", encoding)
+    assert mig_rules.wanted(GPUS, _gpu_choice.layout_in(str(path), "a")) == {1: ["7g.80gb"]}
+    with pytest.raises(GpufleetError, match="Name one of: a"):
+        _gpu_choice.layout_in(str(path), "b")
+
+
+def test_c13_all_means_those_with_mig():
+    gpus = [*GPUS, {**GPUS[0], "index": 2, "uuid": "GPU-2", "mig": None}]
+    assert [*mig_rules.wanted(gpus, [{**ON, "mig-devices": {"1g.10gb": 7}}])] == [0, 1]
+    with pytest.raises(GpufleetError, match="has no MIG"):
+        mig_rules.wanted(gpus, [{**ON, "devices": [2]}])
+
+
+def test_c14_a_filter_with_a_subsystem():
+    gpus = [{**gpu, "subsystem_id": one, "subsystem_vendor": "10de"} for gpu, one in zip(GPUS, ("16c1", "16c0"))]
+    assert [*mig_rules.wanted(gpus, [{**ON, "device-filter": "0x233010DE:0x16C110DE"}])] == [0]
+    with pytest.raises(GpufleetError, match="device-filter 'H100'"):
+        mig_rules.wanted(gpus, [{**ON, "device-filter": "H100"}])
+
+
+def test_a_query_that_selects_nothing_sets_nothing():
+    for query, uuids in (("index == `1`", ["GPU-1"]), ("index == `9`", [])):
+        chosen = tuning_rules.chosen(GPUS, _gpu_choice.resolved({"query": query}, GPUS)["gpus"])
+        assert [gpu["uuid"] for gpu in chosen] == uuids
+
+
+def test_a_clock_that_the_gpu_lacks_names_its_neighbours():
+    gpu = {**GPUS[0], "memory_clock": 5, "graphics_clock": 30, "clocks": {"5": [10, 20, 30, 40]}, "ecc": None}
+    with pytest.raises(GpufleetError, match=r"Near it: \[10, 20, 30\]"):
+        tuning_rules.changes(gpu, {"graphics_clock": 19})
+    with pytest.raises(GpufleetError, match="does not support ecc"):
+        tuning_rules.changes(gpu, {"ecc": False})
+
+
+def test_a_file_that_we_created_stays_once_the_site_has_edited_it(tmp_path):
+    path = tmp_path / "a"
+    edit_text(run := Run(), str(path), lambda _: "ours\n")
+    path.write_text("ours\ntheirs\n")
+    assert not texts.restore_file(Run(), run.remembered[-1])
+    path.write_text("ours\n")
+    assert (texts.restore_file(Run(), run.remembered[-1]), path.exists()) == (True, False)
