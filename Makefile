@@ -61,6 +61,7 @@ bench: $(VENV)/test-tools
 	PYTHONPATH=collections $(BIN)/python -m tests.benchmarks $(ARGS)
 
 docs: setup $(VENV)/release-tools
+	PYTHONPATH=collections $(BIN)/python -m tests.release.role_files
 	PYTHONPATH=collections $(BIN)/python -m tests.release.surface
 	$(BIN)/python -m tests.release.reference
 

@@ -3,17 +3,11 @@
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   become: true
   gather_facts: false
-  pre_tasks:
-    # The role checks this too, but only after the driver is installed.
-    - name: Check Docker's networks before any change
-      ansible.builtin.import_role:
-        name: gpufleet.core.gpu_runtime
-        tasks_from: networks
+  vars:
+    # The one step runs for any of these tags, and does the roles that they choose. Skipping one must not skip it.
+    __gpufleet_tags:
+      [nvidia_driver, nvidia_container_toolkit, gpu_runtime, gpu_config, gpu_health,
+       image_registry, kubernetes_gpu, slurm_gpu, apptainer, gpu_doctor, gpufleet_prepare]
   roles:
-    - gpufleet.core.nvidia_driver
-    - gpufleet.core.nvidia_container_toolkit
-    - gpufleet.core.gpu_runtime
-    - role: gpufleet.core.gpu_config
-      when: __gpu_config_is_due
-    - role: gpufleet.core.gpu_health
-      when: gpufleet_health | bool and nvidia_driver_package_state != 'absent'
+    - role: gpufleet.core._node
+      tags: "{{ __gpufleet_tags | reject('in', ansible_skip_tags) | list }}"

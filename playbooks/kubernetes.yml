@@ -6,3 +6,4 @@
   roles:
     - role: gpufleet.core.kubernetes_gpu
       when: gpufleet_kubernetes | bool
+      tags: kubernetes_gpu

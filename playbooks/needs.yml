@@ -5,13 +5,9 @@
   gather_facts: false
   check_mode: true
   vars:
-    __platform_lists_needs: true
+    __gpufleet_lists_needs: true
   roles:
-    - gpufleet.core.nvidia_driver
-    - gpufleet.core.nvidia_container_toolkit
-    - gpufleet.core.gpu_runtime
-    - role: gpufleet.core.gpu_health
-      when: gpufleet_health | bool and nvidia_driver_package_state != 'absent'
+    - gpufleet.core._node
 
 - name: Ask Slurm's hosts what they need
   hosts: "{{ ['slurm_controllers', 'slurm_nodes'] | select('in', groups) | list or '!all' }}"
@@ -19,7 +15,7 @@
   gather_facts: false
   check_mode: true
   vars:
-    __platform_lists_needs: true
+    __gpufleet_lists_needs: true
   roles:
     - role: gpufleet.core.slurm_gpu
       when: "'slurm_controllers' in groups"
@@ -32,24 +28,28 @@
   check_mode: true
   vars:
     ansible_connection: gpufleet.core.chroot
-    __platform_lists_needs: true
+    __gpufleet_lists_needs: true
   roles:
     - gpufleet.core._image
 
 - name: List what the inventory needs
   hosts: all
   gather_facts: false
-  vars:
-    report: "{{ ansible_play_hosts | gpufleet.core._needs_report(hostvars, ansible_play_hosts_all) }}"
   tasks:
+    - name: Gather the list  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: needs.gather
+      run_once: true
+      register: __needs
+
     - name: Show the list  # noqa: run-once[task]
       ansible.builtin.debug:
-        msg: "{{ report }}"
+        msg: "{{ __needs.report }}"
       run_once: true
 
     - name: Save the list  # noqa: run-once[task]
       ansible.builtin.copy:
-        content: "{{ report | to_nice_json }}\n"
+        content: "{{ __needs.report | to_nice_json }}\n"
         dest: "{{ gpufleet_needs_file | expanduser | realpath }}"
         mode: "0644"
       vars:

@@ -3,7 +3,7 @@
 - name: Turn nodes into GPU container hosts
   ansible.builtin.import_playbook: _provision.yml
   vars:
-    __gpu_config_without_slurm: true
+    __gpufleet_is_pulled: true
 
 - name: See that the GPUs are usable
   ansible.builtin.import_playbook: _verify.yml

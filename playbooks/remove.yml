@@ -5,7 +5,7 @@
   gather_facts: false
   vars:
     __service_purpose: remove
-    __platform_takes_lock: true
+    __gpufleet_takes_lock: true
   roles:
     - gpufleet.core._platform
   tasks:

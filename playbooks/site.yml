@@ -6,10 +6,11 @@
   hosts: "{{ ('all:!gpufleet_images' if 'gpufleet_images' in groups else 'all') if groups.get('image_registries') else '!all' }}"
   become: true
   gather_facts: false
+  tags: image_registry
   pre_tasks:
     - name: Leave out a node that an upgrade or a removal has
       ansible.builtin.meta: end_host
-      when: __platform.is_taken is defined
+      when: __node.is_taken
   roles:
     - gpufleet.core.image_registry
 
@@ -24,19 +25,24 @@
     - name: Leave out a node that an upgrade or a removal has, and all if that is the controller
       ansible.builtin.meta: end_host
       when: >-
-        __platform.is_taken is defined
-        or hostvars[groups.slurm_controllers | default([]) | first | default(inventory_hostname)].__platform.is_taken is defined
+        __node.is_taken | default(false)
+        or hostvars[groups.slurm_controllers | default([]) | first | default(inventory_hostname)].__node.is_taken | default(false)
+      tags: always
   roles:
     - role: gpufleet.core.slurm_gpu
       when: "'slurm_controllers' in groups"
+      tags: slurm_gpu
     - role: gpufleet.core.apptainer
       when: gpufleet_apptainer | bool and 'slurm_nodes' in group_names
+      tags: apptainer
   tasks:
     - name: Finish a change of MIG layout
       ansible.builtin.include_role:
-        name: gpufleet.core.gpu_config
-        tasks_from: follow
-      when: __gpu_config_result.awaits_slurm | default(false) and 'slurm_controllers' in groups
+        name: gpufleet.core._node
+        tasks_from: follow_slurm
+        apply: {tags: slurm_gpu}
+      when: __node.awaits_slurm | default(false) and 'slurm_controllers' in groups
+      tags: slurm_gpu
 
 - name: See that the GPUs are usable
   ansible.builtin.import_playbook: _verify.yml

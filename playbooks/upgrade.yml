@@ -16,7 +16,7 @@
   gather_facts: false
   any_errors_fatal: true
   vars:
-    __platform_takes_lock: true
+    __gpufleet_takes_lock: true
   roles:
     - gpufleet.core.gpu_upgrade
 
@@ -32,7 +32,7 @@
   gather_facts: false
   vars:
     __service_purpose: upgrade
-    __platform_takes_lock: true
+    __gpufleet_takes_lock: true
   tasks:
     - name: Upgrade the node
       ansible.builtin.import_role:

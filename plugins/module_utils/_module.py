@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ._base import carried, outcome
+from ._base import carried, journal, outcome
 from ._base.run import Activation, Run
+from ._system.platform_rules import IMAGE_MARKER
 
 Options = dict[str, Any]
 
@@ -42,12 +45,15 @@ def activation(options: Options) -> Activation | None:
     return Activation(options["allow_container_stop"], options["activation_timeout"]) if options["activate"] else None
 
 
-def run_module(argument_spec: Options, work: outcome.Work) -> None:
+def run_module(argument_spec: Options, work: Callable[[Run, Options], Mapping[str, Any] | None]) -> None:
     module = AnsibleModule(argument_spec=argument_spec, supports_check_mode=True)
     options = module.params
     if options.get("controller_libraries"):
         carried.make_importable(options["controller_libraries"])
-    result = outcome.of(work, Run(module.check_mode, bool(options.get("backup"))), options, module._diff)
+    run = Run(module.check_mode, bool(options.get("backup")))
+    if not (module.no_log or os.path.exists(IMAGE_MARKER)):
+        run.log = journal.writer()
+    result = outcome.report(run, lambda: work(run, options), module._diff)
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

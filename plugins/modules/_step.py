@@ -1,4 +1,6 @@
 #!/usr/bin/python
+# Copyright the gpufleet project
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -7,16 +9,14 @@ DOCUMENTATION = r"""
 module: _step
 short_description: Do one step of a role on the node (internal)
 description:
-  - Serves the roles' action plugins, which check the options and send the code. It may change in any release.
+  - Serves the action of the same name, which reads the variables and sends the code. It may change in any release.
 author: The gpufleet project
 extends_documentation_fragment:
   - gpufleet.core._common
 options:
-  library: {description: The packed source that the step needs., type: str, required: true}
-  function: {description: The step., type: str, required: true}
-  options: {description: What the step is given., type: dict, required: true}
-  secrets: {description: Texts to keep out of an error., type: list, elements: str, required: true}
-  keeps_record: {description: Whether changes are noted for undo., type: bool, required: true}
+  function: {description: The function of the library to call., type: str, required: true}
+  library: {description: The packed source that the function needs., type: str, required: true}
+  request: {description: "What the function is given, as JSON.", type: str, required: true}
 """
 
 EXAMPLES = r"""
@@ -25,27 +25,33 @@ EXAMPLES = r"""
     name: gpufleet.core.nvidia_driver
 """
 
-import sys
-
-sys.path[:] = filter(None, sys.path)  # files in the working directory must not pass for Python's own
-
-import base64
 import importlib
-import json
-import zlib
-from typing import Any
 
-# A JSONARGS module: Ansible fills this in. No JSON text can end the literal early.
-ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._base import carried
+
+# no_log keeps the source and the users' secrets out of -vvv and the node's syslog.
+OPTIONS = {
+    "function": {"type": "str", "required": True},
+    "library": {"type": "str", "required": True, "no_log": True},
+    "request": {"type": "str", "required": True, "no_log": True},
+}
 
 
 def main() -> None:
-    arguments = json.loads(ARGUMENTS)
-    sources = json.loads(zlib.decompress(base64.b64decode(arguments["library"])))
-    carried: dict[str, Any] = {"__name__": "carried"}
-    exec(sources["gpufleet._base.carried"], carried)
-    carried["install"](sources)
-    print(importlib.import_module("gpufleet._base.outcome").of_step(arguments))
+    module = AnsibleModule(argument_spec=OPTIONS, supports_check_mode=True)
+    carried.make_importable(module.params["library"])
+    result = importlib.import_module("gpufleet._node.dispatch").answer(
+        module.params["function"],
+        module.params["request"],
+        check_mode=module.check_mode,
+        with_diff=module._diff,
+        logs=not module.no_log,
+    )
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
 
 
 if __name__ == "__main__":

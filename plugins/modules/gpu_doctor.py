@@ -68,4 +68,4 @@ OPTIONS: Options = {
 
 
 if __name__ == "__main__":
-    run_module(OPTIONS, verdict.give)
+    run_module(OPTIONS, lambda run, given: verdict.of_request(run, diagnosis.Request.of(given), given["fail_on"]))

@@ -96,4 +96,4 @@ OPTIONS: Options = {"timeout": {"type": "float", "default": facts.NVML_SECONDS},
 
 
 if __name__ == "__main__":
-    run_module(OPTIONS, facts.as_result)
+    run_module(OPTIONS, lambda _, options: facts.as_result(options["timeout"]))

@@ -7,15 +7,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._base import files
 from ..module_utils._base.errors import GpufleetError
+from ..module_utils._module import GPU_SETTINGS
 
 
 def with_uuids(entries: list[dict[str, Any]], gather: Callable[[], Mapping[str, Any]]) -> list[dict[str, Any]]:
     """`gather` gives the result of gpu_facts, and is called only if an entry has a query."""
     facts = gather() if any(entry.get("query") for entry in entries) else {}
     return [resolved(entry, facts.get("ansible_facts", {}).get("gpufleet", {}).get("gpus", [])) for entry in entries]
+
+
+def checked(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    spec = {"gpu_config_settings": {"type": "list", "elements": "dict", "options": GPU_SETTINGS}}
+    found = ArgumentSpecValidator(spec).validate({"gpu_config_settings": entries})
+    if found.error_messages:
+        raise GpufleetError(f"Correct gpu_config_settings. Ansible says: {found.errors.msg}")
+    return list(found.validated_parameters["gpu_config_settings"])
 
 
 def with_layout(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Keeping passwords out of what people read. Data, such as an address that a later task uses, stays as it is."""
+"""Keeps passwords out of what people read. Data, such as an address that a later task uses, stays as it is."""
 
 from __future__ import annotations
 
@@ -9,25 +9,34 @@ from urllib.parse import unquote
 
 from ansible.module_utils.common.parameters import remove_values
 
-_FOR_PEOPLE = ("msg", "actions", "pending", "warnings", "diff", "module_stdout", "module_stderr", "exception")
+_FOR_PEOPLE = (
+    "msg",
+    "actions",
+    "pending",
+    "remarks",
+    "warnings",
+    "diff",
+    "module_stdout",
+    "module_stderr",
+    "exception",
+)
 
 
-def passwords(spec: Mapping[str, Any], values: Any) -> Iterator[str]:
-    """In the options that `spec` marks with no_log."""
-    for name, option in spec.items() if isinstance(values, Mapping) else ():
-        value = values.get(name)
-        if name == "proxy":
+def secrets_among(values: Mapping[str, Any], spec: Mapping[str, Any]) -> Iterator[str]:
+    """Find the passwords in the variables that `spec` marks with no_log, and in the proxy's address."""
+    for name, value in values.items():
+        if name == "gpufleet_proxy":
             yield from _in_address(str(value))
-        elif option.get("no_log"):
+        elif spec[name].get("no_log"):
             yield from _texts(value)
-        else:
-            yield from passwords(option.get("options", {}), value)
 
 
 def masked(result: Mapping[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    if not secrets:
-        return dict(result)
-    return {key: remove_values(value, set(secrets)) if key in _FOR_PEOPLE else value for key, value in result.items()}
+    return {key: without(value, secrets) if key in _FOR_PEOPLE else value for key, value in result.items()}
+
+
+def without(value: Any, secrets: Collection[str]) -> Any:
+    return remove_values(value, set(secrets)) if secrets else value
 
 
 def _in_address(address: str) -> list[str]:

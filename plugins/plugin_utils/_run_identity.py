@@ -11,20 +11,17 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._base import files
+from ..module_utils._base.node_lock import Owner
 
 
-def owner() -> dict[str, Any]:
+def owner() -> Owner:
     """Each task has a process of its own, whose parent is ansible-playbook."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # as in an execution environment
         user = str(os.getuid())
-    return {
-        "run": os.path.basename(constants.DEFAULT_LOCAL_TMP),
-        "controller": _controller(),
-        "pid": os.getppid(),
-        "name": f"{user}@{socket.gethostname()}",
-    }
+    run = os.path.basename(constants.DEFAULT_LOCAL_TMP)
+    return Owner(run=run, controller=_controller(), pid=os.getppid(), name=f"{user}@{socket.gethostname()}")
 
 
 def is_over(holder: Mapping[str, Any]) -> bool:

@@ -1,84 +1,196 @@
-"""The action behind each role: it checks the options here, and runs one function of the library on the node."""
+"""The action behind every role. It runs a function of `_steps` here, which calls the library on the node."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import importlib
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._base import carried
+from ..module_utils._base import carried, shapes
 from ..module_utils._base.errors import GpufleetError
-from . import _masking, _run_identity, _sources
-from ._step_options import Options, naming_variables
+from ..module_utils._system.settings import SharedSettings
+from ..module_utils._system.situation import Situation
+from . import _declarations, _masking, _notes, _run_identity, _sources
+
+Result = dict[str, Any]
+LATE_CHANGE = "late change"  # one after the nodes' own step, whose verdicts it outdates
+_MODULE = "gpufleet.core._step"
+_POLL_SECONDS = 2
+
+
+def skipped(reason: str) -> Result:
+    return {"changed": False, "skipped": True, "skip_reason": reason}
+
+
+def _with_summary(result: Result, check_mode: bool) -> Result:
+    """Add the lines that the role's next task shows, if there are any."""
+    done = "Would" if check_mode else "Done"
+    lines = [f"{done}: {action}" for action in result.get("actions", ())]
+    lines += [f"PENDING: {one}" for one in result.get("pending", ())]
+    lines += result.pop("remarks", ())
+    return {**result, "summary": lines} if lines else result
 
 
 class StepAction(ActionBase):
-    # Functions are named, and not imported, since Ansible compiles a collection's code at each start.
-    step = ""
-    steps: Mapping[str, str] = {}  # where the option `step` chooses among several
-    options: Mapping[str, Any] = {}
-    keeps_record = True
-    heeds_lock = False  # its steps wait for one another, and are refused while another run has the node
-    # By step, what is pending if the host that it is delegated to is dead. Ansible would end the play for all hosts.
-    if_unreachable: Mapping[str, str] = {}
-    _masked: Sequence[str] = ()  # `prepared` may ask the node before they are known
+    _supports_async = True
 
-    def run(self, tmp: None = None, task_vars: Options | None = None) -> Options:
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.variables: dict[str, Any] = {}
+        self.secrets: set[str] = set()
+        self.host = ""  # where `call` goes: the one that the task is delegated to, or else its own
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
-        spec = {**self.options, **({"step": {"required": True, "choices": list(self.steps)}} if self.steps else {})}
+        self.host = self._task.delegate_to or self.variables["inventory_hostname"]
+        arguments = dict(self._task.args)
+        file, _, name = arguments.pop("name").partition(".")
+        steps = importlib.import_module(f"._steps.{file}", __package__)
         try:
-            checked = ArgumentSpecValidator(spec).validate(self.prepared(dict(self._task.args)))
-        except GpufleetError as error:
-            return {"failed": True, "msg": str(error)}
-        self._masked = sorted(set(_masking.passwords(spec, checked.validated_parameters)))
-        try:
-            if checked.error_messages:
-                raise GpufleetError(naming_variables(checked.errors.msg))
-            self._refuse_mistaken_host()
-            result = self.perform(checked.validated_parameters)
+            self._warn_of_typos()
+            result = getattr(steps, name)(self, **arguments)
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
-        except AnsibleConnectionFailure:
-            if not (line := self.if_unreachable.get(checked.validated_parameters.get("step", ""))):
-                raise
-            pending = [line.format(host=self._task.delegate_to)]
-            result = {"changed": False, "is_unreachable": True, "actions": [], "pending": pending}
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        return _masking.masked(result, self._masked)
+        self._task.async_val = 0  # each call has been waited for, so Ansible has no job to poll
+        self._note(getattr(steps, "ROLE", ""), result)
+        return _with_summary(_masking.masked(result, self.secrets), self.check_mode)
 
-    def prepared(self, arguments: Options) -> Options:
-        """Before the options are checked."""
-        return arguments
+    def read(self, kind: type[_declarations.SomeSettings]) -> _declarations.SomeSettings:
+        """Read and check a role's variables, as the task's own host has them."""
+        settings = _declarations.read(kind, self.variables, self.variable)
+        values = {kind.PREFIX + name: value for name, value in vars(settings).items()}
+        self.secrets.update(_masking.secrets_among(values, _declarations.argument_spec(kind)))
+        return settings
 
-    def perform(self, options: Options) -> Options:
-        function = self.step or self.steps[options["step"]]
-        return self._call_in_turn(function, options) if self.heeds_lock else self._call(function, options)
+    def variable(self, name: str, default: Any = None) -> Any:
+        try:
+            return self._templar.template(self.variables[name]) if name in self.variables else default
+        except AnsibleError as error:
+            raise GpufleetError(f"{name} cannot be worked out: {error}") from error
 
-    def _call_in_turn(self, function: str, options: Options) -> Options:
-        options = {**options, "owner": _run_identity.owner(), "displaced": None}
-        result = self._call(function, options)
-        if (holder := result.get("holder")) and self.may_displace(holder, options):
-            return self._call(function, {**options, "displaced": holder["run"]})
-        return result
+    @cached_property
+    def shared(self) -> SharedSettings:
+        return self.read(SharedSettings)
 
-    def may_displace(self, holder: Mapping[str, Any], options: Options) -> bool:
-        """Only the playbooks that can finish another run's work do so."""
-        return False
+    @cached_property
+    def notes(self) -> _notes.HostNotes:
+        """Of the task's own host. Changes are saved when the step ends."""
+        return _notes.load(self.variables["inventory_hostname"], self.in_image)
+
+    @property
+    def situation(self) -> Situation:
+        groups = self.variables["group_names"]
+        has_controller = "slurm_controllers" in self.variables["groups"]
+        return Situation(
+            in_slurm="slurm_nodes" in groups,
+            slurm_follows="slurm_nodes" in groups and has_controller and not self.variable("__gpufleet_is_pulled"),
+            in_kubernetes="kubernetes_nodes" in groups,
+            manages_kubernetes="kubernetes_nodes" in groups and self.shared.kubernetes,
+            is_local=self.is_local,
+            lists_needs=bool(self.variable("__gpufleet_lists_needs")),
+            image_pins=self.variable("__gpufleet_image_pins", {}),
+            progress=self.notes.progress,
+        )
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
 
     @property
     def is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 
-    def gather_facts(self) -> Options:
-        return self._call("_system.facts.as_result", {})
+    @property
+    def in_image(self) -> bool:
+        return bool(self._connection.transport == "gpufleet.core.chroot")
+
+    def call(
+        self,
+        function: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        keeps_record: bool = True,
+        heeds_lock: bool = False,
+        may_displace: Callable[[Mapping[str, Any]], bool] | None = None,
+        if_unreachable: str = "",
+    ) -> Result:
+        """Run a function of the library on the node. It is named, as in "_drain.drain.wait", and not imported here.
+
+        With `heeds_lock` it waits for other steps there, and is refused while another run has the node, unless
+        `may_displace` allows it for that holder. `if_unreachable` is what is pending if the host is dead: where a task
+        is delegated, Ansible would end the play for all hosts.
+        """
+        self._refuse_mistaken_host()
+        request = {"shared": self.shared, "situation": self.situation, "arguments": arguments or {}}
+        request |= {"secrets": sorted(self.secrets), "keeps_record": keeps_record}
+        if heeds_lock:
+            request["owner"] = _run_identity.owner()
+        try:
+            result = self._run_module(function, request)
+        except AnsibleConnectionFailure:
+            if not if_unreachable:
+                raise
+            pending = [if_unreachable.format(host=self.host)]
+            return {"changed": False, "is_unreachable": True, "actions": [], "pending": pending}
+        if (holder := result.get("holder")) and may_displace and may_displace(holder):
+            return self._run_module(function, {**request, "displaced": holder["run"]})
+        return result
+
+    def _run_module(self, function: str, request: Mapping[str, Any]) -> Result:
+        module = function.rpartition(".")[0]
+        library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by([module, "_node.dispatch"])))
+        text = json.dumps(shapes.as_data(request), ensure_ascii=False, default=str)
+        arguments = {"function": function, "library": library, "request": text}
+        self._choose_python()
+        self.variables["mitogen_task_isolation"] = "fork"  # or one step would find another's modules loaded
+        if self._task.async_val and not self.in_image:
+            result = self._run_detached(arguments)
+        else:
+            result = self._execute_module(_MODULE, arguments, task_vars=self.variables)
+        return {name: value for name, value in result.items() if name != "invocation"}
+
+    def _choose_python(self) -> None:
+        """Use the Python that the probe has found, since the system's own may be too old."""
+        is_own = self.host == self.variables["inventory_hostname"]
+        python = (self.notes if is_own else _notes.load(self.host)).python
+        delegated = self.variables.get("ansible_delegated_vars", {})
+        if python:
+            delegated.get(self.host, self.variables)["ansible_python_interpreter"] = python
+
+    def _run_detached(self, arguments: Mapping[str, Any]) -> Result:
+        """Start the module as an async job, and wait for it here, so that the step can go on with its result."""
+        started = self._execute_module(_MODULE, dict(arguments), task_vars=self.variables, wrap_async=True)
+        if "ansible_job_id" not in started:
+            return dict(started)
+        self._connection._shell.tmpdir = None  # the job has taken it along
+        job = {"jid": started["ansible_job_id"], "_async_dir": self.get_shell_option("async_dir")}
+        deadline = time.monotonic() + self._task.async_val + _POLL_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+            with suppress(AnsibleConnectionFailure):
+                status = self._execute_module("ansible.legacy.async_status", dict(job), task_vars=self.variables)
+                if status.get("finished"):
+                    cleanup = {**job, "mode": "cleanup"}
+                    self._execute_module("ansible.legacy.async_status", cleanup, task_vars=self.variables)
+                    return dict(status)
+        raise GpufleetError(
+            f"The step did not end within {self._task.async_val} s, or the node did not say so. Run again to finish "
+            "it, with a higher gpufleet_async_timeout."
+        )
 
     def _refuse_mistaken_host(self) -> None:
-        """Under ansible-pull every host is local, so a step that is meant for another would be done here."""
+        """Refuse a step for another host under ansible-pull, where every host is local."""
         name, other = self.variables["inventory_hostname"], self._task.delegate_to
         if other in (None, "", name) or not self.is_local:
             return
@@ -89,10 +201,15 @@ class StepAction(ActionBase):
                 "run gpufleet.core.node, and set Slurm, Kubernetes and the registry up from a controller."
             )
 
-    def _call(self, function: str, options: Options) -> Options:
-        module = function.rpartition(".")[0]
-        entries = (module, "_base.outcome", "_base.carried")
-        library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by(entries)))
-        arguments = {"library": library, "function": function, "options": options, "keeps_record": self.keeps_record}
-        arguments["secrets"] = list(self._masked)
-        return dict(self._execute_module("gpufleet.core._step", arguments, task_vars=self.variables))
+    def _warn_of_typos(self) -> None:
+        for name, nearest in _declarations.strangers(self.variables):
+            if _notes.mark(f"stranger {name}"):
+                self._display.warning(f"{name} is no variable of gpufleet, and is ignored. The nearest is {nearest}.")
+
+    def _note(self, role: str, result: Mapping[str, Any]) -> None:
+        """Save the host's notes, with what a step of `role` has done."""
+        self.notes.needs += result.get("needs", [])
+        if role and result.get("changed"):
+            self.notes.progress = replace(self.notes.progress, changed=self.notes.progress.changed | {role})
+            _notes.mark(LATE_CHANGE)
+        _notes.save(self.variables["inventory_hostname"], self.in_image, self.notes)

@@ -16,7 +16,7 @@ from .._base.run import Run
 from .._editors import key_value
 from .._packages import apt, needs_rules
 from .._packages.package_session import session
-from .._packages.packages import Packages
+from .._packages.packages import Packages, epel
 from .._system import platform
 from . import apparmor_text
 from . import apptainer_rules as rules
@@ -40,7 +40,7 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     url = "" if is_there else rules.package_url(here.system, here.architecture, options)
     if here.lists_needs:
         names, sources = [url or options["flavour"]] * (not is_there), [image.source for image in images]
-        return {"needs": needs_rules.of_role(here.system, here.architecture, here.epel * bool(names), names, sources)}
+        return {"needs": needs_rules.of_role(here.system, here.architecture, epel(here) * bool(names), names, sources)}
     is_apptainer = "apptainer" in os.path.basename(program() or options["flavour"])
     profile = (
         rules.profile(options["scratch"], "APPTAINER" if is_apptainer else "SINGULARITY") if options["scratch"] else ""

@@ -43,6 +43,8 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
     failure = answer.pop("failure")
     for field in ("actions", "pending"):
         answer[field] = [f"as {name}: {line}" for line in answer[field]]
+    for action in answer.pop("actions"):
+        run.act(action)
     for field, entries in answer.items():
         getattr(run, field).extend(entries)
     if failure:

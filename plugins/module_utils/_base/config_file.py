@@ -47,7 +47,7 @@ class ConfigFile:
     def restore(self) -> None:
         self.put(self.text if self.existed else None)
         if self.run.written.pop(self.path, None) is not None:
-            self.run.actions.append(f"restore {self.path}")
+            self.run.act(f"restore {self.path}")
             self.run.diffs = [diff for diff in self.run.diffs if diff[0] != self.path]
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 from . import files, state_file
 from .errors import VerdictError
@@ -15,8 +15,17 @@ _TURNS = "/run/gpufleet/steps"
 _FIELDS = {"run": str, "controller": str, "pid": int, "held_by": str}
 
 
+class Owner(NamedTuple):
+    """A run of ansible-playbook."""
+
+    run: str
+    controller: str
+    pid: int
+    name: str
+
+
 @contextmanager
-def turn(owner: Mapping[str, Any], displaced: str | None, is_preview: bool) -> Iterator[None]:
+def turn(owner: Owner, displaced: str | None, is_preview: bool) -> Iterator[None]:
     """Around one step, which also waits for a step whose run has died. `displaced` is a run known to be over."""
     if is_preview:
         _refuse_others(owner, displaced)
@@ -28,8 +37,8 @@ def turn(owner: Mapping[str, Any], displaced: str | None, is_preview: bool) -> I
         yield
 
 
-def _refuse_others(owner: Mapping[str, Any], displaced: str | None) -> None:
-    if (holder := state_file.load(PATH, 1, _FIELDS)) and holder["run"] not in (owner["run"], displaced):
+def _refuse_others(owner: Owner, displaced: str | None) -> None:
+    if (holder := state_file.load(PATH, 1, _FIELDS)) and holder["run"] not in (owner.run, displaced):
         raise VerdictError(
             f"This node is locked by {holder['held_by']}. Let that end. If it was cut short, run that playbook again; "
             "from another controller, with gpufleet_break_lock.",
@@ -37,11 +46,11 @@ def _refuse_others(owner: Mapping[str, Any], displaced: str | None) -> None:
         )
 
 
-def take(owner: Mapping[str, Any], playbook: str) -> None:
+def take(owner: Owner, playbook: str) -> None:
     since = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
-    held_by = f"{playbook}, run by {owner['name']} as process {owner['pid']}, since {since}"
+    held_by = f"{playbook}, run by {owner.name} as process {owner.pid}, since {since}"
     files.make_directory(state_file.DIRECTORY)
-    content = {"run": owner["run"], "controller": owner["controller"], "pid": owner["pid"], "held_by": held_by}
+    content = {"run": owner.run, "controller": owner.controller, "pid": owner.pid, "held_by": held_by}
     files.replace(PATH, state_file.dumps(1, content).encode())
 
 

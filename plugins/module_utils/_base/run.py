@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -29,11 +31,26 @@ class Run:
     backup_files: list[str] = field(default_factory=list)
     remembered: list[dict[str, Any]] = field(default_factory=list)
     written: dict[str, bytes] = field(default_factory=dict)  # in check mode, what would have been
+    needs: list[dict[str, Any]] = field(default_factory=list)  # what needs.yml asks for, in place of any change
+    log: Callable[[str], None] = field(default=lambda change: None)
 
     def act(self, description: str) -> bool:
         """Notes an action, and says whether to carry it out. So check mode and the real run share one decision."""
         self.actions.append(description)
+        if not self.check_mode:
+            self.log(description)
         return not self.check_mode
+
+    @contextmanager
+    def part(self) -> Iterator[Run]:
+        """Give one role of several an account of its own, which joins this one when it ends, well or not."""
+        own = Run(self.check_mode, self.backup, self.keeps_record, log=self.log)
+        try:
+            yield own
+            own.confirm()
+        finally:
+            for name in ("actions", "pending", "warnings", "diffs", "backup_files", "needs"):
+                getattr(self, name).extend(getattr(own, name))
 
     def remember(self, *entries: dict[str, Any]) -> None:
         """Call this before the change, so that a run that dies leaves nothing unrecorded."""

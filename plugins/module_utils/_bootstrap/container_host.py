@@ -8,16 +8,20 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from .._base import commands, files
+from .._base import commands, files, journal
 from .._base.errors import GpufleetError, about
 from .._base.run import Run
-from .._doctor import diagnosis, report_rules
+from .._doctor.api import diagnosis, report_rules
 from .._editors import json_text
-from .._engines import role as engines
-from .._engines.docker.docker_installation import Docker
-from .._health import readiness
+from .._engines.api import Docker
+from .._engines.api import role as engines
+from .._engines.settings import EngineSettings
+from .._health.api import readiness
 from .._system import platform
-from .._toolkit import role as toolkit
+from .._system.settings import SharedSettings
+from .._system.situation import Progress, Situation
+from .._toolkit.api import role as toolkit
+from .._toolkit.settings import ToolkitSettings
 from . import azure
 
 _LOCK = "/run/gpufleet/configure"
@@ -84,19 +88,19 @@ def _refuse_early(options: Mapping[str, Any]) -> None:
     """What no waiting would mend."""
     if os.geteuid():
         raise GpufleetError("Only root can configure this node. Use sudo, or an administrator's identity.")
-    platform.enter(_platform(options, 0))
+    _enter(options, 0)
     with about(path := Docker().path):
         json_text.parse(files.read_text(path, strict=True))
 
 
 def _apply(options: Mapping[str, Any], seconds: float, say: Say) -> bool:
     """Says whether something is left pending."""
-    run = Run(check_mode=options["check"], keeps_record=True)
-    shared = {"platform": _platform(options, seconds), "add_repos": not options["no_add_repos"], "settings": {}}
-    own = {"version": options["toolkit_version"], "no_cgroups": _CHOICES[options["no_cgroups"]], "cdi": True}
+    run = Run(check_mode=options["check"], keeps_record=True, log=journal.writer())
+    here = _enter(options, seconds)
     try:
-        installs = toolkit.ensure(run, {**shared, **_mirror(options, "toolkit"), **own})["installs"]
-        engines.ensure(run, {**shared, **_mirror(options, "docker"), **_docker(options, run.check_mode and installs)})
+        installs = toolkit.ensure(run, here, _toolkit_settings(options)).installs
+        situation = Situation(progress=Progress(installs_toolkit=installs))
+        engines.ensure(run, here._replace(situation=situation), _engine_settings(options))
         run.confirm()
     finally:
         done = "Would" if run.check_mode else "Done"
@@ -106,23 +110,34 @@ def _apply(options: Mapping[str, Any], seconds: float, say: Say) -> bool:
     return bool(run.pending)
 
 
-def _platform(options: Mapping[str, Any], seconds: float) -> dict[str, Any]:
-    fixed = {"allow_container_stop": False, "list_needs": False, "add_epel": False}
-    waits = {"lock_timeout": max(int(seconds), _LEAST_LOCK_SECONDS)}
-    return {**fixed, **waits, "proxy": options["proxy"], "no_proxy": options["no_proxy"]}
+def _enter(options: Mapping[str, Any], seconds: float) -> platform.Platform:
+    lock_timeout = max(int(seconds), _LEAST_LOCK_SECONDS)
+    shared = SharedSettings(
+        package_lock_timeout=lock_timeout, proxy=options["proxy"], no_proxy=options["no_proxy"], add_epel=False
+    )
+    return platform.enter(shared, Situation())
 
 
-def _mirror(options: Mapping[str, Any], prefix: str) -> dict[str, str]:
-    return {name: options[f"{prefix}_{name}"] for name in ("repo_url", "key_url", "key_fingerprint")}
+def _toolkit_settings(options: Mapping[str, Any]) -> ToolkitSettings:
+    return ToolkitSettings(
+        version=options["toolkit_version"],
+        no_cgroups=_CHOICES[options["no_cgroups"]],
+        add_repos=not options["no_add_repos"],
+        repo_url=options["toolkit_repo_url"],
+        key_url=options["toolkit_key_url"],
+        key_fingerprint=options["toolkit_key_fingerprint"],
+    )
 
 
-def _docker(options: Mapping[str, Any], toolkit_coming: bool) -> dict[str, Any]:
-    return {
-        "state": "present",
-        "engines": ["docker", "docker_snap"],
-        "toolkit_coming": toolkit_coming,
-        **{name: _CHOICES[options[name]] for name in ("default", "cdi")},
-        **{name: options[name] for name in ("install_docker", "cgroup_driver")},
-        **dict.fromkeys(("enable_cri", "in_kubernetes", "scheduled_by_slurm", "shm_size", "ulimits"), False),
-        "rootless_users": [],
-    }
+def _engine_settings(options: Mapping[str, Any]) -> EngineSettings:
+    return EngineSettings(
+        engines=["docker", "docker_snap"],
+        default=_CHOICES[options["default"]],
+        cdi=_CHOICES[options["cdi"]],
+        install_docker=options["install_docker"],
+        docker_cgroup_driver=options["cgroup_driver"],
+        docker_add_repos=not options["no_add_repos"],
+        docker_repo_url=options["docker_repo_url"],
+        docker_key_url=options["docker_key_url"],
+        docker_key_fingerprint=options["docker_key_fingerprint"],
+    )

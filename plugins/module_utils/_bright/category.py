@@ -10,10 +10,10 @@ from .._base.errors import GpufleetError, about
 from .._base.run import Run
 from .._editors import hostlist
 from . import cluster, disk_setup_rules
-from . import settings as rules
+from . import request_rules as rules
 from .change import Change, converge, load_state, note, note_new_image
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 
 def ensure(run: Run, cmsh: Cmsh, settings: Settings) -> None:

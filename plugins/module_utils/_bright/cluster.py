@@ -8,9 +8,9 @@ from typing import NamedTuple
 from .._base import commands
 from .._editors import hostlist
 from . import cmsh_text
-from . import settings as rules
+from . import request_rules as rules
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 _SQUEUES = ("squeue", "/cm/shared/apps/slurm/current/bin/squeue", "/cm/local/apps/slurm/current/bin/squeue")
 

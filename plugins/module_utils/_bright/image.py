@@ -12,19 +12,17 @@ from .._base import files
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._editors import key_value
-from .._engines import runtime
-from .._engines.request_rules import PROGRAM, RuntimeRequest
-from .._image import image_root, root_ssh_keys
-from .._kubernetes.kubernetes_rules import FROM_MOUNTS
-from .._registry import trust
+from .._engines.api import PROGRAM, RuntimeRequest, runtime
+from .._image.api import image_root, root_ssh_keys
+from .._kubernetes.api import FROM_MOUNTS
+from .._registry.api import trust
 from .._system import kernel, machine_rules, platform_rules
-from .._toolkit import toml_config
-from .._toolkit.toolkit_rules import CONFIG_PATH
+from .._toolkit.api import CONFIG_PATH, toml_config
 from . import kernel_settings
 from .change import Change, act, converge, load_state, note
 from .cmsh import Cmsh
 from .cmsh_text import word
-from .settings import Settings
+from .request_rules import Settings
 
 _DAEMON = "/cm/local/apps/cmd"
 _RAMDISK_INPUTS = ("/boot/vmlinuz-{}", "/lib/modules/{}/modules.dep")

@@ -14,7 +14,7 @@ from . import cluster
 from .change import Change, converge
 from .cmsh import Cmsh
 from .cmsh_text import phrase, word
-from .settings import Settings
+from .request_rules import Settings
 
 _STOCK_IMAGE = "default-image"
 

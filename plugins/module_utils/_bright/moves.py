@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from .._base.run import Run
 from .._editors import hostlist
 from . import cluster, comparison, disk_setup_rules, loss_rules, slurm_role
-from . import settings as rules
+from . import request_rules as rules
 from .change import load_state
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 _COMPARED_APART = ("name", "nodes", "softwareimage", "disksetup", "roles", *rules.EXCLUDE_LISTS)
 

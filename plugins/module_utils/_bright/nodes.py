@@ -9,11 +9,11 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._editors import hostlist
 from . import cluster, moves
-from . import settings as rules
+from . import request_rules as rules
 from .change import Change, converge, note_new_image
 from .cmsh import Cmsh
 from .cmsh_text import word
-from .settings import Settings
+from .request_rules import Settings
 
 _NETWORK = ("baseaddress", "netmaskbits", "dynamicrangestart", "dynamicrangeend", "gateway")
 

@@ -11,7 +11,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._editors import hostlist
 from . import redfish
-from .settings import Settings
+from .request_rules import Settings
 
 _BOOT = {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous"}
 _MODE = "BootSourceOverrideMode"  # which the BMCs of GB200 and GH200 lack

@@ -8,15 +8,12 @@ from functools import partial
 from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._slurm import copies, default_rules
-from .._slurm.conf import edit_rules, edited_files, value_rules
-from .._slurm.conf.document_text import Document
-from .._slurm.conf.slurm_text import name_of
+from .._slurm.api import Document, copies, default_rules, edit_rules, edited_files, name_of, value_rules
 from . import cluster, cmsh_text, slurm_role
 from . import cmsh as tools
 from .change import Change, act, converge, load_state, note
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 _HEADS_ROLES = ["device", "use master", "roles"]
 _FOR_8 = {"SelectType": "select/cons_res", "SelectTypeParameters": "CR_Core"}

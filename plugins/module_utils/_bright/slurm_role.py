@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from . import cluster, cmsh_text, comparison
-from . import settings as rules
+from . import request_rules as rules
 from .change import Change, load_state, note
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 NAME = "slurmclient"
 Place = tuple[str, ...]  # the lines that lead into a role

@@ -8,9 +8,9 @@ from typing import Any
 
 from .._base.run import Run
 from .._packages import site_packages
-from .._registry import registry_rules
+from .._registry.api import registry_rules
 from . import category, image, moves, nodes, pxe, slurm, update, wizards
-from . import settings as rules
+from . import request_rules as rules
 from .cmsh import Cmsh
 
 

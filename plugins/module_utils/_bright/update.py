@@ -11,10 +11,10 @@ from .._base import commands, versions
 from .._base.run import Run
 from .._editors import hostlist
 from . import cluster
-from . import settings as rules
+from . import request_rules as rules
 from .change import act, load_state
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 _QUESTION = "grep btime /proc/stat; echo kernel $(uname -r); cat /proc/driver/nvidia/version"
 

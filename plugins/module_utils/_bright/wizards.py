@@ -14,10 +14,10 @@ from .._base import commands, files
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._packages import site_packages
-from .._registry import mirror, registry_rules
+from .._registry.api import mirror, registry_rules
 from . import cmsh as tools
 from .cmsh import Cmsh
-from .settings import Settings
+from .request_rules import Settings
 
 _KUBERNETES = "cm-kubernetes-setup"
 _AUTHORITY = "/cm/local/apps/docker-registry/var/etc/{}-ca.crt"

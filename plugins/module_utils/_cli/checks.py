@@ -43,10 +43,11 @@ def _configure(options: Namespace) -> int:
 
 
 def _apply(options: Namespace) -> int:
+    from .._base import journal
     from .._base.run import Run
     from .._gpu_config import boot
 
-    boot.at_boot(run := Run(), options.timeout, _show)
+    boot.at_boot(run := Run(log=journal.writer()), options.timeout, _show)
     _show("\n".join([f"Done: {line}" for line in run.actions] + [f"PENDING: {line}" for line in run.pending]))
     return 0
 

@@ -12,7 +12,7 @@ from .._base.errors import GpufleetError
 from .._driver import gpu_checks
 from .._driver import probes as driver_probes
 from .._engines import probes as engine_probes
-from .._slurm import daemons
+from .._slurm.api import daemons
 from .._system import engine_programs, nvml
 from .._system.denial import is_denial
 from .._system.finding_rules import cards
@@ -105,9 +105,7 @@ def _probes(seen: Mapping[str, Any]) -> dict[str, Probe]:
 def _slurm() -> dict[str, Any]:
     if not daemons.program("slurmd"):
         return {}
-    from .._slurm import (
-        probe as slurm_probe,  # late, since a node compiles what it imports, and the clouds' bootstrap has no room
-    )
+    from .._slurm import probe as slurm_probe
 
     return slurm_probe.node()
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from .._base import commands, printable
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._health import units_text
-from .._slurm import client, daemons, identity, running_rules
+from .._slurm.api import client, daemons, identity, running_rules
 from .._system import systemd
+from .._system.own_names import HEALTH_CHECK_UNIT
+from .._system.platform import Platform
+from .._system.settings import SharedSettings
+from .._system.situation import Situation
 from . import work
 
 _ROUND_SECONDS, _RETURN_SECONDS, _GATE_SECONDS = 20, 120, 1800
@@ -42,12 +44,12 @@ def _in_slurm() -> tuple[str, str] | None:
     return (name, main.path) if name in client.nodes(main.path) else None
 
 
-def drain(run: Run, options: Mapping[str, Any]) -> None:
+def drain(run: Run, purpose: str, why: str) -> None:
     """A reason that someone else has given stays, and so says that the node is not ours to resume."""
     if not (place := _in_slurm()):
         return
-    (name, config), ours = place, f"gpufleet {options['purpose']}: "
-    node, wanted = client.node(config, name), ours + printable.line(options["reason"], 200).replace('"', "'")
+    (name, config), ours = place, f"gpufleet {purpose}: "
+    node, wanted = client.node(config, name), ours + printable.line(why, 200).replace('"', "'")
     reason, is_drained = node.get("Reason", ""), "DRAIN" in node["State"]
     # The health check's is taken over, or that would resume the node part of the way. It is kept, to be handed back.
     wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
@@ -60,20 +62,20 @@ def drain(run: Run, options: Mapping[str, Any]) -> None:
         _update(config, name, "State=DRAIN", f"Reason={wanted}")
 
 
-def resume(run: Run, options: Mapping[str, Any]) -> None:
+def resume(run: Run, purpose: str, ran_slurmd: bool = False) -> None:
     if not (place := _in_slurm()):
-        if options.get("ran_slurmd"):
+        if ran_slurmd:
             raise GpufleetError(
                 f"slurmd ran here before, and now {daemons.nodes_config()} is missing or lacks this node, so it cannot "
                 "return to Slurm. See `journalctl -u slurmd` and the mounts, and run again."
             )
         return
     name, config = place
-    node, check = client.node(config, name), systemd.Unit(units_text.CHECK)
-    if not (reason := running_rules.reason_of(node)).startswith(f"gpufleet {options['purpose']}: "):
+    node, check = client.node(config, name), systemd.Unit(HEALTH_CHECK_UNIT)
+    if not (reason := running_rules.reason_of(node)).startswith(f"gpufleet {purpose}: "):
         return
     if not daemons.is_running(daemons.NODE):
-        if not (options.get("ran_slurmd") or daemons.is_waiting(daemons.NODE)):
+        if not (ran_slurmd or daemons.is_waiting(daemons.NODE)):
             run.pending.append(f"{name} stays drained, since its slurmd is stopped. Start that, and resume the node.")
             return
         if run.act(f"start {daemons.NODE.name}"):  # it gives up at a boot that has no working driver
@@ -128,32 +130,35 @@ def jobs() -> list[str]:
     return client.require(config, "squeue", "--noheader", "--all", "--format=%A", states, f"--nodelist={name}").split()
 
 
-def in_the_way(platform: Mapping[str, Any], every: bool) -> list[str]:
+def in_the_way(shared: SharedSettings, *, every: bool, pods_are_asked: bool) -> list[str]:
     """`every` counts containers without GPUs too, as for a reboot."""
-    work.require_drainable(platform["drained_by_site"], platform["in_kubernetes"])
+    work.require_drainable(shared.drained_by_site, pods_are_asked)
     allocated = [f"job {job}" for job in jobs()]
-    return list(dict.fromkeys([*allocated, *work.on_node(every, pods_are_asked=platform["in_kubernetes"])]))
+    return list(dict.fromkeys([*allocated, *work.on_node(every, pods_are_asked=pods_are_asked)]))
 
 
-def obstacle(platform: Mapping[str, Any], every: bool, is_drained_by_us: bool = False) -> str | None:
+def obstacle(platform: Platform, every: bool, is_drained_by_us: bool = False) -> str | None:
     """For a role, which drains nothing, and asks no cluster of Kubernetes."""
     try:
-        found = in_the_way({**platform, "in_kubernetes": platform["in_kubernetes"] and is_drained_by_us}, every)
+        pods_are_asked = platform.situation.manages_kubernetes and is_drained_by_us
+        found = in_the_way(platform.settings, every=every, pods_are_asked=pods_are_asked)
     except GpufleetError as error:
         return str(error).rstrip(".")
     names = [one.removeprefix("program ") for one in found[:5]]
     return f"the node is in use by {', '.join(names)}" if names else None
 
 
-def wait(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def wait(
+    run: Run, shared: SharedSettings, situation: Situation, *, every: bool, kill: bool, seconds: int
+) -> dict[str, Any]:
     """One round, so that the controller can show progress."""
 
     def left() -> list[str]:
-        return in_the_way(options["platform"], options["every"])
+        return in_the_way(shared, every=every, pods_are_asked=situation.manages_kubernetes)
 
-    if options["kill"] and not run.check_mode:
+    if kill and not run.check_mode:
         _kill(run, left())
-    commands.wait_until(lambda: not left(), min(options["seconds"], _ROUND_SECONDS), 1)
+    commands.wait_until(lambda: not left(), min(seconds, _ROUND_SECONDS), 1)
     return {"work": left()}
 
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from .._base.errors import GpufleetError
-from .._slurm import daemons
-from .._system import containers, hardware, processes, sysfs
-from .._toolkit import toolkit_rules
+from .._slurm.api import daemons
+from .._system import container_rules, containers, hardware, processes, sysfs
 
 _SCHEDULERS = {
     "pbs_mom": "PBS",
@@ -44,16 +43,16 @@ def containers_in_the_way(every: bool) -> list[str]:
     return [name for name, spec, _ in containers.running() if spec is None or _counts(spec, every, has_kubelet)]
 
 
-def _counts(spec: toolkit_rules.Spec, every: bool, has_kubelet: bool) -> bool:
-    if has_kubelet and toolkit_rules.is_pod(spec):
-        return toolkit_rules.has_gpus(spec) and not toolkit_rules.is_device_plugin(spec)
-    return every or toolkit_rules.has_gpus(spec)
+def _counts(spec: container_rules.Spec, every: bool, has_kubelet: bool) -> bool:
+    if has_kubelet and container_rules.is_pod(spec):
+        return container_rules.has_gpus(spec) and not container_rules.is_device_plugin(spec)
+    return every or container_rules.has_gpus(spec)
 
 
 def on_node(every: bool, pods_are_asked: bool = False) -> list[str]:
     """Without asking any daemon. With `pods_are_asked`, their cluster has said which are in the way."""
     pods = (
-        {name for name, spec, _ in containers.running() if spec and toolkit_rules.is_pod(spec)}
+        {name for name, spec, _ in containers.running() if spec and container_rules.is_pod(spec)}
         if pods_are_asked
         else set()
     )

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from .._base import commands, files
 from .._base.config_file import edit_text, remove_text
@@ -12,7 +11,9 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import hardware, kernel, systemd, units
 from .._system.machine_rules import NVLSM, Machine
+from .._system.own_names import DEVICES_UNIT
 from . import grace
+from .settings import DriverSettings
 
 _RIVALS = ("nouveau", "nova_core", "NovaCore")
 _BLOCKLIST_PATH = "/etc/modprobe.d/gpufleet-block-nouveau.conf"
@@ -31,7 +32,6 @@ _COMPANION_REMEDIES = {
     "nvidia-peermem": "It needs NVIDIA's OFED, installed before the driver is built",
     "ib_umad": "Install the kernel's InfiniBand modules",
 }
-DEVICES_UNIT = "gpufleet-nvidia-devices.service"
 _DEVICES_UNIT_TEXT = """\
 # Written by gpufleet. The device files otherwise appear on first use, which is too late for containers.
 [Unit]
@@ -54,11 +54,11 @@ _PERSISTENCE_MODE = "# Some packages start the daemon with the mode off.\nExecSt
 PERSISTENCE, FABRIC_MANAGER, IMEX = (f"nvidia-{name}.service" for name in ("persistenced", "fabricmanager", "imex"))
 
 
-def write_module_settings(run: Run, options: Mapping[str, Any], block_rivals: bool) -> list[str]:
+def write_module_settings(run: Run, settings: DriverSettings, block_rivals: bool) -> list[str]:
     """Gives the files' paths."""
     if block_rivals:
         edit_text(run, _BLOCKLIST_PATH, lambda _: _BLOCKLIST)
-    path, text = options["module_file"] or _OPTIONS_PATH, options["module_params"].rstrip("\r\n")
+    path, text = settings.module_file or _OPTIONS_PATH, settings.module_params.rstrip("\r\n")
     has_it = path == _OPTIONS_PATH and not os.path.exists(path) and files.peek(_NVIDIAS_ROLES_PATH) == text.strip()
     if has_it or (not text and path != _OPTIONS_PATH):
         return [_BLOCKLIST_PATH]

@@ -12,7 +12,7 @@ from .._base.run import Run
 from .._packages import kernel_package_rules
 from .._packages.apt_packages import AptPackages
 from .._packages.package_tool import Offer, TransactionError
-from .._packages.packages import Packages
+from .._packages.packages import Packages, epel
 from .._packages.repository_rules import Repository
 from .._system import kernel
 from .._system.machine_rules import Machine
@@ -45,7 +45,7 @@ class Installer:
         if self.choice.source == "nvidia":
             packages.tend(self.repository, needed)
             if needed:
-                packages.offer_from_epel(["dkms"] * bool(packages.platform.epel))
+                packages.offer_from_epel(["dkms"] * bool(epel(packages.platform)))
             if needed and isinstance(packages, AptPackages) and self._lacks_contrib():
                 packages.add_driver_components(only=["contrib"])
         elif isinstance(packages, AptPackages):
@@ -116,7 +116,7 @@ class Installer:
                     *[f"kernel-{extra}-{release}"] * (here.system.release != "8"),
                 ]
         if choice.source == "nvidia":
-            return listed + self.names.unversioned, [self.repository, *here.epel]
+            return listed + self.names.unversioned, [self.repository, *epel(here)]
         return listed + self.names.unversioned + [_AMAZONS_REPOSITORY] * (here.system.family == "amazon"), []
 
     def _offers(self, name: str) -> list[Offer]:

@@ -33,10 +33,10 @@ def remove(run: Run, packages: Packages, version: str | None, is_drained: bool =
 
 def _changes(run: Run, packages: Packages, version: str, is_drained: bool) -> list[Change] | None:
     """None while the node has work."""
-    from .._drain import drain  # late, since a node compiles what it imports
+    from .._drain.api import drain  # late, since a node compiles what it imports
 
     here = packages.platform
-    if not here.is_image and (obstacle := drain.obstacle(here.settings, False, is_drained)):
+    if not here.is_image and (obstacle := drain.obstacle(here, False, is_drained)):
         run.pending.append(f"removing driver {version}: {obstacle}.")
         return None
     changes = packages.removal(package_rules.of_version({**packages.installed, **packages.unfinished}, version))

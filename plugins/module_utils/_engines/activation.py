@@ -8,7 +8,7 @@ from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._system import systemd
-from .._toolkit import nvidia_runtime, toolkit_rules
+from .._toolkit.api import nvidia_runtime, toolkit_rules
 
 _HARMLESS_FOLLOWERS = ("kubelet.service",)  # pods outlive it
 
@@ -38,10 +38,6 @@ def follower_hazard(unit: systemd.Unit) -> str | None:
             services += [name] if name.endswith(".service") and name not in _HARMLESS_FOLLOWERS else []
         seen.add(name)
     return f"systemd would restart {', '.join(sorted(services))} with it" if services else None
-
-
-def kill_mode_hazard(state: systemd.State) -> str | None:
-    return f"the unit has KillMode={state.kill_mode}" if state.kill_mode != "process" else None
 
 
 def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, busy: bool = True) -> str:

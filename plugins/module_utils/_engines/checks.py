@@ -7,9 +7,8 @@ from typing import Any
 
 from .._driver.gpu_checks import hidden_files
 from .._system.finding_rules import ERROR, RESTART, WARNING, Absent, Finding, Judgement, Seen, Unchecked, some
-from .._toolkit import mode_rules
+from .._toolkit.api import CONFIG_PATH, mode_rules
 from .._toolkit.checks import dockers_mode
-from .._toolkit.toolkit_rules import CONFIG_PATH
 
 _CONFIGURE = "Run site.yml, or the role gpu_runtime."
 

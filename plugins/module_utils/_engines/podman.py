@@ -8,7 +8,7 @@ from .._base import commands, versions
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._system import engine_programs, facts
-from .._toolkit import cdi
+from .._toolkit.api import cdi
 from . import activation
 from .request_rules import RuntimeRequest
 

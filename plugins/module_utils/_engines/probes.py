@@ -13,7 +13,7 @@ from .._base.errors import GpufleetError, about
 from .._editors import json_text, toml_scan
 from .._system import engine_programs, hardware, systemd, units
 from .._system.denial import is_denial
-from .._toolkit import device_links
+from .._toolkit.api import device_links
 from .cri import containerd, containerd_dump_rules, cri_client, crio, kubelet, rancher
 from .docker.docker_api import DockerApi
 from .docker.docker_installation import Docker, SnapDocker, has_snap

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from .settings import EngineSettings
 
 NAME = "nvidia"
 PROGRAM = "/usr/bin/nvidia-container-runtime"
@@ -22,11 +23,15 @@ class RuntimeRequest(NamedTuple):
     shuns_default: bool = False  # on a Slurm node it would hand out GPUs behind the scheduler's back
 
     @classmethod
-    def of_role(cls, options: Mapping[str, Any]) -> RuntimeRequest:
-        slurm = options["scheduled_by_slurm"]
-        present = options["state"] == "present"
+    def of_role(cls, settings: EngineSettings, in_slurm: bool) -> RuntimeRequest:
         return cls(
-            present, options["default"], options["cdi"], options["enable_cri"], not slurm, options["cdi"] is None, slurm
+            present=settings.state == "present",
+            default=settings.default,
+            cdi=settings.cdi,
+            enable_cri=settings.enable_cri,
+            auto_default=not in_slurm,
+            auto_cdi=settings.cdi is None,
+            shuns_default=in_slurm,
         )
 
     @property

@@ -7,8 +7,8 @@ from typing import Any
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._doctor import diagnosis, report_rules
-from .._health import readiness
+from .._doctor.api import diagnosis, report_rules
+from .._health.api import readiness
 from .._system import gpu_state
 from . import mig, tuning
 

@@ -8,7 +8,7 @@ from typing import Any
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import nvml_control
-from .._toolkit import cdi
+from .._toolkit.api import cdi
 from . import devices
 from . import mig_rules as rules
 

@@ -8,11 +8,9 @@ from typing import Any
 
 from .._base import printable
 from .._base.run import Run
-from .._doctor import diagnosis, report_text
-from .._slurm import client, copies, daemons, running_rules
-from .._slurm import scripts as slurm_scripts
-from .._slurm.cluster.plan_rules import Plan
-from .._slurm.default_rules import OUR_SCRIPTS
+from .._doctor.api import diagnosis, report_text
+from .._slurm.api import OUR_SCRIPTS, Plan, client, copies, daemons, running_rules
+from .._slurm.api import scripts as slurm_scripts
 from . import slurm_health_rules
 
 _FOR_THE_SITE = "ready, and left drained for the site's own tests"

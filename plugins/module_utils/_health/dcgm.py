@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver import choice_rules
+from .._driver.api import choice_rules
 from .._packages import needs_rules
 from .._packages.package_session import session
 from .._system import hardware, kernel, units
@@ -18,16 +17,17 @@ UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
 _REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driver from there. Add it yourself"
 
 
-def list_needs(here: Platform, options: Mapping[str, Any]) -> dict[str, Any]:
-    needed, recommended = _names(here, options)
+def list_needs(here: Platform) -> dict[str, Any]:
+    needed, recommended = _names(here)
     return needs_rules.of_role(here.system, here.architecture, [], [*needed, *recommended, units_text.DCGM_EXPORTER])
 
 
-def ensure(run: Run, here: Platform, options: Mapping[str, Any]) -> None:
+def ensure(run: Run, here: Platform) -> None:
+    changes_coming = run.check_mode and here.situation.progress.changes_gpu_software
     with session(run, here) as packages:
-        needed, recommended = ([], []) if units_text.has_dcgm([*packages.installed]) else _names(here, options)
+        needed, recommended = ([], []) if units_text.has_dcgm([*packages.installed]) else _names(here)
         needed += [units_text.DCGM_EXPORTER] * (units_text.DCGM_EXPORTER not in packages.installed)
-        if needed and options["changes_coming"] and not packages.offers(needed[0]):
+        if needed and changes_coming and not packages.offers(needed[0]):
             run.act(f"install {' '.join(needed)}")  # from a repository that is yet to be added
         elif needed:
             packages.require_offers(needed, _REMEDY)
@@ -35,16 +35,18 @@ def ensure(run: Run, here: Platform, options: Mapping[str, Any]) -> None:
             if not packages.may_install(requests):
                 return
             packages.install(requests, start_services=False)
-    has_driver = bool(hardware.loaded_module() or options["changes_coming"])
+    has_driver = bool(hardware.loaded_module() or changes_coming)
     for name in UNITS:
         units.bring_up(run, name, start=has_driver and not here.is_image)
 
 
-def _names(here: Platform, options: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def _names(here: Platform) -> tuple[list[str], list[str]]:
     gpus = here.declared_gpus() if here.is_image else here.machine().gpus
-    module = None if options["driver_version"] else kernel.nvidia_module(here.machine().kernel)
+    module = None if here.situation.progress.driver_version else kernel.nvidia_module(here.machine().kernel)
     version = (
-        options["driver_version"] or (module and module.version) or (hardware.loaded_module() or {}).get("version")
+        here.situation.progress.driver_version
+        or (module and module.version)
+        or (hardware.loaded_module() or {}).get("version")
     )
     if not version:
         raise GpufleetError("DCGM is chosen by the driver's version, and there is no driver. Run nvidia_driver first.")

@@ -9,16 +9,17 @@ from typing import Any
 
 from .._base import commands
 from .._base.errors import GpufleetError
-from .._doctor import diagnosis, report_rules, report_text
-from .._driver import driver_boot
+from .._doctor.api import diagnosis, report_rules, report_text
+from .._driver.api import driver_boot
 from .._system import systemd
-from .._toolkit import cdi_units, device_links
+from .._system.own_names import DEVICES_UNIT
+from .._toolkit.api import cdi_units, device_links
 
 SECONDS = 900
 _PAUSE, _RETRY, _REMINDER = 0.1, 10, 60
 # Slurm comes after the gate, and apt's sources stop no job.
 _CHECKS = tuple(name for name in diagnosis.STANDARD if name not in ("slurm", "sources"))
-_BOOT_UNITS = (driver_boot.PERSISTENCE, driver_boot.DEVICES_UNIT, driver_boot.FABRIC_MANAGER, device_links.UNIT.name)
+_BOOT_UNITS = (driver_boot.PERSISTENCE, DEVICES_UNIT, driver_boot.FABRIC_MANAGER, device_links.UNIT.name)
 _NO_UVM = "cdi.no_uvm"
 _LEFT_BY_A_LATE_DRIVER = ("module.not_loaded", "devices.missing", "devices.no_uvm", "fabric.down", "cdi.")
 

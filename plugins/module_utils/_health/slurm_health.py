@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._base.errors import GpufleetError
-from .._doctor.report_rules import errors
-from .._slurm import client, daemons, identity, trial
+from .._doctor.api import errors
+from .._slurm.api import client, daemons, identity, trial
 from . import slurm_health_rules as rules
 
 _PAUSE = 2

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._base import printable
-from .._doctor.report_rules import errors
-from .._doctor.report_text import headline
-from .._slurm.running_rules import reason_of
+from .._doctor.api import errors, headline
+from .._slurm.api import reason_of
 
 _OURS = "gpufleet health: "
 _FOR_CONTAINERS_ALONE = ("toolkit", "cdi", "engines", "cgroups")  # a job of Slurm's meets none of these

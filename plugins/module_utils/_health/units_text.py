@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from .._base import versions
 from .._base.errors import GpufleetError
-from .._doctor import report_rules
-from .._slurm.default_rules import TOOL
+from .._doctor.api import report_rules
+from .._system.own_names import HEALTH_CHECK_UNIT, TOOL
+from .._system.settings import SharedSettings
+from .settings import HealthSettings
 
 OPTIONS_PATH = "/etc/gpufleet/health.env"
 GATE, SLURM_GATE = "gpufleet-gate.service", "gpufleet-slurm-gate.service"
-CHECK, TIMER = "gpufleet-health.service", "gpufleet-health.timer"
+CHECK, TIMER = HEALTH_CHECK_UNIT, "gpufleet-health.timer"
 _HELD = "slurmd.service kubelet.service k3s.service k3s-agent.service rke2-server.service rke2-agent.service"
 # With the default dependencies multi-user.target would wait too, and with it whatever installs a late driver.
 _AT_BOOT = f"""\
@@ -109,19 +110,19 @@ WantedBy=timers.target
 """
 
 
-def options_text(options: Mapping[str, Any], drains: bool) -> str:
-    report_rules.check_ignored(options["ignore"])
-    if min(options["gate_timeout"], options["interval"], options["gpus"]) < 0:
+def options_text(settings: HealthSettings, shared: SharedSettings, ignore: Sequence[str], drains: bool) -> str:
+    report_rules.check_ignored(ignore)
+    if min(settings.gate_timeout, settings.interval, shared.expected_gpus) < 0:
         raise GpufleetError(
             "gpu_health_gate_timeout, gpu_health_interval and gpufleet_expected_gpus must be 0 or more."
         )
-    if not re.fullmatch(r"(/[\w./@+-]+\.prom)?", path := options["metrics_file"], re.ASCII):
+    if not re.fullmatch(r"(/[\w./@+-]+\.prom)?", path := settings.metrics_file, re.ASCII):
         raise GpufleetError(f"gpu_health_metrics_file is {path}. Give a whole path that ends in .prom, with no spaces.")
-    doctor = [f"--gpus={options['gpus']}", *(f"--ignore={entry}" for entry in options["ignore"])]
-    doctor.append(f"--probe-timeout={options['probe_timeout']:g}")
+    doctor = [f"--gpus={shared.expected_gpus}", *(f"--ignore={entry}" for entry in ignore)]
+    doctor.append(f"--probe-timeout={shared.doctor_timeout:g}")
     command = ["slurm health" if drains else "doctor", *[f"--metrics={path}"] * bool(path)]
     values = {
-        "GATE_SECONDS": options["gate_timeout"],
+        "GATE_SECONDS": settings.gate_timeout,
         "DOCTOR_OPTIONS": " ".join(doctor),
         "CHECK_COMMAND": " ".join(command),
     }

@@ -9,10 +9,10 @@ from typing import Any
 from .._base import versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver.choice_rules import is_before_turing
+from .._driver.api import is_before_turing
 from .._packages import image_secrets, kernel_package_rules, needs_rules, repository_rules
 from .._packages.package_session import session
-from .._packages.packages import Packages
+from .._packages.packages import Packages, epel
 from .._system import kernel, platform
 from . import dgx_package_rules, root_ssh_keys
 
@@ -32,7 +32,7 @@ def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         nvidias = [repository_rules.driver(here.system, here.architecture, site)] * bool(cuda)
         if here.lists_needs:
             return {
-                "needs": needs_rules.of_role(here.system, here.architecture, here.epel + nvidias, requests + cuda[:1])
+                "needs": needs_rules.of_role(here.system, here.architecture, epel(here) + nvidias, requests + cuda[:1])
             }
         run.pending += [
             f"this distribution has no package for {need}. Add yours to dgx_image_extra_packages, or skip the need."

@@ -10,12 +10,13 @@ from .._base import commands, files, state_file
 from .._base.config_file import edit_text, editing, remove_text
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver import driver_boot, package_rules
+from .._driver.api import package_rules
 from .._editors import key_value
 from .._packages import image_secrets
 from .._packages.package_session import session
 from .._system import node_tool, platform, systemd, units
-from .._toolkit import cdi, cdi_units
+from .._system.own_names import DEVICES_UNIT
+from .._toolkit.api import cdi, cdi_units
 from . import image_conditions, image_identity, image_manifest
 
 _FIRST_BOOT_UNIT = "gpufleet-first-boot.service"
@@ -25,7 +26,7 @@ _FIRST_BOOT = f"""\
 [Unit]
 Description=Finish the GPU image on its hardware
 ConditionPathExists=!{_BOOTED}
-After={driver_boot.DEVICES_UNIT}
+After={DEVICES_UNIT}
 Before=docker.service containerd.service crio.service podman-restart.service
 
 [Install]
@@ -87,7 +88,7 @@ def finish(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
         run.act("have the GPU units skip themselves on other hardware")
     else:
         image_conditions.ensure(run, here, [_FIRST_BOOT_UNIT])
-    image_identity.ensure(run, here.settings["image_strip"], options["keeps_munge_key"])
+    image_identity.ensure(run, here.settings.image_strip, options["keeps_munge_key"])
     if manifest is None:
         run.act(f"bring {image_manifest.PATH} up to date")
     else:

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 from .._base.config_file import edit_text
 from .._base.run import Run
-from .._driver import driver_boot
-from .._health import dcgm, units_text
-from .._slurm import image
-from .._slurm.default_rules import TOOL
+from .._driver.api import driver_boot
+from .._health.api import dcgm, units_text
+from .._slurm.api import image
 from .._system import gpu_rules, systemd
+from .._system.own_names import DEVICES_UNIT, TOOL
 from .._system.platform import Platform
-from .._toolkit import cdi_units, device_links
+from .._toolkit.api import cdi_units, device_links
 
 _HEADING = "# Written by gpufleet. This image may boot on other hardware than it was built for.\n[Service]\n"
 _NEEDING_GPUS = (
     driver_boot.PERSISTENCE,
-    driver_boot.DEVICES_UNIT,
+    DEVICES_UNIT,
     driver_boot.IMEX,
     "nvidia-powerd.service",
     cdi_units.VENDOR.name,

@@ -11,10 +11,9 @@ from .._base import files
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._packages import image_secrets
-from .._slurm import copies, daemons
-from .._slurm import keys as slurm_keys
-from .._slurm.conf.document_text import Document
-from .._toolkit import cdi
+from .._slurm.api import Document, copies, daemons
+from .._slurm.api import keys as slurm_keys
+from .._toolkit.api import cdi
 
 _CACHES = ("/var/cache/apt/archives/*.deb", "/var/cache/dnf/*/", "/var/cache/yum/*/")
 

@@ -8,10 +8,10 @@ from typing import Any
 from .._base import state_file, versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver import package_rules
+from .._driver.api import package_rules
 from .._packages.packages import Packages
 from .._system import engine_programs, kernel
-from .._toolkit import toolkit_rules
+from .._toolkit.api import toolkit_rules
 from . import image_root
 
 PATH, FORMAT = f"{state_file.DIRECTORY}/image.json", 1
@@ -32,7 +32,7 @@ def describe(packages: Packages, stated: Mapping[str, Any]) -> dict[str, Any]:
         "architecture": here.architecture,
         "kernel": release,
         "kernels": {name: found.version if found else None for name, found in modules.items()},
-        "gpu": here.settings["image_gpu"],
+        "gpu": here.settings.image_gpu,
         "driver": driver,
         "toolkit": packages.installed.get(toolkit_rules.PACKAGES[0]),
         "engines": {name: engine["version"] for name, engine in engine_programs.installed().items()},

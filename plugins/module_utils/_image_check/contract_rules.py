@@ -8,7 +8,7 @@ from typing import Any
 from .._base import printable, versions
 from .._base.errors import ContentError
 from .._system.finding_rules import ERROR, WARNING
-from .._toolkit.mode_rules import LEGACY
+from .._toolkit.api import LEGACY
 from . import dockerfile_text, requirement_rules
 from .image_config_text import Image
 from .requirement_rules import Node

@@ -13,7 +13,7 @@ from .._base import commands, files, time_limit, versions
 from .._base.data import lookup
 from .._base.errors import GpufleetError, about
 from .._system import engine_programs, facts, hardware, nvml
-from .._toolkit import cdi, mode_rules, toml_config, toolkit_rules
+from .._toolkit.api import cdi, mode_rules, toml_config, toolkit_rules
 from . import contract_rules, dockerfile_text, image_config_text, requirement_rules
 from .image_config_text import Image
 

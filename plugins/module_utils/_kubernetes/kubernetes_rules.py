@@ -11,7 +11,7 @@ from typing import Any
 
 from .._base.data import Table, lookup
 from .._base.errors import GpufleetError
-from .._engines.request_rules import NAME
+from .._engines.api import NAME
 
 PLUGIN, NAMESPACE = "gpufleet-device-plugin", "kube-system"
 OUR_NODES = "gpufleet/device-plugin"

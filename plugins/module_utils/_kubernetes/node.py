@@ -12,13 +12,9 @@ from .._base.config_file import edit_text
 from .._base.data import lookup
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
-from .._engines import runtime
-from .._engines.cri import containerd, cri_client, kubelet, rancher
-from .._engines.docker.merge_rules import field
-from .._engines.request_rules import RuntimeRequest
+from .._engines.api import RuntimeRequest, containerd, cri_client, field, kubelet, rancher, runtime
 from .._system import facts
-from .._toolkit import toml_config
-from .._toolkit.toolkit_rules import CONFIG_PATH
+from .._toolkit.api import CONFIG_PATH, toml_config
 from . import fstab_text
 from . import kubernetes_rules as rules
 

@@ -32,7 +32,7 @@ class AptPackages(Packages):
 
     def __init__(self, run: Run, platform: Platform, scratch: str | None) -> None:
         super().__init__(run, platform)
-        self.tool = apt.Apt(platform.settings["lock_timeout"], scratch)
+        self.tool = apt.Apt(platform.settings.package_lock_timeout, scratch)
         self.installed, self.unfinished = apt.installed(), apt.unfinished()
         self._own_archives: set[str] | None = None
 

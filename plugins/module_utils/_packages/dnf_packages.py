@@ -39,7 +39,7 @@ class DnfPackages(Packages):
 
     def __init__(self, run: Run, platform: Platform, scratch: str | None) -> None:
         super().__init__(run, platform)
-        self.tool = dnf.Dnf(platform.settings["lock_timeout"], scratch)
+        self.tool = dnf.Dnf(platform.settings.package_lock_timeout, scratch)
         self.installed, self.unfinished = dnf.installed(), {}
         self._steering: list[str] = []
         self._preview_options: list[str] = []

@@ -27,5 +27,5 @@ def session(run: Run, platform: Platform) -> Iterator[Packages]:
             with image_secrets.not_kept():
                 if platform.system.uses_apt:
                     with apt.starting_nothing():
-                        apt.Apt(platform.settings["lock_timeout"]).configure_pending()
+                        apt.Apt(platform.settings.package_lock_timeout).configure_pending()
         yield AptPackages(run, platform, scratch) if platform.system.uses_apt else DnfPackages(run, platform, scratch)

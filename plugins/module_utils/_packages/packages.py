@@ -15,7 +15,7 @@ from .._base.run import Run
 from .._driver import package_rules
 from .._system import units
 from .._system.platform import Platform
-from . import apt, dnf, image_secrets, kernel_package_rules, openpgp_text
+from . import apt, dnf, image_secrets, kernel_package_rules, openpgp_text, repository_rules
 from .package_tool import Change, Offer
 from .repository_rules import Repository
 
@@ -87,7 +87,7 @@ class Packages(ABC):
 
     def offer_from_epel(self, names: Sequence[str]) -> None:
         if not all(name in self.installed or self.offers(name) for name in names):
-            for repository in self.platform.epel:
+            for repository in epel(self.platform):
                 self.tend(repository, needed=True)
 
     def require_offers(self, names: Sequence[str], remedy: str) -> None:
@@ -111,7 +111,7 @@ class Packages(ABC):
         """Raises if it cannot be done. Packages' scripts reload systemd, so jobs that this would harm come first."""
         self.planned(requests)
         exposed = units.at_risk_from_reload()
-        if exposed and not self.platform.settings["allow_container_stop"]:
+        if exposed and not self.platform.settings.allow_container_stop:
             self.run.pending.append(
                 f"installing {' '.join(requests)}, which would reload systemd and so take the GPUs from containers "
                 f"{', '.join(exposed[:5])}. Run again once they have ended, or allow containers to be stopped."
@@ -228,3 +228,12 @@ def holds_key(keyring: str, fingerprint: str) -> bool:
         )
     except GpufleetError:
         return False
+
+
+def epel(platform: Platform) -> list[repository_rules.Repository]:
+    """List EPEL, where the distribution needs it and the site lets it be added."""
+    shared = platform.settings
+    if platform.system.family != "el" or not shared.add_epel:
+        return []
+    site = repository_rules.Overrides(shared.epel_repo_url, shared.epel_key_url, shared.epel_key_fingerprint)
+    return [repository_rules.epel(platform.system, platform.architecture, site)]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from .._base.errors import GpufleetError
 from .._system.platform_rules import REPOSITORY_ARCHITECTURES, Distribution
@@ -63,19 +63,6 @@ def in_the_way(sources: Sequence[Source], repository: Repository | None, usable_
                 if kept_key.setdefault(address, source.signed_by) != source.signed_by:
                     clashing.append(source)
     return retired + clashing
-
-
-def overrides(options: Mapping[str, Any]) -> Overrides:
-    return Overrides(options["repo_url"], options["key_url"], options["key_fingerprint"])
-
-
-def driver_overrides(options: Mapping[str, Any], system: Distribution) -> Overrides:
-    """`options` has the variables of NVIDIA's own role too, each of which is for one family."""
-    site = overrides(options)
-    if system.family == "el":
-        key_url = site.key_url or options["rhel_cuda_repo_gpgkey"]
-        return site._replace(key_url=key_url, whole_url=options["rhel_cuda_repo_baseurl"])
-    return site._replace(whole_url=options["ubuntu_cuda_repo_baseurl"]) if system.family == "ubuntu" else site
 
 
 def driver(system: Distribution, machine: str, site: Overrides) -> Repository:

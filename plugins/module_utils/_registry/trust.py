@@ -10,7 +10,7 @@ from .._base.config_file import edit_text, editing
 from .._base.data import lookup
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._engines.cri import containerd, cri_client, rancher
+from .._engines.api import containerd, cri_client, rancher
 from .._system import systemd
 from . import registry_rules as rules
 

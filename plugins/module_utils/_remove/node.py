@@ -11,16 +11,16 @@ from typing import Any
 from .._base import files, interrupted, node_lock, record, state_file
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
-from .._drain import work
-from .._driver import driver_boot, driver_removal, package_rules
-from .._driver import role as driver
-from .._engines.cri import containerd, crio, rancher
+from .._drain.api import work
+from .._driver.api import driver_boot, driver_removal, package_rules
+from .._driver.api import role as driver
+from .._engines.api import containerd, crio, rancher
 from .._packages.package_session import session
-from .._slurm import daemons
-from .._slurm.cluster.removal import entries as slurms_entries
-from .._slurm.default_rules import HOOKS, SPANK_PLUGIN, TOOL
+from .._slurm.api import HOOKS, SPANK_PLUGIN, daemons
+from .._slurm.api import entries as slurms_entries
 from .._system import kernel, platform, systemd, units
-from .._upgrade import state as upgrade_state
+from .._system.own_names import TOOL
+from .._upgrade.api import state as upgrade_state
 from . import texts
 
 # The site may have come to depend on these, and they were copied rather than made.

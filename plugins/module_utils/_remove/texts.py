@@ -12,8 +12,7 @@ from .._base.data import MISSING, Table, lookup, without
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._editors import json_text, toml_text
-from .._engines.docker import docker_daemon
-from .._engines.docker.docker_installation import Docker
+from .._engines.api import Docker, docker_daemon
 
 Entry = Mapping[str, Any]
 

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._base.versions import Version
+from .._system.own_names import TOOL
 from .conf import value_rules
 from .conf.slurm_text import name_of
 
 HOOKS = {"Prolog": "/usr/local/lib/gpufleet/prolog", "Epilog": "/usr/local/lib/gpufleet/epilog"}
 # A configless controller sends a script that has no path to its nodes, so none of them can lack it.
 SENT_HOOKS = {"Prolog": "gpufleet-prolog", "Epilog": "gpufleet-epilog"}
-TOOL, SPANK_PLUGIN = "/usr/local/bin/gpufleet", "/usr/local/lib/gpufleet/gpu_mode.so"
+SPANK_PLUGIN = "/usr/local/lib/gpufleet/gpu_mode.so"
 OUR_SCRIPTS = (*HOOKS.values(), *SENT_HOOKS.values(), TOOL)
 FIRST_WITH_CGROUP_V2, FIRST_WITH_SHARDS = (22, 5), (22, 5)
 FIRST_THAT_RECONFIGURES_ALL = FIRST_WITHOUT_OLD_RECIPES = (23, 11)

@@ -11,13 +11,13 @@ from .._base import files
 from .._base.config_file import edit_text, remove_text, write_binary
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver import driver_boot
 from .._editors import key_value
 from .._system import units
+from .._system.own_names import DEVICES_UNIT, TOOL
 from .._system.platform import Platform
 from . import copies, daemons, munge_key
 from .conf import gres_edit, gres_request_rules
-from .default_rules import HOOKS, TOOL
+from .default_rules import HOOKS
 from .job_mode import hook_rules
 
 GRES_UNIT = "gpufleet-slurm-gres.service"
@@ -105,7 +105,7 @@ def _give_gres(run: Run, config: str, own: Mapping[str, Any]) -> None:
         options = {"path": path, "root": "/", "autodetect": own["autodetect"], "shards": 0, "mps": 0}
         gres_edit.edit(run, {**options, "nodes": {gres_request_rules.THIS_FILES_NODE: own["gpus"]}})
         return
-    text = _GRES_TEXT.format(path=path, devices=driver_boot.DEVICES_UNIT, tool=TOOL, method=own["autodetect"])
+    text = _GRES_TEXT.format(path=path, devices=DEVICES_UNIT, tool=TOOL, method=own["autodetect"])
     edit_text(run, f"/etc/systemd/system/{GRES_UNIT}", lambda _: text)
     units.bring_up(run, GRES_UNIT, start=False)
 

@@ -11,7 +11,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._packages import apt, needs_rules, repository_rules
 from .._packages.package_session import session
-from .._packages.packages import Packages
+from .._packages.packages import Packages, epel
 from .._system import systemd, units
 from .._system.platform import Platform
 from . import copies, release_rules
@@ -31,7 +31,15 @@ class Installer:
         self.run, self.here, self.host = run, here, host
         self.stock = _DEBS if here.system.uses_apt else _RPMS
         self.own = {part: names for part, names in source["packages"].items() if names}
-        self.repositories = [repository_rules.slurm(repository_rules.overrides(source))] if source["repo_url"] else []
+        self.repositories = (
+            [
+                repository_rules.slurm(
+                    repository_rules.Overrides(source["repo_url"], source["key_url"], source["key_fingerprint"])
+                )
+            ]
+            if source["repo_url"]
+            else []
+        )
         wanted = {"client": True, "node": host["is_node"], "controller": host["is_controller"]}
         self.missing = [part for part, name in _PROGRAMS.items() if wanted[part] and not slurm.program(name)]
         self.version = slurm.version()
@@ -64,7 +72,7 @@ class Installer:
     def list_needs(self, builds_plugin: bool) -> dict[str, Any]:
         with session(self.run, self.here) as packages:
             requests = self._requests(packages, builds_plugin)
-        sources = [*self.here.epel, *self.repositories] if requests else []
+        sources = [*epel(self.here), *self.repositories] if requests else []
         return needs_rules.of_role(self.here.system, self.here.architecture, sources, requests)
 
     def offered_version(self) -> str | None:

@@ -16,8 +16,8 @@ from .._base.config_file import edit_text, remove_text, write_binary
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import units
+from .._system.own_names import TOOL
 from . import daemons
-from .default_rules import TOOL
 
 UNIT = "gpufleet-munge-key.service"
 _UNIT_PATH, _SOURCE_PATH = f"/etc/systemd/system/{UNIT}", "/etc/gpufleet/munge-key.json"

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from .._base import time_limit
 from .._base.errors import GpufleetError
-from .._base.run import Run
 from . import engine_programs, gpu_rules, hardware, nvml
 
 NVML_SECONDS = 20
 _ENGINES_SECONDS = 120  # each program has a shorter limit of its own
 
 
-def as_result(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    return {"ansible_facts": {"gpufleet": gather(options.get("timeout", NVML_SECONDS))}}
+def as_result(timeout: float = NVML_SECONDS) -> dict[str, Any]:
+    return {"ansible_facts": {"gpufleet": gather(timeout)}}
 
 
 def gather(timeout: float = NVML_SECONDS) -> dict[str, Any]:

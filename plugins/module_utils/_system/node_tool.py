@@ -9,7 +9,7 @@ import sys
 from .._base import files
 from .._base.config_file import write_binary
 from .._base.run import Run
-from .._slurm.default_rules import TOOL
+from .own_names import TOOL
 
 
 def install(run: Run, archive: str) -> None:

@@ -9,23 +9,25 @@ from typing import Any, NamedTuple
 from .._base import files
 from .._base.errors import GpufleetError
 from .._editors import key_value
-from .._packages import repository_rules
 from . import boot_loader, gpu_rules, hardware, kernel, machine_rules, platform_rules
 from .machine_rules import Gpu, Machine
+from .settings import SharedSettings
+from .situation import Situation
 
 
 class Platform(NamedTuple):
     system: platform_rules.Distribution
     architecture: str
     is_image: bool
-    settings: Mapping[str, Any]
+    settings: SharedSettings
+    situation: Situation
     os_release: Mapping[str, str]
     coming_kernels: Sequence[str] = ()  # of an image, until they are installed
 
     @property
     def pins(self) -> Mapping[str, Any]:
         """From the manifest of a build that is being repeated."""
-        return self.settings.get("image_pins") or {}
+        return self.situation.image_pins
 
     @property
     def pinned_packages(self) -> Mapping[str, str]:
@@ -33,18 +35,11 @@ class Platform(NamedTuple):
 
     @property
     def asked_kernel(self) -> str:
-        return str(self.pins.get("kernel") or self.settings["image_kernel"])
+        return str(self.pins.get("kernel") or self.settings.image_kernel)
 
     @property
     def lists_needs(self) -> bool:
-        return bool(self.settings["list_needs"])
-
-    @property
-    def epel(self) -> list[repository_rules.Repository]:
-        """Where the distribution needs it, and the site lets it be added."""
-        wanted = self.system.family == "el" and self.settings["add_epel"]
-        site = repository_rules.overrides(self.settings["epel"])
-        return [repository_rules.epel(self.system, self.architecture, site)] if wanted else []
+        return self.situation.lists_needs
 
     def machine(self) -> Machine:
         if self.is_image:
@@ -70,18 +65,18 @@ class Platform(NamedTuple):
         )
 
     def declared_gpus(self) -> Sequence[Gpu]:
-        return machine_rules.declared(self.settings["image_gpu"], "", False).gpus
+        return machine_rules.declared(self.settings.image_gpu, "", False).gpus
 
     def _declared_machine(self) -> Machine:
         present = list(dict.fromkeys([*kernel.installed(), *self.coming_kernels]))
         release = machine_rules.image_kernel(present, self.asked_kernel, self.system.uses_apt)
-        wanted = (name for name in present if self.settings["image_all_kernels"] or kernel.has_headers(name))
-        machine = machine_rules.declared(self.settings["image_gpu"], release, self.settings["image_secure_boot"])
+        wanted = (name for name in present if self.settings.image_all_kernels or kernel.has_headers(name))
+        machine = machine_rules.declared(self.settings.image_gpu, release, self.settings.image_secure_boot)
         return machine._replace(other_kernels=[name for name in wanted if name != release])
 
     def next_boot(self, heeds_hold: bool = True) -> tuple[str | None, str]:
         """Its kernel, or else why that is not known."""
-        if stated := self.settings.get("next_kernel"):
+        if stated := self.settings.next_kernel:
             if stated not in (known := [*kernel.installed(), kernel.running()]):
                 raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted({*known}))}.")
             return stated, ""
@@ -92,8 +87,8 @@ class Platform(NamedTuple):
             return None, f"which kernel boots next is not known ({str(error).rstrip('.')}). {remedy}"
 
 
-def enter(settings: Mapping[str, Any]) -> Platform:
-    os.environ.update(platform_rules.proxy_environment(settings))
+def enter(settings: SharedSettings, situation: Situation) -> Platform:
+    os.environ.update(platform_rules.proxy_environment(settings.proxy, settings.no_proxy))
     architecture, os_release = os.uname().machine, key_value.parse(files.read_text("/etc/os-release"))
     system = platform_rules.distribution(os_release, architecture)
-    return Platform(system, architecture, os.path.exists(platform_rules.IMAGE_MARKER), settings, os_release)
+    return Platform(system, architecture, os.path.exists(platform_rules.IMAGE_MARKER), settings, situation, os_release)

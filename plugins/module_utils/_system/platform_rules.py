@@ -74,10 +74,10 @@ def skip_before_facts(os_release: Mapping[str, str], kernel_drivers: Sequence[st
     return NO_GPU if not kernel_drivers else _ALL_VFIO if set(kernel_drivers) == {"vfio-pci"} else None
 
 
-def skip_after_facts(facts: Mapping[str, Any]) -> str | None:
-    if not facts["gpus"]:
+def skip_after_facts(gpus: Sequence[Mapping[str, Any]]) -> str | None:
+    if not gpus:
         return NO_GPU
-    if all(gpu["kernel_driver"] == "vfio-pci" for gpu in facts["gpus"]):
+    if all(gpu["kernel_driver"] == "vfio-pci" for gpu in gpus):
         return _ALL_VFIO
     return None
 
@@ -109,7 +109,7 @@ def controller_warning(system: Distribution, ansible_core: tuple[int, ...]) -> s
     )
 
 
-def proxy_environment(settings: Mapping[str, Any]) -> dict[str, str]:
+def proxy_environment(proxy: str, no_proxy: str) -> dict[str, str]:
     """Where apt, dnf and Python look for the site's proxy."""
-    values = {"http_proxy": settings["proxy"], "https_proxy": settings["proxy"], "no_proxy": settings["no_proxy"]}
+    values = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": no_proxy}
     return {name: value for name, value in values.items() if value}

@@ -211,3 +211,7 @@ def _unit_files(unit: Unit, root: str) -> Iterator[str]:
             if name.endswith(".conf"):
                 drop_ins.setdefault(name, f"{path}.d/{name}")
     yield from (drop_ins[name] for name in sorted(drop_ins))
+
+
+def kill_mode_hazard(state: State) -> str | None:
+    return f"the unit has KillMode={state.kill_mode}" if state.kill_mode != "process" else None

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from .._base import commands
 from .._base.run import Run
-from .._toolkit import toolkit_rules
-from . import containers, sysfs, systemd
+from . import container_rules, containers, sysfs, systemd
 
 
 def enable(run: Run, unit: systemd.Unit, state: systemd.State) -> None:
@@ -42,8 +41,8 @@ def exposed_containers() -> dict[str, str]:
         name: scope
         for name, spec, _ in containers.running()
         if spec
-        and (scope := toolkit_rules.gpu_scope(spec))
-        and toolkit_rules.is_revoked_on_reload(systemd.Unit(scope).device_rules())
+        and (scope := container_rules.gpu_scope(spec))
+        and container_rules.is_revoked_on_reload(systemd.Unit(scope).device_rules())
     }
 
 

@@ -10,8 +10,8 @@ from .._base import commands, files
 from .._base.config_file import edit_text
 from .._base.run import Run
 from .._base.versions import Version
-from .._engines.docker.fault_rules import flag_values, flags
 from .._system import systemd, units
+from .._system.flag_text import flag_values, flags
 
 VENDOR, OWN = systemd.Unit("nvidia-cdi-refresh.service"), systemd.Unit("gpufleet-cdi-refresh.service")
 WATCHER = systemd.Unit("nvidia-cdi-refresh.path")

@@ -8,7 +8,7 @@ from typing import Any
 from .._base import node_lock
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._slurm import daemons
+from .._slurm.api import daemons
 from .._system import platform
 from . import state, trial_boot
 

@@ -9,19 +9,18 @@ from typing import Any
 from .._base import commands, versions
 from .._base.errors import GpufleetError, VerdictError
 from .._base.run import Run
-from .._doctor import diagnosis, report_rules, report_text
-from .._drain import drain
-from .._driver import driver_boot, driver_install
-from .._driver import role as driver
-from .._driver.driver_removal import HOLDING_MODULES
-from .._gpu_config import boot, devices, mig_rules
-from .._gpu_config.tuning_rules import NAMES
-from .._health import readiness
+from .._doctor.api import diagnosis, report_rules, report_text
+from .._drain.api import drain
+from .._driver.api import HOLDING_MODULES, driver_boot, driver_install
+from .._driver.api import role as driver
+from .._gpu_config.api import NAMES, boot, devices, mig_rules
+from .._health.api import readiness
 from .._packages import apt, package_files
 from .._packages.dnf_packages import DnfPackages
 from .._packages.package_session import session
 from .._system import boot_loader, facts, hardware, kernel, platform, systemd
-from .._toolkit import cdi, cdi_units, device_links
+from .._system.own_names import DEVICES_UNIT
+from .._toolkit.api import cdi, cdi_units, device_links
 from . import cache, state, trial_boot
 
 _HOLDERS = (
@@ -33,7 +32,7 @@ _HOLDERS = (
 )
 _AFTER_LOADING = (
     driver_boot.PERSISTENCE,
-    driver_boot.DEVICES_UNIT,
+    DEVICES_UNIT,
     *reversed(_HOLDERS[:-1]),
     device_links.UNIT.name,
     cdi_units.WATCHER.name,
@@ -53,7 +52,7 @@ def install(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     if leaving or not cache.is_installed(packages, goal["packages"]):
         _require_idle(here, every=False)
         run.act(f"install driver {goal['driver']} and toolkit {goal['toolkit']}")
-        uses_apt, lock_timeout = here.system.uses_apt, here.settings["lock_timeout"]
+        uses_apt, lock_timeout = here.system.uses_apt, here.settings.package_lock_timeout
         with apt.starting_nothing() if uses_apt else nullcontext():
             package_files.install(uses_apt, state.folder(side), goal["packages"], leaving, lock_timeout)
     release = _kernel_to_run(here, found, side)
@@ -93,7 +92,7 @@ def _prepare_reboot(run: Run, here: platform.Platform, found: Mapping[str, Any],
 
 def _require_idle(here: platform.Platform, every: bool) -> None:
     """Someone who had drained the node may have resumed it since."""
-    if left := drain.in_the_way(here.settings, every):
+    if left := drain.in_the_way(here.settings, every=every, pods_are_asked=here.situation.manages_kubernetes):
         raise GpufleetError(f"The node has work again: {', '.join(left)}.")
 
 
@@ -158,7 +157,7 @@ def _reload(run: Run, here: platform.Platform) -> None:
             unit.require("stop")
     _require_idle(here, every=False)
     run.act("reload the kernel module")
-    for unit in map(systemd.Unit, (*_HOLDERS, driver_boot.DEVICES_UNIT)):
+    for unit in map(systemd.Unit, (*_HOLDERS, DEVICES_UNIT)):
         if unit.state().active:
             unit.require("stop")
     companions = list(filter(kernel.is_loaded, HOLDING_MODULES))

@@ -8,15 +8,15 @@ from typing import Any
 from .._base import versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._doctor import diagnosis, report_rules
-from .._drain import drain
-from .._driver import choice_rules, package_rules
+from .._doctor.api import diagnosis, report_rules
+from .._drain.api import drain
+from .._driver.api import choice_rules, package_rules
 from .._packages import kernel_package_rules
 from .._packages.package_session import session
 from .._packages.package_tool import Offer
 from .._packages.packages import Packages
 from .._system import hardware, kernel, platform
-from .._toolkit import toml_config, toolkit_rules
+from .._toolkit.api import toml_config, toolkit_rules
 from . import cache, state, trial_boot
 from . import successor_rules as rules
 
@@ -42,7 +42,7 @@ def preview(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     line += f"{', '.join(moves) or 'load the installed driver'}, with {'a' if reboots else 'no'} reboot."
     return {
         **result,
-        "line": f"{line} In the way: {', '.join(drain.in_the_way(here.settings, reboots)) or 'nothing'}.",
+        "line": f"{line} In the way: {', '.join(drain.in_the_way(here.settings, every=reboots, pods_are_asked=here.situation.manages_kubernetes)) or 'nothing'}.",
     }
 
 

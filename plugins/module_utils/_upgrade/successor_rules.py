@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from .._base import versions
 from .._base.errors import GpufleetError
-from .._driver import package_rules
+from .._driver.api import package_rules
 
 Offers = Callable[[str], Sequence[str]]  # a package's versions, the newest first
 _WITH_THE_DRIVER = re.compile("fabric-?manager|imex")

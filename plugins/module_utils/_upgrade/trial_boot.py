@@ -24,7 +24,7 @@ def goal(here: Platform, old: str) -> str:
 
 def is_possible(here: Platform) -> bool:
     """A site that states the next kernel has a boot loader that we do not steer."""
-    return not here.settings["next_kernel"]
+    return not here.settings.next_kernel
 
 
 def hold(run: Run, release: str) -> None:

@@ -87,7 +87,8 @@ def for_any_system(seconds: int, node: Mapping[str, Any]) -> str:
         pythons=" ".join(platform_rules.PYTHONS),
         suits=shlex.quote(platform_rules.PYTHON_SUITS),
         proxy="".join(
-            f" {name}={shlex.quote(value)}" for name, value in platform_rules.proxy_environment(node).items()
+            f" {name}={shlex.quote(value)}"
+            for name, value in platform_rules.proxy_environment(node["proxy"], node["no_proxy"]).items()
         ),
         cases="\n".join(map(_case, platform_rules.DISTRIBUTIONS.values())),
         unpack=shlex.quote(_UNPACK),

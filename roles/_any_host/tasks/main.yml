@@ -1,8 +1,7 @@
 ---
 - name: Look at the system
-  gpufleet.core._platform:
-    platform: "{{ __platform_settings }}"
-    needs_gpu: false
+  gpufleet.core._step:
+    name: host.look_at_any
   register: __any_host
   tags: gpufleet_prepare
 

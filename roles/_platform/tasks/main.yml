@@ -1,7 +1,7 @@
 ---
 - name: Look at the system and its GPUs
-  gpufleet.core._platform:
-    platform: "{{ __platform_settings }}"
+  gpufleet.core._step:
+    name: host.look
   register: __platform
   tags: gpufleet_prepare
 
@@ -9,8 +9,3 @@
   ansible.builtin.import_tasks: report.yml
   vars:
     __platform_result: "{{ __platform }}"
-
-- name: Say why this host is skipped
-  ansible.builtin.debug:
-    msg: "Skipped, with no change: {{ __platform.skip }}."
-  when: __platform.skip != ''

@@ -1,18 +1,18 @@
 ---
-# Shared by all roles, so they carry the collection's name.
+# `make docs` writes this from SharedSettings.
 gpufleet_package_lock_timeout: 600
 gpufleet_allow_container_stop: false
-gpufleet_proxy: ""
-gpufleet_no_proxy: ""
+gpufleet_proxy: ''
+gpufleet_no_proxy: ''
 gpufleet_add_epel: true
-gpufleet_epel_repo_url: ""
-gpufleet_epel_key_url: ""
-gpufleet_epel_key_fingerprint: ""
-gpufleet_image_gpu: ""
-gpufleet_image_kernel: ""
+gpufleet_epel_repo_url: ''
+gpufleet_epel_key_url: ''
+gpufleet_epel_key_fingerprint: ''
+gpufleet_image_gpu: ''
+gpufleet_image_kernel: ''
 gpufleet_image_all_kernels: false
 gpufleet_image_strip: false
-gpufleet_image_manifest: ""
+gpufleet_image_manifest: ''
 gpufleet_image_secure_boot: false
 gpufleet_image_dgx: auto
 gpufleet_image_slurm: false
@@ -23,10 +23,15 @@ gpufleet_drain_timeout: 3600
 gpufleet_drain_kill: false
 gpufleet_drained_by_site: false
 gpufleet_break_lock: false
-gpufleet_next_kernel: ""
+gpufleet_next_kernel: ''
 gpufleet_remove_driver: false
 gpufleet_expected_gpus: 0
 gpufleet_doctor_ignore: []
-gpufleet_doctor_container: ""
+gpufleet_doctor_container: ''
 gpufleet_doctor_cuda: false
 gpufleet_doctor_timeout: 20
+gpufleet_doctor_select: ''
+gpufleet_doctor_directory: gpufleet-report
+gpufleet_doctor_become: true
+gpufleet_doctor_fail: true
+gpufleet_async_timeout: 0

@@ -1,10 +1,10 @@
 ---
-# Not in _settings, where Ansible would copy it for each role that depends on that one, in every run.
-# The actions check these values where they use them.
+# `make docs` writes this from SharedSettings.
 argument_specs:
   main:
     short_description: The variables that all roles and playbooks share
-    description: Set them in the inventory. This role only describes them, so there is no need to run it.
+    description:
+      - Set them in the inventory. This role only describes them, so there is no need to run it.
     author: The gpufleet project
     options:
       gpufleet_package_lock_timeout:
@@ -18,11 +18,11 @@ argument_specs:
       gpufleet_proxy:
         description: A proxy for packages and keys, for the run alone.
         type: str
-        default: ""
+        default: ''
       gpufleet_no_proxy:
         description: The hosts that are reached without it, with commas between.
         type: str
-        default: ""
+        default: ''
       gpufleet_add_epel:
         description: On the RHEL family, add EPEL where no repository offers a package.
         type: bool
@@ -30,25 +30,24 @@ argument_specs:
       gpufleet_epel_repo_url:
         description: A mirror of EPEL.
         type: str
-        default: ""
+        default: ''
       gpufleet_epel_key_url:
         description: The address of its key.
         type: str
-        default: ""
+        default: ''
       gpufleet_epel_key_fingerprint:
         description: For a mirror that signs with its own key.
         type: str
-        default: ""
+        default: ''
       gpufleet_image_gpu:
         description: The GPU, system or PCI id that an image is for, such as V(h100), V(dgx-h100) or V(10de:2330).
         type: str
-        default: ""
+        default: ''
       gpufleet_image_kernel:
-        description: >-
-          The kernel that an image is for, if not its newest. One that it lacks is installed. V(latest) installs the
-          newest on offer.
+        description: The kernel that an image is for, if not its newest. One that it lacks is installed. V(latest)
+          installs the newest on offer.
         type: str
-        default: ""
+        default: ''
       gpufleet_image_all_kernels:
         description: Install the headers of an image's other kernels, so that those get the module too.
         type: bool
@@ -60,7 +59,7 @@ argument_specs:
       gpufleet_image_manifest:
         description: The manifest of a build to repeat, with its settings and versions, as a path on the controller.
         type: str
-        default: ""
+        default: ''
       gpufleet_image_secure_boot:
         description: The nodes that boot the image have Secure Boot on.
         type: bool
@@ -94,19 +93,19 @@ argument_specs:
         type: bool
         default: false
       gpufleet_drained_by_site:
-        description: >-
-          You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the run does not
-          reach. Without this, such a node is not disturbed.
+        description: You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the
+          run does not reach. Without this, such a node is not disturbed.
         type: bool
         default: false
       gpufleet_break_lock:
-        description: Take over an upgrade, a removal or an image's build that another controller began, and that has died.
+        description: Take over an upgrade, a removal or an image's build that another controller began, and that
+          has died.
         type: bool
         default: false
       gpufleet_next_kernel:
         description: The release of the kernel that the next boot starts, where GRUB cannot be asked.
         type: str
-        default: ""
+        default: ''
       gpufleet_remove_driver:
         description: Let the playbook C(remove) take off a driver that the role had installed.
         type: bool
@@ -123,7 +122,7 @@ argument_specs:
       gpufleet_doctor_container:
         description: A local image in which the doctor also runs C(nvidia-smi).
         type: str
-        default: ""
+        default: ''
       gpufleet_doctor_cuda:
         description: Have the doctor initialise CUDA too.
         type: bool
@@ -132,3 +131,33 @@ argument_specs:
         description: Seconds after which one of the doctor's probes counts as hung.
         type: float
         default: 20
+      gpufleet_doctor_select:
+        description: For doctor.yml, a JMESPath condition that chooses the nodes of the report.
+        type: str
+        default: ''
+      gpufleet_doctor_directory:
+        description: Where on the controller doctor.yml writes its reports.
+        type: str
+        default: gpufleet-report
+      gpufleet_doctor_become:
+        description: Whether doctor.yml asks as root.
+        type: bool
+        default: true
+      gpufleet_doctor_fail:
+        description: Whether doctor.yml fails if a selected node has an error or gave no report.
+        type: bool
+        default: true
+      gpufleet_needs_file:
+        description: A file on the controller in which needs.yml saves its list.
+        type: str
+      gpufleet_image_root:
+        description: An image's root directory, as an absolute path.
+        type: str
+      gpufleet_image_tarball:
+        description: Unpacked into that root, where it is missing or empty.
+        type: str
+      gpufleet_async_timeout:
+        description: Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost
+          connection. 0 keeps it attached.
+        type: int
+        default: 0

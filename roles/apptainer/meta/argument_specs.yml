@@ -1,28 +1,31 @@
 ---
+# `make docs` writes this from ApptainerSettings.
 argument_specs:
   main:
     short_description: Install Apptainer or SingularityCE, and pull shared images
     description:
       - Keeps either one that is installed already, gives each user node-local scratch space, and pulls shared images.
+    author: The gpufleet project
     options:
       apptainer_flavour:
         description: What to install where there is neither.
         type: str
         default: apptainer
-        choices: [apptainer, singularity-ce]
+        choices:
+          - apptainer
+          - singularity-ce
       apptainer_version:
         description: The release to install. Empty takes a repository's, or else the one that the docs name.
         type: str
-        default: ""
+        default: ''
       apptainer_package_url:
-        description: >-
-          A package file to install in its place: http, https or file.
+        description: 'A package file to install in its place: http, https or file.'
         type: str
-        default: ""
+        default: ''
       apptainer_package_sha256:
         description: The checksum of apptainer_package_url's file. It is required for an http address.
         type: str
-        default: ""
+        default: ''
       apptainer_scratch:
         description: A node-local directory for temporary files and each user's cache. Empty sets none.
         type: str
@@ -35,11 +38,10 @@ argument_specs:
       apptainer_ngc_api_key:
         description: The key for nvcr.io.
         type: str
-        default: ""
+        default: ''
         no_log: true
       apptainer_logins:
-        description: >-
-          For other registries, by host: username and password.
+        description: 'For other registries, by host: username and password.'
         type: dict
         default: {}
         no_log: true

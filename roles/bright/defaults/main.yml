@@ -1,23 +1,23 @@
 ---
-# meta/argument_specs.yml describes these.
+# `make docs` writes this from BrightSettings.
 bright_image: dgx-image
-bright_image_root: ""
-bright_image_tarball: ""
+bright_image_root: ''
+bright_image_tarball: ''
 bright_ssh_keys_from: /cm/images/default-image
 bright_kernel_modules: []
-bright_kernel_parameters: ""
+bright_kernel_parameters: ''
 bright_category: dgx
 bright_base_category: default
 bright_allow_loss: false
 bright_nodes: []
 bright_network: internalnet
 bright_macs: {}
-bright_bmc_address: ""
+bright_bmc_address: ''
 bright_bmcs: {}
-bright_bmc_user: ""
-bright_bmc_password: ""
+bright_bmc_user: ''
+bright_bmc_password: ''
 bright_bmc_verify_tls: true
-bright_bmc_ca_file: ""
+bright_bmc_ca_file: ''
 bright_bmc_reset: false
 bright_slurm: true
 bright_slurm_instance: slurm
@@ -30,12 +30,12 @@ bright_slurm_accounting: false
 bright_slurm_settings: {}
 bright_singularity: true
 bright_kubernetes: false
-bright_kubernetes_config: ""
+bright_kubernetes_config: ''
 bright_kubernetes_users: {}
-bright_thin_pool_disk: ""
-bright_disk_setup_file: ""
+bright_thin_pool_disk: ''
+bright_disk_setup_file: ''
 bright_repartition: false
 bright_registry: none
-bright_registry_config: ""
-bright_registry_address: ""
+bright_registry_config: ''
+bright_registry_address: ''
 bright_imageupdate: dry

@@ -1,9 +1,11 @@
 ---
+# `make docs` writes this from BrightSettings.
 argument_specs:
   main:
     short_description: Add DGX nodes to a Bright or Base Command Manager cluster
     description:
       - It runs on the active head node. The image is built with the other roles' variables, such as gpufleet_image_gpu.
+    author: The gpufleet project
     options:
       bright_image:
         description: The software image's name.
@@ -12,11 +14,11 @@ argument_specs:
       bright_image_root:
         description: The image's directory on the head node. Empty means /cm/images/NAME.
         type: str
-        default: ""
+        default: ''
       bright_image_tarball:
         description: A tarball on the head node, which is unpacked where that directory is missing or empty.
         type: str
-        default: ""
+        default: ''
       bright_ssh_keys_from:
         description: The image whose /root/.ssh lets the head node log in. Empty for none.
         type: str
@@ -29,17 +31,19 @@ argument_specs:
       bright_kernel_parameters:
         description: Words to add to the image's kernel parameters.
         type: str
-        default: ""
+        default: ''
       bright_category:
         description: The nodes' category.
         type: str
         default: dgx
       bright_base_category:
-        description: The category that it is cloned from. Left at V(default), it is the nodes' own if they share one.
+        description: The category that it is cloned from. Left at V(default), it is the nodes' own if they share
+          one.
         type: str
         default: default
       bright_allow_loss:
-        description: Move nodes even if their present category has roles, exclude lists or settings that the new one lacks.
+        description: Move nodes even if their present category has roles, exclude lists or settings that the new
+          one lacks.
         type: bool
         default: false
       bright_nodes:
@@ -56,10 +60,10 @@ argument_specs:
         type: dict
         default: {}
       bright_bmc_address:
-        description: >-
-          Each node's BMC, with %s for the node's name, as in %s-bmc. With no address, its boot order is left alone.
+        description: Each node's BMC, with %s for the node's name, as in %s-bmc. With no address, its boot order
+          is left alone.
         type: str
-        default: ""
+        default: ''
       bright_bmcs:
         description: BMC addresses by node, for those that follow no pattern.
         type: dict
@@ -67,11 +71,11 @@ argument_specs:
       bright_bmc_user:
         description: The BMCs' user.
         type: str
-        default: ""
+        default: ''
       bright_bmc_password:
         description: The password of bright_bmc_user.
         type: str
-        default: ""
+        default: ''
       bright_bmc_verify_tls:
         description: Whether their certificates must be valid.
         type: bool
@@ -79,7 +83,7 @@ argument_specs:
       bright_bmc_ca_file:
         description: A file on the head node with the certificates to trust, in place of the system's.
         type: str
-        default: ""
+        default: ''
       bright_bmc_reset:
         description: Reset the nodes that this run assigns, whatever runs on them.
         type: bool
@@ -111,8 +115,11 @@ argument_specs:
       bright_slurm_autodetect:
         description: How they are found. none lists one resource for each device file.
         type: str
-        choices: ["none", "bcm", "nvml"]
         default: none
+        choices:
+          - none
+          - bcm
+          - nvml
       bright_slurm_accounting:
         description: Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts the controller.
         type: bool
@@ -130,10 +137,10 @@ argument_specs:
         type: bool
         default: false
       bright_kubernetes_config:
-        description: >-
-          A file that cm-kubernetes-setup has saved on the head node. With it the tool runs, and reboots the nodes.
+        description: A file that cm-kubernetes-setup has saved on the head node. With it the tool runs, and reboots
+          the nodes.
         type: str
-        default: ""
+        default: ''
       bright_kubernetes_users:
         description: Roles by user, such as cluster-admin.
         type: dict
@@ -141,30 +148,37 @@ argument_specs:
       bright_thin_pool_disk:
         description: A second disk, such as /dev/sdb, for a thin pool at /var/lib/docker.
         type: str
-        default: ""
+        default: ''
       bright_disk_setup_file:
         description: A layout on the head node, in place of the category's.
         type: str
-        default: ""
+        default: ''
       bright_repartition:
         description: Allow a new disk layout, which erases the nodes' disks at their next boot.
         type: bool
         default: false
       bright_registry:
-        description: own runs the role image_registry on the head node. bright sets Bright's own up, and pushes image_registry_images to it.
+        description: own runs the role image_registry on the head node. bright sets Bright's own up, and pushes
+          image_registry_images to it.
         type: str
-        choices: ["none", "own", "bright"]
         default: none
+        choices:
+          - none
+          - own
+          - bright
       bright_registry_config:
         description: A file that the registry's wizard has saved on the head node.
         type: str
-        default: ""
+        default: ''
       bright_registry_address:
         description: Where Bright's own registry serves, if not at V(HEAD.cm.cluster:5000).
         type: str
-        default: ""
+        default: ''
       bright_imageupdate:
         description: What to do for the named nodes that are up.
         type: str
-        choices: ["none", "dry", "write"]
         default: dry
+        choices:
+          - none
+          - dry
+          - write

@@ -1,6 +1,6 @@
 ---
-# meta/argument_specs.yml describes these.
+# `make docs` writes this from GpuConfigSettings.
 gpu_config_settings: []
 gpu_config_mig: []
-gpu_config_mig_file: ""
-gpu_config_mig_name: ""
+gpu_config_mig_file: ''
+gpu_config_mig_name: ''

@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes these.
+# `make docs` writes this from HealthSettings.
 gpu_health_gate: true
 gpu_health_gate_timeout: 900
 gpu_health_interval: 300

@@ -1,16 +1,19 @@
 ---
+# `make docs` writes this from HealthSettings.
 argument_specs:
   main:
     short_description: Hold jobs back until the GPUs are usable, and keep checking them
     description:
       - It also heeds gpufleet_expected_gpus, gpufleet_doctor_ignore and gpufleet_doctor_timeout.
+    author: The gpufleet project
     options:
       gpu_health_gate:
         description: Whether slurmd and the kubelet wait for the GPUs at boot.
         type: bool
         default: true
       gpu_health_gate_timeout:
-        description: Seconds after which the gate gives up. The Slurm node then comes up drained, and the kubelet starts.
+        description: Seconds after which the gate gives up. The Slurm node then comes up drained, and the kubelet
+          starts.
         type: int
         default: 900
       gpu_health_interval:
@@ -18,9 +21,8 @@ argument_specs:
         type: int
         default: 300
       gpu_health_slurm:
-        description: >-
-          Whether an error drains the node in Slurm: true, false or auto. auto is for the hosts in slurm_nodes, and
-          for images that have slurmd.
+        description: 'Whether an error drains the node in Slurm: true, false or auto. auto is for the hosts in slurm_nodes,
+          and for images that have slurmd.'
         type: raw
         default: auto
       gpu_health_metrics_file:

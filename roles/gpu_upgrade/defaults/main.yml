@@ -1,5 +1,5 @@
 ---
-# meta/argument_specs.yml describes these.
+# `make docs` writes this from UpgradeSettings.
 gpu_upgrade_driver: latest
 gpu_upgrade_toolkit: keep
 gpu_upgrade_reboot: false

@@ -1,21 +1,23 @@
 ---
+# `make docs` writes this from UpgradeSettings.
 argument_specs:
   main:
     short_description: Preview an upgrade of the driver and the toolkit, and download its packages
     description:
       - playbooks/upgrade.yml runs it, and then moves the nodes.
+    author: The gpufleet project
     options:
       gpu_upgrade_driver:
         description: latest of the node's branch, a branch, a version, or keep.
-        type: raw
+        type: str
         default: latest
       gpu_upgrade_toolkit:
         description: latest, a version, or keep.
         type: str
         default: keep
       gpu_upgrade_reboot:
-        description: >-
-          Reboot, in place of reloading the module. A node whose next boot starts another kernel is then due too.
+        description: Reboot, in place of reloading the module. A node whose next boot starts another kernel is then
+          due too.
         type: bool
         default: false
       gpu_upgrade_cancel:

@@ -1,19 +1,20 @@
 ---
+# `make docs` writes this from RegistrySettings.
 argument_specs:
   main:
     short_description: Serve mirrored images with TLS, and make the nodes trust the registry
     description:
       - Serves mirrored images with TLS from one host, and makes the others trust it.
+    author: The gpufleet project
     options:
       image_registry_host:
-        description: >-
-          The inventory's name for the host that serves. Empty means the first of the group image_registries.
+        description: The inventory's name for the host that serves. Empty means the first of the group image_registries.
         type: str
-        default: ""
+        default: ''
       image_registry_name:
         description: The name under which nodes reach it. Empty means that host's full name.
         type: str
-        default: ""
+        default: ''
       image_registry_other_names:
         description: More names and IPv4 addresses for its certificate.
         type: list
@@ -34,7 +35,7 @@ argument_specs:
       image_registry_package:
         description: The package with the registry. Empty means docker-registry, or with dnf docker-distribution.
         type: str
-        default: ""
+        default: ''
       image_registry_images:
         description: The images to mirror, such as nvcr.io/nvidia/pytorch:25.10-py3. A digest pins one.
         type: list
@@ -43,7 +44,7 @@ argument_specs:
       image_registry_ngc_api_key:
         description: The key for nvcr.io.
         type: str
-        default: ""
+        default: ''
       image_registry_logins:
         description: For other registries, by host, a username and a password.
         type: dict
@@ -51,8 +52,8 @@ argument_specs:
       image_registry_address:
         description: With image_registry_certificate, a registry to trust without asking its host, as for an image.
         type: str
-        default: ""
+        default: ''
       image_registry_certificate:
         description: The text of the certificate of the registry at image_registry_address, in PEM.
         type: str
-        default: ""
+        default: ''

@@ -1,24 +1,25 @@
 ---
+# `make docs` writes this from KubernetesSettings.
 argument_specs:
   main:
     short_description: Let an existing Kubernetes cluster schedule GPUs
     description:
       - Sets up the nodes' runtime, deploys the device plugin, and waits until the GPUs are allocatable.
+    author: The gpufleet project
     options:
       kubernetes_gpu_control_host:
-        description: >-
-          The inventory's name for a host with kubectl and an administrator's kubeconfig. Empty means the first of
-          kubernetes_controllers, or else the play's first host.
+        description: The inventory's name for a host with kubectl and an administrator's kubeconfig. Empty means
+          the first of kubernetes_controllers, or else the play's first host.
         type: str
-        default: ""
+        default: ''
       kubernetes_gpu_kubeconfig:
         description: The kubeconfig's path on the control host. Empty finds kubeadm's, k3s's, RKE2's or root's.
         type: str
-        default: ""
+        default: ''
       kubernetes_gpu_node_name:
         description: This node's name in the cluster. Empty finds it by the host's name.
         type: str
-        default: ""
+        default: ''
       kubernetes_gpu_plugin_image:
         description: NVIDIA's device plugin.
         type: str
@@ -30,8 +31,11 @@ argument_specs:
       kubernetes_gpu_mig_strategy:
         description: How MIG instances are offered.
         type: str
-        choices: ["none", "single", "mixed"]
         default: none
+        choices:
+          - none
+          - single
+          - mixed
       kubernetes_gpu_isolate:
         description: Keep GPUs from pods that ask for none, whatever their image's NVIDIA_VISIBLE_DEVICES says.
         type: bool

@@ -1,7 +1,14 @@
 ---
-- name: Bring the driver up
-  ansible.builtin.import_tasks: ensure.yml
-  when: __platform.skip == ''
+- name: Install and load the driver
+  gpufleet.core._step:
+    name: node.role
+    role: nvidia_driver
+  register: __nvidia_driver_result
+
+- name: Report
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+  vars:
+    __platform_result: "{{ __nvidia_driver_result }}"
 
 - name: Reboot into the driver
   ansible.builtin.include_tasks: reboot.yml

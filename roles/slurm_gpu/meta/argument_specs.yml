@@ -1,14 +1,18 @@
 ---
+# `make docs` writes this from SlurmSettings.
 argument_specs:
   main:
     short_description: Give Slurm the nodes' GPUs, in a new cluster or in the site's
     description:
-      - Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty queue.
-      - Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each other are refused.
+      - Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an
+        empty queue.
+      - Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each
+        other are refused.
+    author: The gpufleet project
     options:
       slurm_gpu_settings:
-        description: >-
-          For the cluster: settings for slurm.conf, merged as slurm_config merges them. Unsafe ones wait for an empty queue.
+        description: 'For the cluster: settings for slurm.conf, merged as slurm_config merges them. Unsafe ones
+          wait for an empty queue.'
         type: dict
         default: {}
       slurm_gpu_cgroup_settings:
@@ -18,11 +22,11 @@ argument_specs:
       slurm_gpu_partition:
         description: The partition that a new node joins. Empty means the default one, and gpu in a new cluster.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_oversubscribe:
         description: The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_shards:
         description: Shards for each GPU of a node, which let jobs share it.
         type: int
@@ -38,11 +42,11 @@ argument_specs:
       slurm_gpu_config_server:
         description: For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817).
         type: str
-        default: ""
+        default: ''
       slurm_gpu_munge_key_source:
         description: For an image, the file that its nodes take munge's key from at each boot.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_munge_key_command:
         description: Or the words of a command that prints the key.
         type: list
@@ -51,13 +55,18 @@ argument_specs:
       slurm_gpu_munge_key_in_image:
         description: Or a file on the controller with the key, which is then kept in the image.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_compute_modes:
         description: The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.
         type: list
         elements: str
-        default: [default, exclusive]
-        choices: [default, exclusive, prohibited]
+        default:
+          - default
+          - exclusive
+        choices:
+          - default
+          - exclusive
+          - prohibited
       slurm_gpu_spank:
         description: Whether to build the plugin for --gpu-mode and CUDA_SET_COMPUTE_MODE on each host.
         type: bool
@@ -73,59 +82,58 @@ argument_specs:
       slurm_gpu_config_path:
         description: slurm.conf. Empty takes the one that the host's daemon reads.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_autodetect:
-        description: >-
-          For each node: how Slurm finds its GPUs. off lists them in gres.conf. auto takes nvml where Slurm has that
-          plugin.
+        description: 'For each node: how Slurm finds its GPUs. off lists them in gres.conf. auto takes nvml where
+          Slurm has that plugin.'
         type: str
         default: auto
-        choices: [auto, nvml, nvidia, "off"]
+        choices:
+          - auto
+          - nvml
+          - nvidia
+          - 'off'
       slurm_gpu_gpus:
-        description: >-
-          For each node or image: its GPUs, as slurm_gres takes them, in place of those that are discovered.
+        description: 'For each node or image: its GPUs, as slurm_gres takes them, in place of those that are discovered.'
         type: raw
         default: discover
       slurm_gpu_node_settings:
-        description: >-
-          For each node: keys for its record in slurm.conf.
+        description: 'For each node: keys for its record in slurm.conf.'
         type: dict
         default: {}
       slurm_gpu_address:
-        description: >-
-          For each host that is new to slurm.conf: its address there.
-          Empty takes ansible_host if its name does not resolve.
+        description: 'For each host that is new to slurm.conf: its address there. Empty takes ansible_host if its
+          name does not resolve.'
         type: str
-        default: ""
+        default: ''
       slurm_gpu_like:
-        description: >-
-          For each new node: a node in slurm.conf whose partitions, features, weight and switch it takes.
+        description: 'For each new node: a node in slurm.conf whose partitions, features, weight and switch it takes.'
         type: str
-        default: ""
+        default: ''
       slurm_gpu_switch:
-        description: >-
-          For each node that is on no switch: its leaf switch or block, or one for each topology with commas between.
+        description: 'For each node that is on no switch: its leaf switch or block, or one for each topology with
+          commas between.'
         type: str
-        default: ""
+        default: ''
       slurm_gpu_resume_new_nodes:
-        description: Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests.
+        description: Whether a new node is resumed once it can run a job. False leaves it drained for the site's
+          own tests.
         type: bool
         default: true
       slurm_gpu_packages:
-        description: >-
-          The site's own packages of Slurm, in place of the distribution's, as lists under the keys client, node,
-          controller and headers. A package is a name, or name=version.
+        description: The site's own packages of Slurm, in place of the distribution's, as lists under the keys client,
+          node, controller and headers. A package is a name, or name=version.
         type: dict
         default: {}
       slurm_gpu_repo_url:
         description: The site's repository of Slurm, a flat one for apt or one for dnf. Empty adds none.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_key_url:
         description: The key of that repository.
         type: str
-        default: ""
+        default: ''
       slurm_gpu_key_fingerprint:
         description: The fingerprint that this key has to have.
         type: str
-        default: ""
+        default: ''

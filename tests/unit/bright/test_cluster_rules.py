@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._bright import cmsh_text, disk_setup_rules, settings
+from ansible_collections.gpufleet.core.plugins.module_utils._bright import cmsh_text, disk_setup_rules, request_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import fstab_text, kubernetes_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._registry import registry_rules
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _addresses
@@ -23,7 +23,7 @@ def test_a_name_that_cmsh_could_misread(name):
         cmsh_text.word(name, "bright_x")
     if name:
         with pytest.raises(GpufleetError, match="bright_nodes"):
-            settings.nodes({"nodes": [name]})
+            request_rules.nodes({"nodes": [name]})
 
 
 def test_a_row_that_may_be_cut_is_refused():

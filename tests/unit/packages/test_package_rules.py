@@ -1,11 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._editors import key_value
-from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
-    apt_sources_text,
-    openpgp_text,
-    repository_rules,
-)
+from ansible_collections.gpufleet.core.plugins.module_utils._packages import apt_sources_text, openpgp_text, repository_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import cdi_rules, cdi_text, toolkit_rules
 

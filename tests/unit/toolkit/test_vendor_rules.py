@@ -17,12 +17,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._editors import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri import containerd_dump_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import kubernetes_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import node as kubernetes_node
-from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
-    kernel_package_rules,
-    openpgp_text,
-    packages,
-    repository_rules,
-)
+from ansible_collections.gpufleet.core.plugins.module_utils._packages import kernel_package_rules, openpgp_text, packages, repository_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._system import machine_rules, platform_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import cdi_text, mode_rules, toolkit_rules
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _masking

@@ -19,8 +19,8 @@ from ..._base.run import Activation, Run
 from ..._base.text import error_at
 from ..._editors import toml_scan, toml_text
 from ..._system import engine_programs, systemd
+from ..._system.flag_text import flag_values, flags
 from .. import activation
-from ..docker.fault_rules import flag_values, flags
 from ..docker.merge_rules import field
 from ..request_rules import NAME, RuntimeRequest
 from . import containerd_dump_rules, cri_client, toml_files
@@ -251,6 +251,6 @@ def _service(
         snapshotter = lookup(loaded, ("containerd", "snapshotter"))
         if snapshotter and snapshotter != (lookup(config.cri, ("containerd", "snapshotter")) or "overlayfs"):
             return "it would also change the snapshotter"
-        return activation.kill_mode_hazard(UNIT.state())
+        return systemd.kill_mode_hazard(UNIT.state())
 
     return CriService(run, UNIT, socket_path, options, behind, hazard)

@@ -10,8 +10,7 @@ from ..._base import commands
 from ..._base.config_file import ConfigFile
 from ..._base.errors import GpufleetError
 from ..._base.run import Activation, Run
-from ..._system import containers, systemd
-from ..._toolkit import toolkit_rules
+from ..._system import container_rules, containers, systemd
 from .. import activation
 from ..request_rules import NAME
 from . import cri_client
@@ -34,7 +33,7 @@ class CriService:
         try:
             pods = cri_client.pods_using(self.socket_path, NAME)
         except cri_client.NoServiceError:
-            if any(spec is None or toolkit_rules.is_pod(spec) for _, spec, _ in containers.running()):
+            if any(spec is None or container_rules.is_pod(spec) for _, spec, _ in containers.running()):
                 raise
             return
         if pods:

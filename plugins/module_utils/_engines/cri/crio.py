@@ -10,7 +10,7 @@ from ..._base.errors import GpufleetError
 from ..._base.run import Activation, Run
 from ..._editors import toml_scan
 from ..._system import systemd
-from ..._toolkit import toml_config, toolkit_rules
+from ..._toolkit.api import toml_config, toolkit_rules
 from .. import activation
 from ..request_rules import PROGRAM, RuntimeRequest
 from . import crio_rules as rules

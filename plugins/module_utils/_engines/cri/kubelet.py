@@ -6,7 +6,7 @@ from ..._base import files
 from ..._base.errors import about
 from ..._editors import yaml_text
 from ..._system import systemd
-from ..docker.fault_rules import flag_values, flags
+from ..._system.flag_text import flag_values, flags
 
 UNIT = systemd.Unit("kubelet.service")
 

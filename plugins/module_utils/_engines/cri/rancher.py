@@ -12,9 +12,9 @@ from ..._base.errors import GpufleetError, about
 from ..._base.run import Activation, Run
 from ..._editors import yaml_text
 from ..._system import systemd
-from ..._toolkit import toml_config
+from ..._system.flag_text import flag_values, flags
+from ..._toolkit.api import toml_config
 from .. import activation
-from ..docker.fault_rules import flag_values, flags
 from ..request_rules import NAME, PROGRAM, RuntimeRequest
 from .containerd_config_rules import Config
 from .containerd_runtime_rules import DEFAULT, RUNTIMES
@@ -70,7 +70,7 @@ def edit(run: Run, name: str, root: str, request: RuntimeRequest, options: Activ
             file.save(_DROP_IN_TEXT if wants_drop_in else None)
         if options:
             service = CriService(
-                run, units[0], SOCKET, options, behind, lambda: activation.kill_mode_hazard(units[0].state())
+                run, units[0], SOCKET, options, behind, lambda: systemd.kill_mode_hazard(units[0].state())
             )
             service.activate([file] if drop_in in run.written else [])
 

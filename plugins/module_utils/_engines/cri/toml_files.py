@@ -11,7 +11,7 @@ from ..._base.data import Table
 from ..._base.errors import ContentError, about
 from ..._base.run import Run
 from ..._editors import toml_text
-from ..._toolkit import toml_config
+from ..._toolkit.api import toml_config
 from .toml_source_rules import SourceError, Sources
 
 

@@ -14,6 +14,7 @@ from ..._base.errors import ContentError, GpufleetError
 from ..._base.run import Activation, Run
 from ..._editors import json_text
 from ..._system import engine_programs, systemd
+from ..._system.flag_text import flag_values
 from .. import activation
 from ..request_rules import NAME, RuntimeRequest
 from . import fault_rules, merge_rules, runtime_rules
@@ -55,7 +56,7 @@ def edit_runtime(
             f"Docker {docker.version} has no CDI, which came with 25. The nvidia runtime works without."
         )
     program = fault_rules.flag_runtimes(docker.flags).get(NAME, docker.runtime_program)
-    default_by_flag = bool(fault_rules.flag_values(docker.flags, "default-runtime"))
+    default_by_flag = bool(flag_values(docker.flags, "default-runtime"))
 
     def change(config: Table) -> tuple[Table, list[str]]:
         config = merge_rules.apply(config, settings or {})

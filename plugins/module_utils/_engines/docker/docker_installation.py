@@ -10,9 +10,9 @@ from functools import cached_property
 from ..._base import as_user, commands, files, versions
 from ..._base.data import Table
 from ..._base.run import Run
-from ..._system import engine_programs, systemd
+from ..._system import engine_programs, flag_text, systemd
+from ..._system.flag_text import Flag, flag_values
 from . import fault_rules
-from .fault_rules import Flag, flag_values
 
 _SNAP_DATA = "/var/snap/docker"
 
@@ -71,7 +71,7 @@ class Docker:
 
     @cached_property
     def _unit_flags(self) -> list[Flag]:
-        return fault_rules.flags(systemd.command_line(self.unit, self.root))
+        return flag_text.flags(systemd.command_line(self.unit, self.root), fault_rules.SHORT_FLAGS)
 
     @property
     def _unit_path(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from ..._base import files, interrupted, versions
@@ -14,6 +13,7 @@ from ..._packages.package_session import session
 from ..._system import units
 from ..._system.platform import Platform
 from ..request_rules import RuntimeRequest
+from ..settings import EngineSettings
 from . import docker_daemon
 from .docker_installation import Docker
 
@@ -31,12 +31,12 @@ def is_unfinished(here: Platform, may_install: bool) -> bool:
     return is_half_installed or (may_install and interrupted.details_of("docker") is not None)
 
 
-def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, options: Mapping[str, Any]) -> None:
+def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, role: EngineSettings) -> None:
     """daemon.json comes first, so that Docker never starts with networks that the site did not choose."""
     name = _PACKAGES[here.system.family]
     with session(run, here) as packages:
         packages.assume_tended()
-        for repository in _repositories(here, options) if options["add_repos"] else []:
+        for repository in _repositories(here, role) if role.docker_add_repos else []:
             packages.tend(repository, needed=True)
         if not (offers := packages.offers(name)):
             raise GpufleetError(f"No repository offers {name}. Enable one that does.{packages.update_notes()}")
@@ -62,15 +62,16 @@ def install(run: Run, here: Platform, request: RuntimeRequest, settings: Table, 
         interrupted.end("docker")
 
 
-def list_needs(here: Platform, options: Mapping[str, Any]) -> dict[str, Any]:
+def list_needs(here: Platform, role: EngineSettings) -> dict[str, Any]:
     names = [_PACKAGES[here.system.family], *_recommended(here)]
-    return needs_rules.of_role(here.system, here.architecture, _repositories(here, options), names)
+    return needs_rules.of_role(here.system, here.architecture, _repositories(here, role), names)
 
 
-def _repositories(here: Platform, options: Mapping[str, Any]) -> list[repository_rules.Repository]:
+def _repositories(here: Platform, role: EngineSettings) -> list[repository_rules.Repository]:
     if here.system.family != "el":
         return []
-    return [repository_rules.docker(here.system, here.architecture, repository_rules.overrides(options))]
+    site = repository_rules.Overrides(role.docker_repo_url, role.docker_key_url, role.docker_key_fingerprint)
+    return [repository_rules.docker(here.system, here.architecture, site)]
 
 
 def _recommended(here: Platform) -> list[str]:

@@ -11,12 +11,14 @@ from ..._base.data import Table
 from ..._base.errors import GpufleetError
 from ..._base.run import Activation, Run
 from ..._editors import json_text
+from ..._system import systemd
+from ..._system.flag_text import flag_values
 from .. import activation
 from . import activation_rules as rules
 from . import service_note
 from .docker_api import DockerApi, client_processes
 from .docker_installation import Docker
-from .fault_rules import flag_runtimes, flag_values
+from .fault_rules import flag_runtimes
 
 _RELOAD_SECONDS = 10
 _FOR_GPUS_FLAG = "the toolkit's hook, which --gpus needs"
@@ -123,7 +125,7 @@ class DockerService:
         if flag_values(self.flags, "live-restore") and not self.info["LiveRestoreEnabled"]:
             return "a flag turns live-restore off"
         hazard = rules.restart_hazard(config, self.info, containers, has_clients, self.docker.version)
-        return activation.kill_mode_hazard(self.state) or hazard
+        return systemd.kill_mode_hazard(self.state) or hazard
 
     def _can_lend(self, config: Table) -> bool:
         """Also on an idle host, where a container may start at any moment."""

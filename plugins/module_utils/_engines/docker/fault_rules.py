@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ipaddress
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..._base.data import KeyPath, Table, show
+from ..._system.flag_text import Flag, flag_values
 from .merge_rules import field
 
 _TYPES: dict[type, str] = {
@@ -28,7 +29,7 @@ _ITEM_TYPES: dict[str, type] = {
     "features": bool,
 }
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", str: "a quoted string", list: "a list", dict: "a mapping"}
-_SHORT_FLAGS = {
+SHORT_FLAGS = {
     "b": "bridge",
     "D": "debug",
     "G": "group",
@@ -54,35 +55,9 @@ _OTHER_KEYS = frozenset(
 _ULIMITS = "as core cpu data fsize locks memlock msgqueue nice nofile nproc rss rtprio rttime sigpending stack".split()
 
 
-class Flag(NamedTuple):
-    name: str
-    value: str
-    spelling: str
-    origin: str
-
-
 class Fault(NamedTuple):
     key: KeyPath
     message: str
-
-
-def flags(arguments: Sequence[tuple[str, str]], short: Mapping[str, str] = _SHORT_FLAGS) -> list[Flag]:
-    """The flags among a command line's (word, origin) pairs."""
-    found = []
-    for (word, origin), following in zip(arguments, [*(word for word, _ in arguments[1:]), ""]):
-        if word.startswith("--"):
-            spelling, _, value = word.partition("=")
-            name = spelling[2:]
-        elif word.startswith("-") and word[1:2] in short:
-            spelling, value, name = word[:2], word[2:].removeprefix("="), short[word[1]]
-        else:
-            continue
-        found.append(Flag(name, value or ("" if following.startswith("-") else following), spelling, origin))
-    return found
-
-
-def flag_values(unit_flags: Sequence[Flag], name: str) -> list[str]:
-    return [flag.value for flag in unit_flags if flag.name == name]
 
 
 def flag_runtimes(unit_flags: Sequence[Flag]) -> dict[str, str]:

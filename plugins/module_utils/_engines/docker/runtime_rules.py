@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._base.data import Table, lookup, without
 from ..._base.versions import Version
 from ..request_rules import NAME, RuntimeRequest
+from ..settings import EngineSettings
 from . import merge_rules
 
 _FIRST_WITH_CDI = (25,)
@@ -54,13 +52,13 @@ def apply(config: Table, request: RuntimeRequest, version: Version, program: str
     return merge_rules.apply(config, settings)
 
 
-def role_settings(options: Mapping[str, Any]) -> Table:
+def role_settings(role: EngineSettings) -> Table:
     settings: Table = {}
-    if options["shm_size"]:
-        settings["default-shm-size"] = options["shm_size"]
-    if options["ulimits"]:
-        limits = options["ulimits"].items()
+    if role.docker_shm_size:
+        settings["default-shm-size"] = role.docker_shm_size
+    if role.docker_ulimits:
+        limits = role.docker_ulimits.items()
         settings["default-ulimits"] = {name: {"Name": name, "Soft": limit, "Hard": limit} for name, limit in limits}
-    if options["cgroup_driver"]:
-        settings["exec-opts"] = [f"native.cgroupdriver={options['cgroup_driver']}"]
-    return merge_rules.apply(settings, options["settings"])
+    if role.docker_cgroup_driver:
+        settings["exec-opts"] = [f"native.cgroupdriver={role.docker_cgroup_driver}"]
+    return merge_rules.apply(settings, role.docker_settings)

@@ -17,8 +17,7 @@ from typing import Any
 from ..._base import commands, versions
 from ..._base.errors import GpufleetError
 from ..._base.run import Run
-from ..._engines import activation
-from ..._system import processes
+from ..._system import processes, systemd
 from .. import copies, daemons, default_rules, identity
 from ..conf import gres_edit_rules
 from ..job_mode import switching
@@ -107,7 +106,7 @@ def _restart(run: Run, own: Mapping[str, Any], before: Watch) -> None:
     state = daemons.NODE.state()
     if not state.active:
         run.pending.append(f"restarting slurmd on {own['name']}, which systemd has not started. Restart it yourself.")
-    elif hazard := daemons.has_jobs() and activation.kill_mode_hazard(state):
+    elif hazard := daemons.has_jobs() and systemd.kill_mode_hazard(state):
         run.pending.append(f"restarting slurmd on {own['name']}, which would end its jobs: {hazard}.")
     elif run.act(f"restart {daemons.NODE.name}, keeping its jobs"):
         daemons.NODE.require("restart")

@@ -9,10 +9,11 @@ from typing import Any
 
 from ..._base.text import newline_of
 from ..._base.versions import Version
+from ..._system.own_names import TOOL
 from ..cluster.draft_rules import Draft, listed
 from ..conf import edit_rules, gres_rules, slurm_text, value_rules
 from ..conf.document_text import Document, Entry
-from ..default_rules import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN, TOOL
+from ..default_rules import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN
 from ..name_rules import Host
 from . import mode_rules
 

@@ -1,0 +1,10 @@
+"""Does the step that the option `name` chooses, such as slurm.plan. The other options are its arguments."""
+
+from __future__ import annotations
+
+from ..plugin_utils._step_action import StepAction
+from ..plugin_utils._steps import node  # noqa: F401  # here it is compiled once, and not in each host's process
+
+
+class ActionModule(StepAction):
+    pass

@@ -1,0 +1,36 @@
+"""All that other features may import from this one."""
+
+from . import client, copies, daemons, default_rules, identity, image, keys, running_rules, scripts, trial
+from .cluster.host import REGROUPED
+from .cluster.plan_rules import Plan
+from .cluster.removal import entries
+from .conf import edit_rules, edited_files, value_rules
+from .conf.document_text import Document
+from .conf.slurm_text import name_of
+from .default_rules import HOOKS, OUR_SCRIPTS, SPANK_PLUGIN
+from .running_rules import reason_of
+
+__all__ = [
+    "HOOKS",
+    "OUR_SCRIPTS",
+    "REGROUPED",
+    "SPANK_PLUGIN",
+    "Document",
+    "Plan",
+    "client",
+    "copies",
+    "daemons",
+    "default_rules",
+    "edit_rules",
+    "edited_files",
+    "entries",
+    "identity",
+    "image",
+    "keys",
+    "name_of",
+    "reason_of",
+    "running_rules",
+    "scripts",
+    "trial",
+    "value_rules",
+]

@@ -1,0 +1,89 @@
+"""The variables slurm_gpu_*."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._base.settings import Settings, option
+
+
+@dataclass(frozen=True)
+class SlurmSettings(Settings):
+    """Give Slurm the nodes' GPUs, in a new cluster or in the site's.
+
+    Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty
+    queue.
+
+    Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each other are
+    refused.
+    """
+
+    ROLE = "slurm_gpu"
+    PREFIX = "slurm_gpu_"
+
+    settings: dict[str, Any] = option(
+        {},
+        "For the cluster: settings for slurm.conf, merged as slurm_config merges them. Unsafe ones wait for an "
+        "empty queue.",
+    )
+    cgroup_settings: dict[str, Any] = option({}, "As slurm_gpu_settings, for cgroup.conf.")
+    partition: str = option(
+        "", "The partition that a new node joins. Empty means the default one, and gpu in a new cluster."
+    )
+    oversubscribe: str = option("", "The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.")
+    shards: int = option(0, "Shards for each GPU of a node, which let jobs share it.")
+    mps: int = option(0, "MPS shares for each GPU of a node, usually 100.")
+    configless: bool = option(False, "Whether to have nodes that are added fetch their files from the controller.")
+    config_server: str = option(
+        "", "For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817)."
+    )
+    munge_key_source: str = option("", "For an image, the file that its nodes take munge's key from at each boot.")
+    munge_key_command: list[str] = option([], "Or the words of a command that prints the key.")
+    munge_key_in_image: str = option("", "Or a file on the controller with the key, which is then kept in the image.")
+    compute_modes: list[str] = option(
+        ["default", "exclusive"],
+        "The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.",
+        choices=("default", "exclusive", "prohibited"),
+    )
+    spank: bool = option(False, "Whether to build the plugin for --gpu-mode and CUDA_SET_COMPUTE_MODE on each host.")
+    allow_unsafe_changes: bool = option(
+        False, "Whether to make the changes that are unsafe under jobs, when the queue is empty."
+    )
+    overwrite_node_files: bool = option(
+        False, "Whether to replace, with a backup, a host's files that differ from the controller's."
+    )
+    config_path: str = option("", "slurm.conf. Empty takes the one that the host's daemon reads.")
+    autodetect: str = option(
+        "auto",
+        "For each node: how Slurm finds its GPUs. off lists them in gres.conf. auto takes nvml where Slurm has "
+        "that plugin.",
+        choices=("auto", "nvml", "nvidia", "off"),
+    )
+    gpus: Any = option(
+        "discover", "For each node or image: its GPUs, as slurm_gres takes them, in place of those that are discovered."
+    )
+    node_settings: dict[str, Any] = option({}, "For each node: keys for its record in slurm.conf.")
+    address: str = option(
+        "",
+        "For each host that is new to slurm.conf: its address there. Empty takes ansible_host if its name does "
+        "not resolve.",
+    )
+    like: str = option(
+        "", "For each new node: a node in slurm.conf whose partitions, features, weight and switch it takes."
+    )
+    switch: str = option(
+        "",
+        "For each node that is on no switch: its leaf switch or block, or one for each topology with commas between.",
+    )
+    resume_new_nodes: bool = option(
+        True, "Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests."
+    )
+    packages: dict[str, Any] = option(
+        {},
+        "The site's own packages of Slurm, in place of the distribution's, as lists under the keys client, node, "
+        "controller and headers. A package is a name, or name=version.",
+    )
+    repo_url: str = option("", "The site's repository of Slurm, a flat one for apt or one for dnf. Empty adds none.")
+    key_url: str = option("", "The key of that repository.")
+    key_fingerprint: str = option("", "The fingerprint that this key has to have.")

@@ -1,0 +1,32 @@
+"""Reads the flags of a daemon's command line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Flag(NamedTuple):
+    name: str
+    value: str
+    spelling: str
+    origin: str
+
+
+def flags(arguments: Sequence[tuple[str, str]], short: Mapping[str, str]) -> list[Flag]:
+    """The flags among a command line's (word, origin) pairs."""
+    found = []
+    for (word, origin), following in zip(arguments, [*(word for word, _ in arguments[1:]), ""]):
+        if word.startswith("--"):
+            spelling, _, value = word.partition("=")
+            name = spelling[2:]
+        elif word.startswith("-") and word[1:2] in short:
+            spelling, value, name = word[:2], word[2:].removeprefix("="), short[word[1]]
+        else:
+            continue
+        found.append(Flag(name, value or ("" if following.startswith("-") else following), spelling, origin))
+    return found
+
+
+def flag_values(unit_flags: Sequence[Flag], name: str) -> list[str]:
+    return [flag.value for flag in unit_flags if flag.name == name]

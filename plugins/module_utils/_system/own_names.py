@@ -1,0 +1,5 @@
+"""Names of the collection's files and units on a node, where several features refer to them."""
+
+TOOL = "/usr/local/bin/gpufleet"
+DEVICES_UNIT = "gpufleet-nvidia-devices.service"
+HEALTH_CHECK_UNIT = "gpufleet-health.service"

@@ -1,0 +1,83 @@
+"""The variables gpufleet_*."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._base.settings import Settings, automatic, option
+
+
+@dataclass(frozen=True)
+class SharedSettings(Settings):
+    """The variables that all roles and playbooks share.
+
+    Set them in the inventory. This role only describes them, so there is no need to run it.
+    """
+
+    ROLE = "_variables"
+    PREFIX = "gpufleet_"
+
+    package_lock_timeout: int = option(600, "Seconds to wait for apt's or dnf's lock.")
+    allow_container_stop: bool = option(
+        False, "Go ahead with a restart or an installation that stops containers, or takes their GPUs."
+    )
+    proxy: str = option("", "A proxy for packages and keys, for the run alone.")
+    no_proxy: str = option("", "The hosts that are reached without it, with commas between.")
+    add_epel: bool = option(True, "On the RHEL family, add EPEL where no repository offers a package.")
+    epel_repo_url: str = option("", "A mirror of EPEL.")
+    epel_key_url: str = option("", "The address of its key.")
+    epel_key_fingerprint: str = option("", "For a mirror that signs with its own key.")
+    image_gpu: str = option(
+        "", "The GPU, system or PCI id that an image is for, such as V(h100), V(dgx-h100) or V(10de:2330)."
+    )
+    image_kernel: str = option(
+        "",
+        "The kernel that an image is for, if not its newest. One that it lacks is installed. V(latest) installs "
+        "the newest on offer.",
+    )
+    image_all_kernels: bool = option(
+        False, "Install the headers of an image's other kernels, so that those get the module too."
+    )
+    image_strip: bool = option(False, "Remove from an image what belongs to one machine, and the package cache.")
+    image_manifest: str = option(
+        "", "The manifest of a build to repeat, with its settings and versions, as a path on the controller."
+    )
+    image_secure_boot: bool = option(False, "The nodes that boot the image have Secure Boot on.")
+    image_dgx: bool | None = automatic(
+        "Run the role C(dgx_image) in an image. V(auto) does if the GPU's name starts with V(dgx)."
+    )
+    image_slurm: bool = option(False, "Add Slurm's node daemon to an image.")
+    apptainer: bool = option(False, "Run the role C(apptainer) on C(slurm_nodes), and in images.")
+    health: bool = option(True, "Run the role C(gpu_health).")
+    kubernetes: bool = option(True, "Run the role C(kubernetes_gpu) on C(kubernetes_nodes).")
+    drain_timeout: int = option(3600, "Seconds for which an upgrade or a removal waits for a node's work to end.")
+    drain_kill: bool = option(
+        False, "At that limit, cancel the jobs, delete the pods and stop the containers that are in the way."
+    )
+    drained_by_site: bool = option(
+        False,
+        "You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the run does not "
+        "reach. Without this, such a node is not disturbed.",
+    )
+    break_lock: bool = option(
+        False, "Take over an upgrade, a removal or an image's build that another controller began, and that has died."
+    )
+    next_kernel: str = option("", "The release of the kernel that the next boot starts, where GRUB cannot be asked.")
+    remove_driver: bool = option(False, "Let the playbook C(remove) take off a driver that the role had installed.")
+    expected_gpus: int = option(0, "The least number of GPUs that the doctor expects on the PCI bus.")
+    doctor_ignore: list[str] = option([], "The ids of findings, or the names of whole checks, that do not count.")
+    doctor_container: str = option("", "A local image in which the doctor also runs C(nvidia-smi).")
+    doctor_cuda: bool = option(False, "Have the doctor initialise CUDA too.")
+    doctor_timeout: float = option(20, "Seconds after which one of the doctor's probes counts as hung.")
+    doctor_select: str = option("", "For doctor.yml, a JMESPath condition that chooses the nodes of the report.")
+    doctor_directory: str = option("gpufleet-report", "Where on the controller doctor.yml writes its reports.")
+    doctor_become: bool = option(True, "Whether doctor.yml asks as root.")
+    doctor_fail: bool = option(True, "Whether doctor.yml fails if a selected node has an error or gave no report.")
+    needs_file: str | None = option(None, "A file on the controller in which needs.yml saves its list.")
+    image_root: str | None = option(None, "An image's root directory, as an absolute path.")
+    image_tarball: str | None = option(None, "Unpacked into that root, where it is missing or empty.")
+    async_timeout: int = option(
+        0,
+        "Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost connection. "
+        "0 keeps it attached.",
+    )

@@ -1,0 +1,186 @@
+"""The roles that need no other host. site.yml does all in one module run; alone, each is that run with one role."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ansible.playbook.task import Task
+
+from ...module_utils._base import shapes
+from ...module_utils._base.errors import GpufleetError
+from ...module_utils._driver.settings import DriverSettings
+from ...module_utils._engines.settings import EngineSettings
+from ...module_utils._gpu_config.settings import GpuConfigSettings
+from ...module_utils._health.settings import HealthSettings
+from ...module_utils._image.settings import DgxImageSettings
+from ...module_utils._node.orders import ROLES, Orders
+from ...module_utils._system.situation import Progress
+from ...module_utils._toolkit.settings import ToolkitSettings
+from .. import _notes, _tool_archive
+from .._step_action import LATE_CHANGE, Result, StepAction, skipped
+from . import host
+
+SLURM_HAS_WORK = "Slurm has work"
+_TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
+
+
+def provision(step: StepAction, has_rebooted: bool = False) -> Result:
+    """Probe the host, do the roles that the tags choose, and ask the doctor."""
+    roles = [role for role in ROLES if _is_chosen(step, role)]
+    if not step.shared.health or _driver_is_absent(step):
+        roles = [role for role in roles if role != "gpu_health"]
+    orders = replace(
+        _orders(step, roles, has_rebooted), gathers_facts=True
+    )  # a wrong variable is refused before any change
+    before: Result = {"changed": False, "actions": []} if has_rebooted else host.probe_for_gpus(step)
+    if step.notes.skip or not roles:
+        return host.with_notes(step, before)
+    if _driver_is_absent(step):
+        orders = replace(orders, gpu_config=None)
+    elif _is_chosen(step, "gpu_doctor") and not step.situation.lists_needs:
+        orders = replace(orders, asks_doctor=True)
+    return host.with_notes(step, _joined(before, _carry_out(step, orders)))
+
+
+def role(step: StepAction, role: str, has_rebooted: bool = False) -> Result:
+    """Do one role, on a host that `host.look` has seen."""
+    orders = _orders(step, [role], has_rebooted)
+    return skipped(step.notes.skip) if step.notes.skip else _carry_out(step, orders)
+
+
+def check_networks(step: StepAction) -> Result:
+    """Refuse Docker's networks if they overlap the site's. The role does so too, but after the driver's install."""
+    if not step.notes.skip:
+        _standing_overlaps(step, step.read(EngineSettings))
+    return {"changed": False}
+
+
+def follow_slurm(step: StepAction) -> Result:
+    """Resume a node whose MIG layout has changed, now that Slurm has its new GPUs."""
+    _notes.mark(LATE_CHANGE)
+    return step.call("_gpu_config.role.follow", heeds_lock=True)
+
+
+def verify(step: StepAction) -> Result:
+    """Fail on an error of the doctor's, unless the reboot or restart that cures it is reported as pending."""
+    notes, situation = step.notes, step.situation
+    should_have_gpus = not notes.skip or (step.shared.expected_gpus > 0 and notes.python)
+    if not should_have_gpus or notes.is_taken or _driver_is_absent(step):
+        return skipped("it is to have no usable GPUs")
+    in_cluster = situation.in_slurm or "slurm_controllers" in step.variables["group_names"]
+    has_changes = notes.progress.changes_gpu_software or (in_cluster and _notes.is_marked(SLURM_HAS_WORK))
+    if step.check_mode and has_changes:
+        return skipped("the node still lacks what was previewed")
+    if notes.verdict and not _notes.is_marked(LATE_CHANGE):
+        result: Result = {"changed": False, **notes.verdict}
+    else:
+        fail_on = "lasting_error" if notes.progress.gpu_software_is_pending else "error"
+        arguments = {"ignore": doctor_ignores(step), "fail_on": fail_on}
+        result = step.call("_doctor.verdict.give", arguments, keeps_record=False)
+    has_news = not result.get("failed") and (result["report"]["findings"] or result["report"]["unchecked"])
+    return {**result, "remarks": result["lines"] if has_news else []}
+
+
+def doctor_ignores(step: StepAction) -> list[str]:
+    """List the checks that do not count. Engines from which the runtime was taken on purpose are no fault."""
+    if step.variable("gpu_runtime_state") == "absent":
+        return [*step.shared.doctor_ignore, "engines"]
+    return step.shared.doctor_ignore
+
+
+def _driver_is_absent(step: StepAction) -> bool:
+    return bool(step.variable("nvidia_driver_package_state") == "absent")
+
+
+def _is_chosen(step: StepAction, tag: str) -> bool:
+    """Say whether Ansible would run a task that has this one of our tags, beside those of the user's playbook."""
+    stand_in = Task()
+    stand_in.tags = [*({*step._task.tags} - _TAGS), tag]
+    run_tags, skip_tags = (set(step.variables[f"ansible_{kind}_tags"]) for kind in ("run", "skip"))
+    return bool(stand_in.evaluate_tags(run_tags, skip_tags, {}))
+
+
+def _orders(step: StepAction, roles: Collection[str], has_rebooted: bool) -> Orders:
+    return Orders(
+        driver=step.read(DriverSettings) if "nvidia_driver" in roles else None,
+        toolkit=step.read(ToolkitSettings) if "nvidia_container_toolkit" in roles else None,
+        engines=step.read(EngineSettings) if "gpu_runtime" in roles else None,
+        gpu_config=step.read(GpuConfigSettings) if "gpu_config" in roles else None,
+        health=step.read(HealthSettings) if "gpu_health" in roles else None,
+        image_packages=step.read(DgxImageSettings).extra_packages,
+        doctor_ignores=doctor_ignores(step),
+        has_rebooted=has_rebooted,
+    )
+
+
+def _carry_out(step: StepAction, orders: Orders) -> Result:
+    remarks = _standing_overlaps(step, orders.engines) if orders.engines else []
+    config = orders.gpu_config
+    is_declared = config and (config.settings or config.mig or config.mig_file)
+    if not config or step.situation.lists_needs or not (is_declared or step.notes.has_gpu_config):
+        return {**_call(step, replace(orders, gpu_config=None)), "remarks": remarks}
+    first: Result = {"changed": False, "actions": []}
+    if any(entry.get("query") for entry in config.settings) and (orders.driver or orders.toolkit or orders.engines):
+        # A query is answered here, from the facts of GPUs whose driver may have yet to come.
+        first = _call(step, replace(orders, gpu_config=None, health=None, asks_doctor=False))
+        if first.get("failed") or first["reboot"] or step.notes.skip:
+            return first
+        orders = replace(orders, driver=None, toolkit=None, engines=None)
+    try:
+        orders = replace(orders, gpu_config=_with_choices_made(step, config))
+    except GpufleetError as error:
+        return {**first, "failed": True, "msg": str(error)}
+    return {**_joined(first, _call(step, orders)), "remarks": remarks}
+
+
+def _with_choices_made(step: StepAction, config: GpuConfigSettings) -> GpuConfigSettings:
+    from .. import _gpu_choice  # late, since most nodes have no such settings
+
+    entries = _gpu_choice.with_uuids(config.settings, lambda: step.call("_system.facts.as_result"))
+    layout = _gpu_choice.with_layout(
+        {"layout": config.mig, "config_file": config.mig_file, "config_name": config.mig_name}
+    )
+    return GpuConfigSettings(settings=_gpu_choice.checked(entries), mig=layout["layout"])
+
+
+def _standing_overlaps(step: StepAction, engines: EngineSettings) -> list[str]:
+    """Refuse networks that would overlap the site's, and name the overlaps that the installed Docker already has."""
+    has_networks = any(key.startswith(("bip", "fixed-cidr", "default-address")) for key in engines.docker_settings)
+    if engines.state != "present" or not (engines.site_networks or has_networks):
+        return []
+    from .. import _networks  # late, since most sites set none
+
+    seen = step.call("_engines.docker.networks.look", {"reads_daemon_json": bool(engines.site_networks)})
+    if seen.get("failed"):
+        raise GpufleetError(seen["msg"])
+    found = _networks.overlaps(engines.docker_settings, seen["routes"], engines.site_networks, seen["daemon_json"])
+    is_coming = engines.install_docker and not seen["has_docker"]
+    if refused := found["asked"] + (found["standing"] if is_coming else []):
+        raise GpufleetError(" ".join(refused))
+    return found["standing"] if seen["has_docker"] else []
+
+
+def _call(step: StepAction, orders: Orders) -> Result:
+    if orders.gpu_config or orders.health:
+        orders = replace(orders, tool=_tool_archive.encoded())
+    elif not (orders.driver or orders.toolkit or orders.engines):
+        return skipped("the node neither has nor needs any of this")
+    result = step.call("_node.provisioning.provision", {"orders": orders}, heeds_lock=True)
+    if not result.get("failed"):
+        step.notes.skip = result.pop("skip")
+        step.notes.progress = shapes.load(Progress, result.pop("progress"))
+        step.notes.verdict = result.pop("verdict")
+    return result
+
+
+def _joined(earlier: Result, later: Result) -> Result:
+    if later.get("skipped"):
+        return earlier
+    joined = {**earlier, **later, "changed": earlier["changed"] or later.get("changed", False)}
+    for name in ("actions", "pending", "warnings", "diff", "needs"):
+        both: Sequence[Any] = [*earlier.get(name, ()), *later.get(name, ())]
+        if both:
+            joined[name] = both
+    return joined

@@ -1,0 +1,15 @@
+---
+- name: Bring the driver, the toolkit, the engines and the GPUs' settings up
+  gpufleet.core._step:
+    name: node.provision
+  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout }}"
+  register: __node
+
+- name: Report
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+  vars:
+    __platform_result: "{{ __node }}"
+
+- name: Reboot into the driver
+  ansible.builtin.include_tasks: reboot.yml
+  when: __node.reboot | default(false)

@@ -1,0 +1,16 @@
+---
+- name: Reboot
+  ansible.builtin.reboot:
+    reboot_timeout: 1800  # a DGX takes a quarter of an hour
+
+- name: Finish after the reboot
+  gpufleet.core._step:
+    name: node.provision
+    has_rebooted: true
+  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout }}"
+  register: __node
+
+- name: Report
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+  vars:
+    __platform_result: "{{ __node }}"
