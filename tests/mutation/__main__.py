@@ -1,5 +1,6 @@
 """Switches each part of each guard off in turn, and fails if the quick tests do not notice."""
 
+import glob
 import importlib
 import inspect
 import multiprocessing
@@ -13,7 +14,7 @@ import pytest
 
 from tests.mutation import guards, mutants
 
-_TESTS = "tests/unit/guards"
+_TESTS = sorted(glob.glob("tests/unit/*/test_guards_*.py"))
 _OPTIONS = ["-x", "-q", "-pno:cacheprovider", "--tb=no"]
 _SECONDS = 60  # a mutant that never ends has been noticed
 
@@ -59,7 +60,7 @@ def functions(chosen):
 
 def main(chosen):
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    if pytest.main([*_OPTIONS, _TESTS], plugins=[reach := Reach()]):
+    if pytest.main([*_OPTIONS, *_TESTS], plugins=[reach := Reach()]):
         sys.exit("The tests fail with no mutant.")
     count, survivors = 0, set()
     for place, function, only_calls in functions(chosen):

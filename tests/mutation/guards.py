@@ -1,4 +1,4 @@
-"""The guards' code, from `plugins` on. A new guard belongs here, with a test in tests/unit/guards."""
+"""The guards' code, from `plugins` on. A new guard belongs here, with a test in a test_guards_*.py."""
 
 # Every condition in these is forced both ways, every operand dropped, and every call of a guard taken out.
 GUARDS = {

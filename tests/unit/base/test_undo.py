@@ -3,7 +3,12 @@
 import json
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._base import entry_rules, line_diff_rules, record, undo_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._base import (
+    entry_rules,
+    line_diff_rules,
+    record,
+    undo_rules,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._base.data import MISSING
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Activation, Run

@@ -3,7 +3,13 @@ import json
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._cli import arguments
-from ansible_collections.gpufleet.core.plugins.module_utils._image_check import contract_rules, dockerfile_text, image_config_text, inspection, requirement_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._image_check import (
+    contract_rules,
+    dockerfile_text,
+    image_config_text,
+    inspection,
+    requirement_rules,
+)
 
 NODE = {"driver": ["535.183.01"], "cuda": ["12.2"], "brand": ["tesla"], "arch": ["7.0"]}
 LABEL = "LABEL com.nvidia.volumes.needed=nvidia_driver\n"

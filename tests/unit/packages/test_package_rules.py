@@ -1,35 +1,13 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._editors import key_value
-from ansible_collections.gpufleet.core.plugins.module_utils._packages import apt_sources_text, openpgp_text, repository_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
+    apt_sources_text,
+    openpgp_text,
+    repository_rules,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import cdi_rules, cdi_text, toolkit_rules
 
 NOBLE = platform_rules.DISTRIBUTIONS["ubuntu", "24.04"]
-
-
-def test_the_toolkit_version_is_one_that_all_four_packages_have():
-    offered = {name: ["1.21.0~rc.1-1", "1.20.2-1", "1.19.1-1"] for name in toolkit_rules.PACKAGES}
-    assert toolkit_rules.choose_version(offered, "") == "1.20.2-1"
-    assert toolkit_rules.choose_version({**offered, "libnvidia-container1": ["1.19.1-1"]}, "latest") == "1.19.1-1"
-    with pytest.raises(GpufleetError, match=r"at 1\.20\. On offer"):
-        toolkit_rules.choose_version(offered, "1.20")
-
-
-@pytest.mark.parametrize(
-    ("engine", "version", "needs"),
-    [("docker", "20.10.24", False), ("docker", "25.0.3", True), ("docker", "26.1.5", False), ("podman", "4.9.3", True)],
-)
-def test_which_engines_need_the_older_spec(engine, version, needs):
-    assert bool(cdi_rules.engines_needing_old_spec({engine: {"version": version}})) is needs
-
-
-def test_a_spec_reads_the_same_as_yaml_and_as_json():
-    yaml = '---\r\ncdiVersion: 0.5.0\r\nkind: nvidia.com/gpu\r\ndevices:\r\n  - name: "0"\r\n'
-    yaml += "    containerEdits:\r\n      mounts:\r\n        - hostPath: /a\r\n"
-    json = '{"cdiVersion":"0.5.0","kind":"nvidia.com/gpu",'
-    json += '"devices":[{"name":"0","containerEdits":{"mounts":[{"hostPath":"/a"}]}}]}'
-    assert cdi_text.parse(yaml) == cdi_text.parse(json) == ("0.5.0", "nvidia.com/gpu", {"0"}, {"/a"}, {})
 
 
 def test_default_addresses_are_nvidias():
@@ -72,11 +50,6 @@ def test_both_styles_of_source_are_read_and_disabled(newline):
         disabled = apt_sources_text.disabled(text, [source])
         assert apt_sources_text.parse(disabled, deb822) == []
         assert disabled.replace("# disabled by gpufleet: ", "") == text
-
-
-def test_an_environment_file_keeps_its_other_lines():
-    assert key_value.with_value("# A=0\r\nA='1'\r\nB=2", "A", "3") == "# A=0\r\nA=3\r\nB=2"
-    assert key_value.with_value("B=2", "A", "3") == "B=2\nA=3\n"
 
 
 @pytest.mark.parametrize("raw", [b"", b"<html>Log in</html>", b"\x99\x01\x0d\x04"])

@@ -7,8 +7,19 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import outcome
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._slurm import flags_text, name_rules, release_rules, variable_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import drift_rules, live_rules, spread_rules, state, topology_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm import (
+    flags_text,
+    name_rules,
+    release_rules,
+    variable_rules,
+)
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import (
+    drift_rules,
+    live_rules,
+    spread_rules,
+    state,
+    topology_rules,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import config_edit, gres_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running

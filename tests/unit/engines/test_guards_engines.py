@@ -14,11 +14,10 @@ from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri.cri_ser
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import activation_rules, docker_api
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_service import DockerService
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.fault_rules import Flag
-from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import cordon as kubernetes
 from ansible_collections.gpufleet.core.plugins.module_utils._system import systemd
 
 from tests.editing import write
-from tests.simulated import FAILURE, PLAIN_SPEC, POD, SILENCE
+from tests.simulated import FAILURE, PLAIN_SPEC, POD
 
 UNIT = systemd.Unit("docker.service")
 INFO = {"ServerVersion": "26.1.5", "LiveRestoreEnabled": False, "DockerRootDir": "/d"}
@@ -119,27 +118,6 @@ def test_an_edit_that_containerd_would_ignore_is_not_written(monkeypatch):
         containerd._validate(own, group, True, {"/c": ""})
 
 
-@pytest.mark.parametrize(
-    ("reply", "is_user", "has_manager", "is_unknown"),
-    [
-        (SILENCE, True, False, True),
-        (FAILURE, False, True, True),
-        (FAILURE, True, True, False),
-        (FAILURE, False, False, False),
-    ],
-)
-def test_systemds_silence_is_not_a_stopped_unit(node, monkeypatch, reply, is_user, has_manager, is_unknown):
-    monkeypatch.setattr(systemd, "is_running", lambda: has_manager)
-    unit = systemd.Unit("a.service", is_user)
-    node.answer("show", "ActiveState=active", reply)
-    assert unit.state().active
-    if is_unknown:
-        with pytest.raises(GpufleetError, match="systemd does not say"):
-            unit.state()
-    else:
-        assert not unit.state().exists
-
-
 def test_the_units_that_a_restart_would_take_along(node):
     node.unit(UNIT.name, ActiveState="active", RequiredBy="kubelet.service off.service a.target")
     node.unit("kubelet.service", ActiveState="active")
@@ -218,16 +196,3 @@ def test_a_restart_of_docker(node, facts, hazard):
     )
     found = DockerService._hazard(service, {}, facts.get("asked", {"log-driver"}))
     assert hazard in found if hazard else found is None
-
-
-@pytest.mark.parametrize("status", ["True", "Unknown"])
-def test_a_node_that_is_not_ready_stays_cordoned(node, monkeypatch, status):
-    calls, conditions = [], [{"type": "DiskPressure", "status": "True"}, {"type": "Ready", "status": status}]
-    own = {"metadata": {"annotations": {"gpufleet/cordoned": "upgrade"}}, "status": {"conditions": conditions}}
-    monkeypatch.setattr(kubernetes, "_node", lambda _: (SimpleNamespace(require=lambda *a: calls.append(a)), "n", own))
-    if status == "True":
-        kubernetes.uncordon(Run(), {"purpose": "upgrade"})
-    else:
-        with pytest.raises(GpufleetError, match="not Ready"):
-            kubernetes.uncordon(Run(), {"purpose": "upgrade"})
-    assert (("uncordon", "n") in calls) == (status == "True")

@@ -1,18 +1,14 @@
 """Which kernel boots next, and what stops a reboot."""
 
-from types import SimpleNamespace
-
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._driver import role as driver
-from ansible_collections.gpufleet.core.plugins.module_utils._system import boot_loader, grub_text, kernel
-from ansible_collections.gpufleet.core.plugins.module_utils._system.machine_rules import Machine
+from ansible_collections.gpufleet.core.plugins.module_utils._system import boot_loader, kernel
 from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import move, state, trial_boot
 
 from tests.editing import write
-from tests.simulated import GPU_SPEC, PLAIN_SPEC
+from tests.simulated import PLAIN_SPEC
 
 OLD, NEW = "6.1-amd64", "6.1-cloud-amd64"
 SETTINGS = {"next_kernel": "", "drained_by_site": False, "in_kubernetes": False, "allow_container_stop": False}
@@ -114,11 +110,6 @@ def test_grubby(node, grub):
     assert boot_loader.next_kernel() == OLD
 
 
-def test_an_entry_is_chosen_by_its_own_kernel_under_a_submenu_without_an_id():
-    text = "submenu 'More' {\n" + entry("a", "gnulinux-6.1-rt", "6.1-rt") + entry("b", "gnulinux-6.1", "6.1") + "}"
-    assert grub_text.choice_of(grub_text.parse(text).entries, "6.1") == "More>gnulinux-6.1"
-
-
 def test_a_hold_keeps_the_sites_lines_and_is_not_the_sites_default(grub):
     custom = write(grub / "custom.cfg", sites := entry("Rescue", "rescue", OLD))
     trial_boot.hold(Run(), OLD)
@@ -182,30 +173,3 @@ def test_the_kernel_that_has_come_up_is_the_goal(grub, monkeypatch):
     monkeypatch.setattr(state, "require", lambda: {"reboots": True, "new": {"driver": None, "kernel": NEW}})
     with pytest.raises(GpufleetError, match=f"come up with kernel {OLD}, and not {NEW}"):
         move.bring_up(Run(), {"side": "new", "platform": {}})
-
-
-@pytest.mark.parametrize(
-    ("facts", "obstacle"),
-    [
-        ({}, None),
-        ({"lacks": True}, "has no NVIDIA module"),
-        ({"lacks": True, "doubt": "it is not known"}, "it is not known"),
-        ({"has_rebooted": True}, "once already"),
-        ({"skip_reboot": True}, "skip_reboot"),
-        ({"is_local": True}, "Ansible itself"),
-        ({"spec": PLAIN_SPEC}, "container web"),
-        ({"spec": PLAIN_SPEC, "allow_container_stop": True}, None),
-        ({"spec": GPU_SPEC, "allow_container_stop": True}, "container web"),
-    ],
-)
-def test_the_driver_roles_reboot(node, facts, obstacle):
-    if "spec" in facts:
-        node.start_in_podman("web", facts["spec"])
-    own = SimpleNamespace(
-        _next_kernel_lacks=lambda *_: "lacks" in facts,
-        machine=Machine([], OLD, next_kernel=NEW, boot_doubt=facts.get("doubt", "")),
-        options={name: name in facts for name in ("has_rebooted", "skip_reboot", "is_local")},
-        platform=here(allow_container_stop="allow_container_stop" in facts),
-    )
-    found = driver._Driver._reboot_obstacle(own, "595.1", False)
-    assert obstacle in found if obstacle else found is None

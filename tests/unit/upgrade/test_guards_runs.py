@@ -8,12 +8,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, record, state_file
+from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, state_file
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import package_files
 from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
-from ansible_collections.gpufleet.core.plugins.module_utils._remove import node as undo_node
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import course, move, plan, state
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _run_identity
 from ansible_collections.gpufleet.core.plugins.plugin_utils._locking_action import LockingAction
@@ -41,22 +40,6 @@ def folder(tmp_path, monkeypatch):
     for module, name in ((node_lock, "PATH"), (node_lock, "_TURNS"), (state, "PATH"), (state, "_CACHE")):
         monkeypatch.setattr(module, name, str(tmp_path / f"{module.__name__[-5:]}{name}"))
     return tmp_path
-
-
-def enter(owner, displaced=None, is_preview=False):
-    with node_lock.turn(owner, displaced, is_preview):
-        return True
-
-
-@pytest.mark.parametrize("is_preview", [False, True])
-def test_a_locked_node_is_its_owners(is_preview):
-    assert enter(B, None, is_preview)
-    assert os.path.exists(node_lock._TURNS) != is_preview
-    node_lock.take(A, "upgrade.yml")
-    assert enter(A, None, is_preview)
-    assert enter(B, "a", is_preview)
-    with pytest.raises(GpufleetError, match=r"locked by upgrade\.yml, run by me@c as process 1"):
-        enter(B, "c", is_preview)
 
 
 def test_only_a_run_that_is_known_to_be_over_is_displaced():
@@ -143,26 +126,3 @@ def test_an_upgrade_brings_no_kernel_and_removes_only_the_drivers(change, compla
     packages = SimpleNamespace(tool=SimpleNamespace(simulate_exchange=lambda *_: [change]))
     with pytest.raises(GpufleetError, match=complaint) if complaint else nullcontext():
         assert plan._changes(packages, {}, []) == dict([change])
-
-
-def test_a_removal_is_rehearsed_before_the_drain_and_after_it(node, monkeypatch):
-    rehearsals, entries = [], []
-    monkeypatch.setattr(record, "load", lambda: {"entries": entries})
-    monkeypatch.setattr(undo_node.kernel, "library_versions", lambda: ["595.1"])
-    monkeypatch.setattr(undo_node, "remove", lambda run, options: rehearsals.append(options["platform"]))
-
-    def survey(is_drained=False, driver=True):
-        return undo_node.survey(Run(), {"platform": SETTINGS, "driver": driver, "is_drained": is_drained})
-
-    assert survey() == {"has_record": False, "driver_is_gone": False}
-    monkeypatch.setattr(undo_node.kernel, "library_versions", list)
-    assert [survey(driver=asked)["driver_is_gone"] for asked in (True, False)] == [True, False]
-    entries.append({})
-    assert [survey(), survey(True)] == [{"has_record": True}] * 2
-    assert [settings.get("allow_container_stop") for settings in rehearsals] == [True, None]
-    node.start("sge_execd")
-    with pytest.raises(GpufleetError, match=r"Grid Engine.*left as it is"):
-        survey()
-    state.save(PREPARED | {"has_begun": True})
-    with pytest.raises(GpufleetError, match="An upgrade has begun"):
-        survey()

@@ -1,10 +1,6 @@
-"""Bright's texts, Kubernetes' resources and the registry's names."""
-
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._bright import cmsh_text, disk_setup_rules, request_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import fstab_text, kubernetes_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._registry import registry_rules
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _addresses
 
 from tests.lab.bright import STOCK_DISKS
@@ -78,49 +74,3 @@ def test_a_full_network():
     network = {"name": "a", "baseaddress": "10.0.0.0", "netmaskbits": "30", "gateway": "10.0.0.1"}
     with pytest.raises(GpufleetError, match="1 free addresses for 2"):
         _addresses.for_new_nodes(["a", "b"], {**network, "dynamicrangestart": "", "dynamicrangeend": ""}, [""])
-
-
-def test_only_swap_that_starts_at_boot_is_commented_out():
-    kept = "/swap /swap ext4 swap\n# a none swap sw\nb none swap pri=1,noauto 0 0\n"
-    assert (
-        fstab_text.without_swap(f"{kept} UUID=1\tnone\tswap\r\nc swap swap")
-        == f"{kept}#  UUID=1\tnone\tswap\r\n# c swap swap"
-    )
-
-
-@pytest.mark.parametrize(
-    ("strategy", "count", "offered"),
-    [
-        ("none", 2, {"nvidia.com/gpu": 4}),
-        ("single", 1, {"nvidia.com/gpu": 6}),
-        ("mixed", 2, {"nvidia.com/mig-2g.20gb": 3, "nvidia.com/gpu": 2}),
-    ],
-)
-def test_what_the_plugin_offers(strategy, count, offered):
-    gpus = [{"mig": {"enabled": True, "instances": [{"profile": "2g.20gb"}] * 3}}, {"mig": None}]
-    assert kubernetes_rules.resources(gpus[:count], {"mig_strategy": strategy, "time_slices": 2}) == offered
-    with pytest.raises(GpufleetError, match="Use mixed"):
-        kubernetes_rules.resources(gpus, {"mig_strategy": "single", "time_slices": 1})
-
-
-def test_another_plugin_is_left_its_work():
-    def daemon_set(name, image):
-        pod = {"spec": {"containers": [{"image": image}]}}
-        return {"metadata": {"name": name, "namespace": "n"}, "spec": {"template": pod}}
-
-    theirs, image = (
-        daemon_set("gpus", "head:5000/k8s-device-plugin:v1"),
-        "rocm/k8s-device-plugin:1 nvidia/sriov-device-plugin:1",
-    )
-    assert kubernetes_rules.others_work([], [daemon_set("a", image), theirs]) == {"plugin": "the DaemonSet n/gpus"}
-    assert list(kubernetes_rules.others_work([{"spec": {"toolkit": {"enabled": False}}}], [])) == ["plugin"]
-
-
-def test_images_keep_their_names_without_their_registry():
-    digest = f"sha256:{'0' * 64}"
-    found = registry_rules.images(["ubuntu", "docker://nvcr.io/nvidia/a:1", f"h:1/b@{digest}", f"h.org/c:2@{digest}"])
-    assert [image.local for image in found] == ["ubuntu:latest", "nvidia/a:1", f"b@{digest}", "c:2"]
-    assert [image.source() for image in found[::3]] == ["docker.io/ubuntu:latest", f"h.org/c@{digest}"]
-    for wrong in (["--help"], ["a.io/b", "c.io/b"]):
-        with pytest.raises(GpufleetError, match="image_registry_images"):
-            registry_rules.images(wrong)

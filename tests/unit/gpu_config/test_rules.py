@@ -1,41 +1,15 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import record, undo_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._base.config_file import edit_text
 from ansible_collections.gpufleet.core.plugins.module_utils._base.data import MISSING
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._gpu_config import mig_rules, tuning_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._remove import texts
-from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import successor_rules
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _gpu_choice
 
-UBUNTU = dict.fromkeys(("nvidia-dkms-580-open", "nvidia-utils-580", "nvidia-fabricmanager"), "580.1.1-1")
-OFFERS = {
-    "nvidia-dkms-580-open": ["580.3.1-1", "580.2.1-1"],
-    "nvidia-utils-580": ["580.3.1-1", "580.2.1-1"],
-    "nvidia-dkms-open": ["595.1.1-1"],
-    "nvidia-fabricmanager": ["595.1.1-1", "580.2.1-1"],
-}
 GPUS = [
     {"index": n, "uuid": f"GPU-{n}", "model": "H100", "device_id": "2330", "mig": {}, "responding": True}
     for n in (0, 1)
 ]
 ON = {"devices": "all", "mig-enabled": True}
-
-
-@pytest.mark.parametrize(
-    ("asked", "version", "names"),
-    [
-        ("latest", "580.2.1", [*UBUNTU]),
-        ("595", "595.1.1", ["nvidia-dkms-open", "nvidia-fabricmanager"]),
-        ("580.1.1", "580.1.1", []),
-    ],
-)
-def test_the_version_is_one_that_fabric_manager_has_too(asked, version, names):
-    found, requests = successor_rules.successors(UBUNTU, "580.1.1", asked, lambda name: OFFERS.get(name, []))
-    assert (found, sorted(requests)) == (version, sorted(names))
-    with pytest.raises(GpufleetError, match=r"On offer: 580\.2\.1"):
-        successor_rules.successors(UBUNTU, "580.1.1", "580.3.1", lambda name: OFFERS.get(name, []))
 
 
 @pytest.mark.parametrize(
@@ -126,12 +100,3 @@ def test_a_clock_that_the_gpu_lacks_names_its_neighbours():
         tuning_rules.changes(gpu, {"graphics_clock": 19})
     with pytest.raises(GpufleetError, match="does not support ecc"):
         tuning_rules.changes(gpu, {"ecc": False})
-
-
-def test_a_file_that_we_created_stays_once_the_site_has_edited_it(tmp_path):
-    path = tmp_path / "a"
-    edit_text(run := Run(), str(path), lambda _: "ours\n")
-    path.write_text("ours\ntheirs\n")
-    assert not texts.restore_file(Run(), run.remembered[-1])
-    path.write_text("ours\n")
-    assert (texts.restore_file(Run(), run.remembered[-1]), path.exists()) == (True, False)

@@ -11,7 +11,18 @@ import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._base import commands, state_file
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._bright import category, change, cluster, cmsh, cmsh_text, comparison, moves, nodes, slurm, update
+from ansible_collections.gpufleet.core.plugins.module_utils._bright import (
+    category,
+    change,
+    cluster,
+    cmsh,
+    cmsh_text,
+    comparison,
+    moves,
+    nodes,
+    slurm,
+    update,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._bright import request_rules as rules
 
 from tests.editing import write

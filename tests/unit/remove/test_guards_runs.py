@@ -1,0 +1,51 @@
+"""Two runs at once, and a run that takes up where another was cut."""
+
+import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, record, state_file
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._remove import node as undo_node
+from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import state
+
+SETTINGS = {"drained_by_site": False, "in_kubernetes": False, "lock_timeout": 0}
+SIDE = {"driver": None, "toolkit": "1", "kernel": "k"}
+# All that the first release wrote.
+PREPARED = {
+    "old": {**SIDE, "packages": {"a": "1"}},
+    "new": {**SIDE, "packages": {"a": "2"}},
+    "reboots": False,
+    "known_errors": [],
+    "has_begun": False,
+    "found": {},
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(state_file, "DIRECTORY", str(tmp_path))
+    for module, name in ((node_lock, "PATH"), (node_lock, "_TURNS"), (state, "PATH"), (state, "_CACHE")):
+        monkeypatch.setattr(module, name, str(tmp_path / f"{module.__name__[-5:]}{name}"))
+    return tmp_path
+
+
+def test_a_removal_is_rehearsed_before_the_drain_and_after_it(node, monkeypatch):
+    rehearsals, entries = [], []
+    monkeypatch.setattr(record, "load", lambda: {"entries": entries})
+    monkeypatch.setattr(undo_node.kernel, "library_versions", lambda: ["595.1"])
+    monkeypatch.setattr(undo_node, "remove", lambda run, options: rehearsals.append(options["platform"]))
+
+    def survey(is_drained=False, driver=True):
+        return undo_node.survey(Run(), {"platform": SETTINGS, "driver": driver, "is_drained": is_drained})
+
+    assert survey() == {"has_record": False, "driver_is_gone": False}
+    monkeypatch.setattr(undo_node.kernel, "library_versions", list)
+    assert [survey(driver=asked)["driver_is_gone"] for asked in (True, False)] == [True, False]
+    entries.append({})
+    assert [survey(), survey(True)] == [{"has_record": True}] * 2
+    assert [settings.get("allow_container_stop") for settings in rehearsals] == [True, None]
+    node.start("sge_execd")
+    with pytest.raises(GpufleetError, match=r"Grid Engine.*left as it is"):
+        survey()
+    state.save(PREPARED | {"has_begun": True})
+    with pytest.raises(GpufleetError, match="An upgrade has begun"):
+        survey()
