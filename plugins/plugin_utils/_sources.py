@@ -2,40 +2,69 @@
 
 from __future__ import annotations
 
+import ast
 import importlib.util
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from ..module_utils._base.errors import GpufleetError
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
-_RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.M)
+_RELATIVE_IMPORT = re.compile(r"^( *)(from \..* import (?:\([^)]*\)|.*))", re.M)
+_STATEMENT = re.compile(r"from (\.+)([\w.]*) import (\([^)]*\)|[^;#\n]*)")
+_FROM_API = re.compile(r"from (\.+)(\w+)\.api import (\([^)]*\)|[\w, ]*)")
 _DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli", "yaml": "PyYAML"}
 
 
 def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[str, str]:
-    """By module name. `entries` are modules of the library, which on a node is the package `gpufleet`."""
+    """Collect the source by module name. `entries` are modules of the library, which on a node is the package `gpufleet`."""
     found: dict[str, str] = {}
     pending, tried = {f"gpufleet.{entry}" for entry in entries}, set()
     while pending:
         tried.add(name := pending.pop())
         if not (path := _file_of(name)):
             continue
-        found[name] = path.read_text(encoding="utf-8")
+        found[name] = _FROM_API.sub(_past_the_api, path.read_text(encoding="utf-8"))
         wanted = [name.rpartition(".")[0] or name]
-        for indent, dots, module, names in _RELATIVE_IMPORT.findall(found[name]):
-            if with_late_imports or not indent:
-                package = name if path.stem == "__init__" else wanted[0]
-                place = importlib.util.resolve_name(dots + module, package)
-                wanted += [place, *(f"{place}.{member}" for member in re.findall(r"\w+", names))]
+        package = name if path.stem == "__init__" else wanted[0]
+        lines = [line for indent, line in _RELATIVE_IMPORT.findall(found[name]) if with_late_imports or not indent]
+        for dots, module, names in _STATEMENT.findall("\n".join(lines)):
+            place = importlib.util.resolve_name(dots + module, package)
+            wanted += [place, *(f"{place}.{member}" for member in re.findall(r"\w+", names))]
         pending |= set(wanted) - tried
     sources = dict(sorted(found.items()))
     for name in _DISTRIBUTIONS:
         if any(f"import {name}" in text for text in found.values()):
             sources |= library_sources(name, required=name != "tomli")  # a node says so if it needs tomli
     return sources
+
+
+def _past_the_api(statement: re.Match[str]) -> str:
+    """Rewrite an import from a feature's api to name the modules behind it, so that a node compiles only those."""
+    dots, feature, names = statement.groups()
+    origins = _origins(feature)
+    entries = filter(None, map(str.strip, names.strip("()").split(",")))
+    direct = []
+    for entry in entries:
+        name, _, alias = entry.partition(" as ")
+        module, original = origins[name]
+        direct.append(f"from {dots}{feature}{module} import {original} as {alias or name}")
+    return "; ".join(direct) + "\n" * names.count("\n")  # a traceback's line numbers stay right
+
+
+@cache
+def _origins(feature: str) -> dict[str, tuple[str, str]]:
+    """For each name of the feature's api: the module that it comes from, and its name there."""
+    tree = ast.parse((_LIBRARY / feature / "api.py").read_text(encoding="utf-8"))
+    return {
+        entry.asname or entry.name: (f".{node.module}" if node.module else "", entry.name)
+        for node in tree.body
+        if isinstance(node, ast.ImportFrom)
+        for entry in node.names
+    }
 
 
 def library_sources(name: str, required: bool = False) -> dict[str, str]:
@@ -52,7 +81,7 @@ def library_sources(name: str, required: bool = False) -> dict[str, str]:
 
 
 def once_per_run(name: str, make: Callable[[], str]) -> str:
-    """Each host's task has a process of its own, so they share the text in the folder that Ansible removes at exit."""
+    """Make a text once for all hosts, whose tasks' processes share it in the folder that Ansible removes at exit."""
     from ansible import constants  # late, so that the node tool can be built without Ansible
 
     path = Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{name}")
