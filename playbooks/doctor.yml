@@ -5,23 +5,21 @@
   gather_facts: false
   tasks:
     - name: Try the selection before any node is asked  # noqa: run-once[task]
-      gpufleet.core._fleet_report:
-        hosts: []
-        select: "{{ gpufleet_doctor_select | default('') }}"
-        directory: ""
+      gpufleet.core._step:
+        name: doctor.try_selection
       run_once: true
 
-    - name: Ask each node, and keep those that do not answer for the report  # noqa: ignore-errors
-      ansible.builtin.import_role:
-        name: gpufleet.core._doctor
+    - name: Ask each node, and keep those that do not answer for the report
+      gpufleet.core._step:
+        name: doctor.ask
+      register: __doctor_result
       ignore_unreachable: true
       ignore_errors: true
 
     - name: Write the reports  # noqa: run-once[task]
-      gpufleet.core._fleet_report:
-        hosts: "{{ ansible_play_hosts_all }}"
-        select: "{{ gpufleet_doctor_select | default('') }}"
-        directory: "{{ gpufleet_doctor_directory | default('gpufleet-report') }}"
+      gpufleet.core._step:
+        name: doctor.write_reports
+        registered: __doctor_result
       run_once: true
       register: __doctor_fleet
 
@@ -34,4 +32,4 @@
       ansible.builtin.fail:
         msg: "Not usable, or not reached: {{ __doctor_fleet.unusable }}"
       run_once: true
-      when: __doctor_fleet.unusable != '' and gpufleet_doctor_fail | default(true) | bool
+      when: __doctor_fleet.must_fail

@@ -10,7 +10,7 @@ from .._system.settings import SharedSettings
 from . import diagnosis, report_rules, report_text
 
 
-def give(run: Run, shared: SharedSettings, ignore: list[str], fail_on: str) -> dict[str, Any]:
+def examine_node(run: Run, shared: SharedSettings, ignore: list[str], fail_on: str) -> dict[str, Any]:
     request = diagnosis.Request(
         gpus=shared.expected_gpus,
         ignore=ignore,
@@ -19,6 +19,9 @@ def give(run: Run, shared: SharedSettings, ignore: list[str], fail_on: str) -> d
         container=shared.doctor_container or None,
     )
     return of_request(run, request, fail_on)
+
+
+give = examine_node
 
 
 def of_request(run: Run, request: diagnosis.Request, fail_on: str) -> dict[str, Any]:

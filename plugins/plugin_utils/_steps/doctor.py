@@ -1,0 +1,36 @@
+"""The steps of doctor.yml. No host is probed, prepared or skipped, so that each gets into the report as it is."""
+
+from __future__ import annotations
+
+from ...module_utils._base.errors import GpufleetError
+from .._step_action import Result, StepAction
+from .node import doctor_ignores
+
+# The fleet's modules are imported late, since each host's task would compile them.
+
+
+def try_selection(step: StepAction) -> Result:
+    """Refuse a wrong gpufleet_doctor_select."""
+    from .. import _fleet
+
+    _fleet.selected([], step.shared.doctor_select)
+    return {"changed": False}
+
+
+def ask(step: StepAction) -> Result:
+    arguments = {"ignore": doctor_ignores(step), "fail_on": "never"}
+    return step.call("_doctor.verdict.examine_node", arguments, keeps_record=False)
+
+
+def write_reports(step: StepAction, registered: str) -> Result:
+    """Gather what each host has `registered` from `ask`, and write the fleet's reports on the controller."""
+    from .. import _fleet_files
+
+    shared, hostvars = step.shared, step.variables["hostvars"]
+    # Without templating, which is slow, and which must never see what a node has said.
+    results = {str(name): hostvars.raw_get(name).get(registered) for name in step.variables["ansible_play_hosts_all"]}
+    try:
+        found = _fleet_files.publish(results, shared.doctor_select, shared.doctor_directory, is_preview=step.check_mode)
+    except OSError as error:
+        raise GpufleetError(str(error)) from error
+    return {"changed": False, **found, "must_fail": shared.doctor_fail and bool(found["unusable"])}

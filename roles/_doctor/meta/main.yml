@@ -1,8 +1,0 @@
----
-galaxy_info:
-  author: The gpufleet project
-  description: Runs the doctor on a node (private)
-  license: GPL-3.0-or-later
-  min_ansible_version: "2.16"
-dependencies:
-  - role: gpufleet.core._settings
