@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any
+from typing import TypedDict
 
-from .._editors import json_text
-from . import entry_rules, files
+from . import entry_rules, files, strict_json
+from .entry_rules import Entry
 from .errors import GpufleetError, about
 
 PATH = "/var/lib/gpufleet/record.json"
@@ -16,7 +16,12 @@ _IDENTITY = ("kind", "name", "key")
 _REMEDY = "If a newer gpufleet wrote it, use that version; otherwise restore it from a backup or move it away."
 
 
-def add(entries: list[dict[str, Any]], path: str = PATH) -> None:
+class Record(TypedDict):
+    format: int
+    entries: list[Entry]
+
+
+def add(entries: list[Entry], path: str = PATH) -> None:
     files.make_directory(os.path.dirname(path))
     with files.locked(os.path.dirname(path)):
         known = {_identity(entry): entry for entry in load(path)["entries"]}
@@ -26,8 +31,8 @@ def add(entries: list[dict[str, Any]], path: str = PATH) -> None:
         _store(list(known.values()), path)
 
 
-def confirm(entries: list[dict[str, Any]], path: str = PATH) -> None:
-    """These writes have taken, so a value from before them that turns up again is the site's."""
+def confirm(entries: list[Entry], path: str = PATH) -> None:
+    """Note that these writes have taken, so that a value from before them that turns up again is the site's."""
     taken = set(map(_identity, entries))
     with files.locked(os.path.dirname(path)):
         noted = load(path)["entries"]
@@ -39,27 +44,31 @@ def confirm(entries: list[dict[str, Any]], path: str = PATH) -> None:
             _store([entry for entry in noted if entry not in gone], path)
 
 
-def replace(entries: list[dict[str, Any]]) -> None:
-    _store(entries, PATH) if entries else files.remove(PATH)
+def replace(entries: list[Entry]) -> None:
+    if entries:
+        _store(entries, PATH)
+    else:
+        files.remove(PATH)
 
 
-def load(path: str = PATH) -> dict[str, Any]:
+def load(path: str = PATH) -> Record:
     if not os.path.exists(path):
         return {"format": FORMAT, "entries": []}
     with about(path):
-        record = json_text.parse(files.read_text(path, strict=True))
+        record = strict_json.parse(files.read_text(path, strict=True))
     if record.get("format") != FORMAT or not isinstance(record.get("entries"), list):
-        raise GpufleetError(f"{path}: {'' if record else 'empty, and so '}not a record in format {FORMAT}. {_REMEDY}")
+        fault = "not a record" if record else "empty, and so not a record"
+        raise GpufleetError(f"{path}: {fault} in format {FORMAT}. {_REMEDY}")
     for number, entry in enumerate(record["entries"], 1):
         if not entry_rules.is_whole(entry):
             raise GpufleetError(f"{path}: entry {number} is incomplete, or not in format {FORMAT}. {_REMEDY}")
-    return record
+    return {"format": FORMAT, "entries": record["entries"]}
 
 
-def _store(entries: list[dict[str, Any]], path: str) -> None:
+def _store(entries: list[Entry], path: str) -> None:
     text = json.dumps({"format": FORMAT, "entries": entries}, indent=1, default=str)
     files.replace(path, f"{text}\n".encode(), mode=0o600)
 
 
-def _identity(entry: dict[str, Any]) -> str:
+def _identity(entry: Entry) -> str:
     return json.dumps([entry.get(name) for name in _IDENTITY])

@@ -7,8 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._editors import json_text
-from . import files
+from . import files, strict_json
 from .errors import GpufleetError, about
 
 DIRECTORY = "/var/lib/gpufleet"
@@ -21,11 +20,11 @@ def dumps(version: int, content: Mapping[str, Any]) -> str:
 def load(
     path: str, version: int, fields: Mapping[str, type], optional: Mapping[str, type] | None = None
 ) -> dict[str, Any] | None:
-    """Gives `fields` and those of `optional` that it has, or None where there is no such file."""
+    """Read `fields`, and those of `optional` that the file has, or None where there is no such file."""
     if not os.path.exists(path):
         return None
     with about(path):
-        content = json_text.parse(files.read_text(path, strict=True))
+        content = strict_json.parse(files.read_text(path, strict=True))
     fields = {**fields, **{name: kind for name, kind in (optional or {}).items() if name in content}}
     if content.get("format") != version or any(type(content.get(name)) is not kind for name, kind in fields.items()):
         raise damaged(path, version)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from functools import cache
-from typing import Any
 
 from .._base import commands, files, versions
+from .fact_types import EngineFacts
 
 _PROGRAMS = {
     "docker": "dockerd",
@@ -15,7 +15,7 @@ _PROGRAMS = {
 }
 
 
-def installed() -> dict[str, dict[str, Any]]:
+def installed() -> dict[str, EngineFacts]:
     paths = {
         engine: commands.which(program) or commands.which(f"/opt/{program}/bin/{program}")
         for engine, program in _PROGRAMS.items()

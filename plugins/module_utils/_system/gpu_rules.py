@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+
+from .fact_types import GpuFacts, NvmlAnswer, NvmlGpu, PciDevice
 
 _GENERATIONS = {
     "kepler": ((0x0FA0, 0x103F), (0x1180, 0x11FF), (0x1280, 0x130B)),
@@ -20,47 +22,54 @@ _GPU_CLASSES = ("0300", "0302")
 _BRIDGE_CLASS = "0680"
 _NVSWITCH_IDS = ("1ac2", "1af1", "22a3")
 _NVML_STATES = {9: "not_loaded", 12: "library_missing", 18: "version_mismatch"}
-_FROM_NVML = (
-    "index",
-    "model",
-    "uuid",
-    "minor",
-    "memory_mib",
-    "compute_mode",
-    "persistence_mode",
-    "vbios_version",
-    "mig",
-)
 
 
 def generation(device_id: str) -> str:
     number = int(device_id or "0", 16)
-    return next((name for name, spans in _GENERATIONS.items() if any(a <= number <= b for a, b in spans)), "unknown")
+    for name, spans in _GENERATIONS.items():
+        if any(first <= number <= last for first, last in spans):
+            return name
+    return "unknown"
 
 
-def gpus(devices: list[dict[str, Any]], answered: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each GPU on the bus, with what NVML said of it. Audio functions and bridges share the GPUs' id ranges."""
+def gpus(devices: Sequence[PciDevice], answered: Sequence[NvmlGpu] = ()) -> list[GpuFacts]:
+    """List each GPU on the bus, with what NVML said of it."""
     by_address = {gpu["bus_id"]: gpu for gpu in answered}
-    return [
-        {
-            **{name: value for name, value in device.items() if name != "class"},
-            "generation": generation(device["device_id"]),
-            "responding": device["bus_id"] in by_address,
-            **dict.fromkeys(_FROM_NVML),
-            "nvlinks": [],
-            **by_address.get(device["bus_id"], {}),
-        }
-        for device in devices
-        if device["class"].startswith(_GPU_CLASSES)
-    ]
+    # Audio functions and bridges share the GPUs' id ranges, so the class decides.
+    cards = (device for device in devices if device["pci_class"].startswith(_GPU_CLASSES))
+    return [_gpu_facts(card, by_address.get(card["bus_id"])) for card in cards]
 
 
-def nvswitches(devices: list[dict[str, Any]]) -> list[str]:
-    return [d["bus_id"] for d in devices if d["class"].startswith(_BRIDGE_CLASS) and d["device_id"] in _NVSWITCH_IDS]
+def _gpu_facts(card: PciDevice, answer: NvmlGpu | None) -> GpuFacts:
+    from_bus: GpuFacts = {
+        "bus_id": card["bus_id"],
+        "device_id": card["device_id"],
+        "subsystem_id": card["subsystem_id"],
+        "numa_node": card["numa_node"],
+        "kernel_driver": card["kernel_driver"],
+        "generation": generation(card["device_id"]),
+        "responding": answer is not None,
+        "index": None,
+        "model": None,
+        "uuid": None,
+        "minor": None,
+        "memory_mib": None,
+        "compute_mode": None,
+        "persistence_mode": None,
+        "vbios_version": None,
+        "mig": None,
+        "nvlinks": [],
+    }
+    return {**from_bus, **answer} if answer else from_bus
 
 
-def driver_state(answer: dict[str, Any], gpu_count: int) -> tuple[str, str | None]:
-    """The state of a loaded driver and what is wrong with it, from NVML's answer."""
+def nvswitches(devices: Sequence[PciDevice]) -> list[str]:
+    bridges = (device for device in devices if device["pci_class"].startswith(_BRIDGE_CLASS))
+    return [bridge["bus_id"] for bridge in bridges if bridge["device_id"] in _NVSWITCH_IDS]
+
+
+def driver_state(answer: NvmlAnswer, gpu_count: int) -> tuple[str, str | None]:
+    """Tell the state of a loaded driver, and what is wrong with it, from NVML's answer."""
     if "error" in answer:
         return _NVML_STATES.get(answer.get("error_code", 0), "error"), answer["error"]
     if len(answer["gpus"]) < gpu_count:

@@ -6,11 +6,11 @@ import os
 import re
 import stat
 from contextlib import suppress
-from typing import Any
 
 from .._base import versions
 from .._base.files import names_in, peek, under
 from . import sysfs
+from .fact_types import DeviceFile, DriversView, LoadedModule, PciDevice
 
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"
 _DAEMONS = {
@@ -25,9 +25,9 @@ _DAEMONS = {
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 
-def nvidia_devices(root: str = "/") -> list[dict[str, Any]]:
-    """Every PCI function that NVIDIA made, in bus order."""
-    devices = []
+def nvidia_devices(root: str = "/") -> list[PciDevice]:
+    """List every PCI function that NVIDIA made, in bus order."""
+    devices: list[PciDevice] = []
     for address in names_in(under(root, "/sys/bus/pci/devices")):
         directory = under(root, f"/sys/bus/pci/devices/{address}")
         if peek(f"{directory}/vendor") != _NVIDIA:
@@ -36,7 +36,7 @@ def nvidia_devices(root: str = "/") -> list[dict[str, Any]]:
         devices.append(
             {
                 "bus_id": address,
-                "class": peek(f"{directory}/class").removeprefix("0x"),
+                "pci_class": peek(f"{directory}/class").removeprefix("0x"),
                 "device_id": peek(f"{directory}/device").removeprefix("0x"),
                 "subsystem_id": peek(f"{directory}/subsystem_device").removeprefix("0x"),
                 "numa_node": int(numa) if numa.isdigit() else None,
@@ -46,14 +46,19 @@ def nvidia_devices(root: str = "/") -> list[dict[str, Any]]:
     return devices
 
 
-def loaded_module(root: str = "/") -> dict[str, Any] | None:
+def loaded_module(root: str = "/") -> LoadedModule | None:
     banner = peek(under(root, sysfs.at("/proc/driver/nvidia/version"))).partition("\n")[0]
     if not banner:
         return None
     return {"version": versions.find(banner), "modules": "open" if "Open Kernel Module" in banner else "proprietary"}
 
 
-def drivers_view(bus_id: str) -> dict[str, Any]:
+def loaded_version() -> str | None:
+    module = loaded_module()
+    return module["version"] if module else None
+
+
+def drivers_view(bus_id: str) -> DriversView:
     lines = peek(f"/proc/driver/nvidia/gpus/{bus_id}/information").splitlines()
     fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
     minor = fields.get("Device Minor", "")
@@ -117,9 +122,9 @@ def device_files(root: str = "/") -> list[str]:
     return [f"/dev/{name}" for name in names_in(under(root, "/dev")) if name.startswith("nvidia")]
 
 
-def device_numbers() -> dict[str, dict[str, Any]]:
+def device_numbers() -> dict[str, DeviceFile]:
     """Of the files that a job needs. They are not opened, which would wake the GPU; `access` heeds cgroups too."""
-    found = {}
+    found: dict[str, DeviceFile] = {}
     for path in device_files():
         if re.fullmatch(r"/dev/nvidia(\d+|ctl|-uvm)", path):
             with suppress(OSError):

@@ -6,6 +6,8 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
+from .fact_types import GpuHealth, Mig, MigInstance, NvLink, NvmlAnswer, NvmlGpu
+
 _COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
 _LINK_PEERS = {0: "gpu", 1: "npu", 2: "switch"}
 _MAX_LINKS = 36
@@ -14,7 +16,7 @@ _BRANDS = """unknown quadro tesla nvs grid geforce titan vapps vpc vcs vws cloud
     geforcertx titanrtx""".split()
 
 
-def query(with_health: bool = False) -> dict[str, Any]:
+def query(with_health: bool = False) -> NvmlAnswer:
     import pynvml  # late: it costs 150 ms, and arrives with the module's arguments
 
     try:
@@ -25,9 +27,17 @@ def query(with_health: bool = False) -> dict[str, Any]:
 
 
 def sysfs_address(bus_id: str) -> str:
-    """NVML prints 00000000:3B:00.0 where sysfs has 0000:3b:00.0."""
+    """Turn NVML's 00000000:3B:00.0 into sysfs's 0000:3b:00.0."""
     domain, _, rest = bus_id.lower().partition(":")
     return f"{int(domain, 16):04x}:{rest}"
+
+
+def _cuda_version(number: int) -> str:
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def _dotted(pair: tuple[int, int]) -> str:
+    return f"{pair[0]}.{pair[1]}"
 
 
 class Session:
@@ -35,29 +45,35 @@ class Session:
         self.nvml = pynvml
 
     def ask(self, function: str, *arguments: Any, then: Callable[[Any], Any] = lambda value: value) -> Any:
-        """None for what this GPU or driver does not support."""
+        """Call an NVML function. Return None for what this GPU or driver does not support."""
         try:
             value = getattr(self.nvml, f"nvml{function}")(*arguments)
         except self.nvml.NVMLError:
             return None
         return then(value.decode() if isinstance(value, bytes) else value)
 
-    def everything(self, with_health: bool) -> dict[str, Any]:
-        gpus, errors = [], []
+    def everything(self, with_health: bool) -> NvmlAnswer:
+        gpus = []
+        errors = []
         for index in range(self.nvml.nvmlDeviceGetCount()):
             try:
                 handle = self.nvml.nvmlDeviceGetHandleByIndex(index)
-                gpus.append({**self.gpu(index, handle), **(self.health(handle) if with_health else {})})
+                gpu = self.gpu(index, handle)
+                if with_health:
+                    gpu["health"] = self.health(handle)
+                    gpu["brand"] = self.ask("DeviceGetBrand", handle, then=dict(enumerate(_BRANDS)).get)
+                    gpu["arch"] = self.ask("DeviceGetCudaComputeCapability", handle, then=_dotted)
+                gpus.append(gpu)
             except self.nvml.NVMLError as error:
                 errors.append(f"GPU {index}: {error}")
         return {
             "nvml_version": self.ask("SystemGetNVMLVersion"),
-            "cuda_version": self.ask("SystemGetCudaDriverVersion", then=lambda v: f"{v // 1000}.{v % 1000 // 10}"),
+            "cuda_version": self.ask("SystemGetCudaDriverVersion", then=_cuda_version),
             "gpus": gpus,
             "gpu_errors": errors,
         }
 
-    def gpu(self, index: int, handle: Any) -> dict[str, Any]:
+    def gpu(self, index: int, handle: Any) -> NvmlGpu:
         return {
             "bus_id": sysfs_address(self.nvml.nvmlDeviceGetPciInfo(handle).busId),
             "index": index,
@@ -72,28 +88,22 @@ class Session:
             "mig": self.mig(handle),
         }
 
-    def health(self, handle: Any) -> dict[str, Any]:
-        """And what NVIDIA_REQUIRE_CUDA can ask about."""
-        rows = self.ask("DeviceGetRemappedRows", handle) or (0, 0, 0, 0)
+    def health(self, handle: Any) -> GpuHealth:
+        _, _, remap_pending, remap_failed = self.ask("DeviceGetRemappedRows", handle) or (0, 0, 0, 0)
         fabric = self.nvml.c_nvmlGpuFabricInfo_t()
         self.ask("DeviceGetGpuFabricInfo", handle, ctypes.byref(fabric))
-        health = {
-            "uncorrected": self.ask("DeviceGetTotalEccErrors", handle, _UNCORRECTED, _SINCE_RESET),
-            "repair_pending": bool(rows[2] or self.ask("DeviceGetRetiredPagesPendingStatus", handle)),
-            "remap_failed": bool(rows[3]),
-            "fabric": [fabric.state, fabric.status] if fabric.state else None,
-        }
         return {
-            "health": health,
-            "brand": self.ask("DeviceGetBrand", handle, then=dict(enumerate(_BRANDS)).get),
-            "arch": self.ask("DeviceGetCudaComputeCapability", handle, then=lambda pair: "{}.{}".format(*pair)),
+            "uncorrected": self.ask("DeviceGetTotalEccErrors", handle, _UNCORRECTED, _SINCE_RESET),
+            "repair_pending": bool(remap_pending or self.ask("DeviceGetRetiredPagesPendingStatus", handle)),
+            "remap_failed": bool(remap_failed),
+            "fabric": [fabric.state, fabric.status] if fabric.state else None,
         }
 
     def memory(self, handle: Any) -> Any:
         return self.ask("DeviceGetMemoryInfo", handle, then=lambda memory: memory.total >> 20)
 
-    def links(self, handle: Any) -> list[dict[str, Any]]:
-        links = []
+    def links(self, handle: Any) -> list[NvLink]:
+        links: list[NvLink] = []
         for link in range(_MAX_LINKS):
             active = self.ask("DeviceGetNvLinkState", handle, link, then=bool)
             if active is not None:
@@ -104,24 +114,21 @@ class Session:
                 )
         return links
 
-    def mig(self, handle: Any) -> dict[str, Any] | None:
+    def mig(self, handle: Any) -> Mig | None:
         modes = self.ask("DeviceGetMigMode", handle)
         if modes is None:
             return None
-        slots = self.ask("DeviceGetMaxMigDeviceCount", handle) if modes[0] else 0
-        instances = (self.ask("DeviceGetMigDeviceHandleByIndex", handle, slot) for slot in range(slots or 0))
+        enabled, pending = map(bool, modes)
+        slots = self.ask("DeviceGetMaxMigDeviceCount", handle) if enabled else 0
+        handles = (self.ask("DeviceGetMigDeviceHandleByIndex", handle, slot) for slot in range(slots or 0))
+        instances = [self.mig_instance(instance) for instance in handles if instance is not None]
+        return {"enabled": enabled, "pending": pending, "instances": instances}
+
+    def mig_instance(self, handle: Any) -> MigInstance:
         return {
-            "enabled": bool(modes[0]),
-            "pending": bool(modes[1]),
-            "instances": [
-                {
-                    "uuid": self.ask("DeviceGetUUID", instance),
-                    "profile": self.ask("DeviceGetName", instance, then=lambda name: name.rpartition("MIG ")[2]),
-                    "memory_mib": self.memory(instance),
-                    "gpu_instance": self.ask("DeviceGetGpuInstanceId", instance),
-                    "compute_instance": self.ask("DeviceGetComputeInstanceId", instance),
-                }
-                for instance in instances
-                if instance is not None
-            ],
+            "uuid": self.ask("DeviceGetUUID", handle),
+            "profile": self.ask("DeviceGetName", handle, then=lambda name: name.rpartition("MIG ")[2]),
+            "memory_mib": self.memory(handle),
+            "gpu_instance": self.ask("DeviceGetGpuInstanceId", handle),
+            "compute_instance": self.ask("DeviceGetComputeInstanceId", handle),
         }

@@ -26,7 +26,8 @@ def gpus() -> list[dict[str, Any]]:
     for index in range(nvml.nvmlDeviceGetCount()):
         handle, ask = nvml.nvmlDeviceGetHandleByIndex(index), session.ask
         memory_clocks = ask("DeviceGetSupportedMemoryClocks", handle) or []
-        ecc, gpu = ask("DeviceGetEccMode", handle), session.gpu(index, handle)
+        ecc = ask("DeviceGetEccMode", handle)
+        gpu: dict[str, Any] = {**session.gpu(index, handle)}
         pci = nvml.nvmlDeviceGetPciInfo(handle)
         gpu |= {
             "device_id": f"{pci.pciDeviceId >> 16:04x}",
