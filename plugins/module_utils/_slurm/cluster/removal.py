@@ -27,31 +27,29 @@ _SITES_SCRIPT = re.compile(r"^# gpufleet's (\w+) also runs: ", re.M)
 
 
 def entries(config: str) -> dict[str, Mapping[str, Any]]:
-    """By the names that `slurm_copies` gives. A run that was cut short may have removed a file already."""
+    """Give the record's entries for Slurm's files, by name. A run that was cut short may have removed one."""
     known = {*copies.survey(config), *copies.USUAL, *SENT_HOOKS.values()} - {*HOOKS.values()}
     named = {copies.name_of(one["name"], config): one for one in record.load()["entries"] if one["kind"] == "file"}
     return {name: entry for name, entry in named.items() if name in known}
 
 
-def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """On the controller. Before the drain the queue need not be empty. Afterwards an error is given as `rejection`."""
+def plan(run: Run, outside: list[str], is_drained: bool) -> dict[str, Any]:
+    """Work out, on the controller, the files without our changes. After the drain, an error is given as `rejection`."""
     try:
-        return _plan(run, options)
+        return _plan(run, outside, is_drained=is_drained)
     except GpufleetError as error:
-        if not options["is_drained"]:
+        if not is_drained:
             raise GpufleetError(f"{error} No node was drained, and nothing was removed.") from error
         return {"texts": None, "earlier": {}, "rejection": str(error)}
 
 
-def _plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def _plan(run: Run, outside: list[str], *, is_drained: bool) -> dict[str, Any]:
     config = daemons.config_path(daemons.CONTROLLER)
     if not (noted := entries(config)):
         return {"texts": {}, "earlier": {}}
     has_jobs = client.is_up(config) and client.job_constraints(config)
-    if options["outside"] or (has_jobs and options["is_drained"]):
-        lacking = (
-            f"{hostlist.fold(hostlist.in_order(options['outside']))} too" if options["outside"] else "an empty queue"
-        )
+    if outside or (has_jobs and is_drained):
+        lacking = f"{hostlist.fold(hostlist.in_order(outside))} too" if outside else "an empty queue"
         run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. Run again with {lacking}.")
         return {"texts": None, "earlier": {}}
     texts = _without_ours(run, noted, config)
@@ -73,7 +71,7 @@ def _refuse_untried_plugin(config: str) -> None:
 
 
 def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str) -> dict[str, str | None]:
-    """A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
+    """Undo our edits. A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
     present = {name: copies.read(copies.path_of(name, config)) for name in noted}
     texts = {name: text and entry_rules.text_without(noted[name], text) for name, text in present.items()}
     is_tangled = any(text is entry_rules.TANGLED for text in texts.values())
@@ -84,46 +82,52 @@ def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str)
 
 
 def _has_new_gres(text: str | None, entry: Mapping[str, Any]) -> bool:
-    """The site may have built on ours."""
+    """Say whether the site has added GPU settings since, which may build on ours."""
     added = set((text or "").splitlines()) - set(entry.get("earlier", "").splitlines())
     return any(re.match("[^#]*(gres|gpu:)", line, re.I) for line in added)
 
 
-def check(run: Run, options: Mapping[str, Any]) -> None:
-    """Before the drain."""
-    for path, text in _own_texts(options).items():
+def check(run: Run, texts: dict[str, str | None], earlier: dict[str, str | None]) -> None:
+    """Refuse, before the drain, a host whose files cannot be replaced."""
+    for path, text in _own_texts(texts, earlier).items():
         if text != copies.read(path):
             files.check_replaceable(path, len(text or ""))
 
 
-def restore(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def restore(run: Run, texts: dict[str, str | None], earlier: dict[str, str | None]) -> dict[str, Any]:
+    """Write this host's files without our changes. An error is given as `rejection`."""
     try:
-        texts = _own_texts(options)
+        own = _own_texts(texts, earlier)
         if not run.check_mode:
-            member.keep_earlier(_CHANGE, texts)
+            member.keep_earlier(_CHANGE, own)
         with edited_files.opened(run) as group:
-            for path, text in texts.items():
-                group.remove(path) if text is None else group.save({path: text})
+            for path, text in own.items():
+                if text is None:
+                    group.remove(path)
+                else:
+                    group.save({path: text})
     except (GpufleetError, OSError) as error:
         return {"rejection": str(error)}
     return {}
 
 
-def _own_texts(options: Mapping[str, Any]) -> dict[str, str | None]:
+def _own_texts(texts: dict[str, str | None], earlier: dict[str, str | None]) -> dict[str, str | None]:
+    """Give what this host's files are to be, by their paths, from what the controller's are to be."""
     config = daemons.config_path(daemons.CONTROLLER if daemons.is_running(daemons.CONTROLLER) else daemons.NODE)
-    noted, texts = entries(config) if os.path.exists(config) else {}, {}
-    for name in (name for name in options["texts"] if name in noted):
-        path, text = copies.path_of(name, config), options["texts"][name]
+    noted = entries(config) if os.path.exists(config) else {}
+    own = {}
+    for name in (name for name in texts if name in noted):
+        path, text = copies.path_of(name, config), texts[name]
         # A node's own gres.conf, or its own spelling of the controller's file, comes back too.
-        if text in (None, options["earlier"].get(name)) and "earlier" in noted[name]:
+        if text in (None, earlier.get(name)) and "earlier" in noted[name]:
             text = entry_rules.text_without(noted[name], copies.read(path) or "")
         if text is not entry_rules.TANGLED and not (text is None and os.path.islink(path)):
-            texts[path] = text
-    return texts
+            own[path] = text
+    return own
 
 
-def restart(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Gives `rejection` where the controller does not come back."""
+def restart(run: Run) -> dict[str, Any]:
+    """Restart Slurm's daemons. The result has `rejection` if the controller does not come back."""
     for unit in (daemons.CONTROLLER, daemons.NODE):
         if not _is_meant_to_run(unit) or not run.act(f"restart {unit.name}"):
             continue
@@ -149,13 +153,13 @@ def _restart_controller() -> str | None:
     return f"slurmctld does not start on the files. Its log:\n{unit.log(since)}"
 
 
-def put_back(run: Run, options: Mapping[str, Any]) -> None:
-    """The files as they were before `restore`."""
+def put_back(run: Run) -> None:
+    """Bring back the files that `restore` has replaced, and restart the controller on them."""
     member.put_back(run, _CHANGE)
     if _is_meant_to_run(daemons.CONTROLLER) and run.act("restart slurmctld") and (complaint := _restart_controller()):
         raise GpufleetError(f"The files were put back, and the controller is DOWN. {complaint}")
 
 
 def _is_meant_to_run(unit: systemd.Unit) -> bool:
-    """It may have failed on the files of an earlier run."""
+    """Say whether it runs, or should: it may have failed on the files of an earlier run."""
     return unit.state().active or daemons.is_waiting(unit)
