@@ -1,4 +1,4 @@
-"""Which programs an AppArmor policy's profiles attach to."""
+"""Finds which programs an AppArmor policy's profiles attach to."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where Apptainer and SingularityCE come from, and the files that go with them."""
+"""Decides where Apptainer and SingularityCE come from, and writes the texts of the files that go with them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._base.errors import GpufleetError
-from .._system import login_rules
 from .._system.platform_rules import Distribution
+from .settings import ApptainerSettings
 
 _VERSIONS = {"apptainer": "1.5.3", "singularity-ce": "4.4.2"}
 _PROJECTS = {"apptainer": "apptainer/apptainer", "singularity-ce": "sylabs/singularity"}
@@ -50,10 +50,7 @@ class Image(NamedTuple):
 
 def images(asked: Sequence[Mapping[str, Any]]) -> list[Image]:
     for entry in asked:
-        has_fields = {"source", "path"} <= entry.keys() <= set(Image._fields) and type(
-            entry.get("no_https", False)
-        ) is bool
-        if not (has_fields and re.fullmatch(r"\w+://\S+", str(entry["source"])) and str(entry["path"]).startswith("/")):
+        if not _is_image(entry):
             raise GpufleetError(
                 f"apptainer_images has an entry with the keys {', '.join(entry)}. Write each like "
                 "{source: docker://nvcr.io/nvidia/pytorch:25.06-py3, path: /shared/pytorch.sif}."
@@ -61,19 +58,28 @@ def images(asked: Sequence[Mapping[str, Any]]) -> list[Image]:
     return [Image(**entry) for entry in asked]
 
 
-def package_url(system: Distribution, architecture: str, options: Mapping[str, Any]) -> str:
-    """Where no repository has it. The projects publish packages for x86_64 alone."""
-    flavour, url = options["flavour"], options["package_url"]
-    version = options["version"] or _VERSIONS[flavour]
+def _is_image(entry: Mapping[str, Any]) -> bool:
+    return (
+        {"source", "path"} <= entry.keys() <= set(Image._fields)
+        and isinstance(entry.get("no_https", False), bool)
+        and bool(re.fullmatch(r"\w+://\S+", str(entry["source"])))
+        and str(entry["path"]).startswith("/")
+    )
+
+
+def package_url(system: Distribution, architecture: str, settings: ApptainerSettings) -> str:
+    """Give the address of a package file, for where no repository has it. The projects publish for x86_64 alone."""
+    flavour, url = settings.flavour, settings.package_url
+    version = settings.version or _VERSIONS[flavour]
     if not re.fullmatch(r"\d+(?:\.\d+)+", version):
         raise GpufleetError(f"apptainer_version is {version!r}. Give a version such as {_VERSIONS[flavour]}.")
-    if url.startswith("http:") and not options["package_sha256"]:
+    if url.startswith("http:") and not settings.package_sha256:
         raise GpufleetError("apptainer_package_url is not https, so set apptainer_package_sha256 too.")
     if url:
-        return str(url)
+        return url
     name = _deb(system, flavour, version) if system.uses_apt else _rpm(system, flavour, version)
     # EPEL has both for any architecture, at its own version.
-    if architecture == "x86_64" and name and (system.uses_apt or options["version"]):
+    if architecture == "x86_64" and name and (system.uses_apt or settings.version):
         return f"https://github.com/{_PROJECTS[flavour]}/releases/download/v{version}/{name}"
     return ""
 
@@ -102,7 +108,3 @@ def profile(scratch: str, prefix: str) -> str:
 
 def apparmor_profile(starter: str) -> str:
     return _APPARMOR.format(starter)
-
-
-def login(image: Image, options: Mapping[str, Any]) -> tuple[str, str] | None:
-    return login_rules.for_registry(image.registry, options, "apptainer")

@@ -1,4 +1,4 @@
-"""The apptainer role's work on a node or in an image."""
+"""Installs and configures Apptainer on a node or in an image, and pulls the shared images."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping
-from typing import Any
 
 from .._base import commands, download, files, versions
 from .._base.config_file import edit_text, remove_text
@@ -17,120 +15,141 @@ from .._editors import key_value
 from .._packages import apt, needs_rules
 from .._packages.package_session import session
 from .._packages.packages import Packages, epel
-from .._system import platform
-from . import apparmor_text
-from . import apptainer_rules as rules
+from .._system import login_rules
+from .._system.platform import Platform
+from . import apparmor_text, apptainer_rules
+from .settings import ApptainerSettings
 
-_PROFILE, _TMPFILES = "/etc/profile.d/gpufleet-apptainer.sh", "/etc/tmpfiles.d/gpufleet-apptainer.conf"
-_APPARMOR, _LINK = "/etc/apparmor.d/gpufleet-apptainer", "/usr/local/bin/singularity"
+_PROFILE = "/etc/profile.d/gpufleet-apptainer.sh"
+_TMPFILES = "/etc/tmpfiles.d/gpufleet-apptainer.conf"
+_APPARMOR = "/etc/apparmor.d/gpufleet-apptainer"
+_LINK = "/usr/local/bin/singularity"
 _NOT_LOADED = re.compile(r"^\.|~$|\.(?:dpkg-\w+|rpmnew|rpmsave|orig|rej)$")
 _RESTRICTION = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-_MAX_PACKAGE_BYTES, _PULL_SECONDS = 1 << 30, 7200
+_MAX_PACKAGE_BYTES = 1 << 30
+_PULL_SECONDS = 7200
 
 
-def program() -> str | None:
-    """Debian's own `singularity` is a game."""
-    found = commands.which("apptainer") or commands.which("singularity")
-    return None if not found or "/games/" in found else found
-
-
-def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    here, images = platform.enter(options["platform"]), rules.images(options["images"])
-    is_there = bool(program()) and not apt.is_half_installed(options["flavour"])
-    url = "" if is_there else rules.package_url(here.system, here.architecture, options)
-    if here.lists_needs:
-        names, sources = [url or options["flavour"]] * (not is_there), [image.source for image in images]
-        return {"needs": needs_rules.of_role(here.system, here.architecture, epel(here) * bool(names), names, sources)}
-    is_apptainer = "apptainer" in os.path.basename(program() or options["flavour"])
-    profile = (
-        rules.profile(options["scratch"], "APPTAINER" if is_apptainer else "SINGULARITY") if options["scratch"] else ""
-    )
-    if is_there and options["version"]:
-        _say_other_version(run, options["version"])
-    if not is_there:
-        with session(run, here) as packages:
-            if not _install(packages, url, options):
-                return {}
-    if (found := program()) and "/games/" in (commands.which("singularity") or "/games/") and run.act(f"link {_LINK}"):
+def ensure(run: Run, platform: Platform, settings: ApptainerSettings) -> dict[str, bool] | None:
+    system, architecture = platform.system, platform.architecture
+    images = apptainer_rules.images(settings.images)
+    is_installed = bool(_program()) and not apt.is_half_installed(settings.flavour)
+    url = "" if is_installed else apptainer_rules.package_url(system, architecture, settings)
+    if platform.lists_needs:
+        repositories = [] if is_installed else epel(platform)
+        names = [] if is_installed else [url or settings.flavour]
+        run.needs.append(needs_rules.of_role(system, architecture, repositories, names, [one.source for one in images]))
+        return None
+    prefix = _family(_program() or settings.flavour).upper()
+    profile = apptainer_rules.profile(settings.scratch, prefix) if settings.scratch else ""
+    if not is_installed:
+        with session(run, platform) as packages:
+            if not _install(packages, url, settings):
+                return None
+    elif settings.version:
+        _report_other_version(run, settings.version)
+    program = _program()
+    if program and not _which("singularity") and run.act(f"link {_LINK}"):
         run.remember({"kind": "file", "name": _LINK})
-        os.symlink(found, _LINK)
-    _set_scratch(run, options["scratch"], profile)
-    if found:
-        _allow_user_namespaces(run, found, here)
+        os.symlink(program, _LINK)
+    _set_scratch(run, settings.scratch, profile)
+    if program:
+        _allow_user_namespaces(run, program, platform)
     for image in images:
         if os.path.exists(image.path) and files.peek(f"{image.path}.source") not in ("", image.source):
             run.pending.append(
                 f"{image.path} is from another source, and jobs may be using it. Remove it, or name a new path."
             )
-    return {"lacks_images": not here.is_image and not all(os.path.exists(image.path) for image in images)}
+    return {"lacks_images": not platform.is_image and not all(os.path.exists(image.path) for image in images)}
 
 
-def pull(run: Run, options: Mapping[str, Any]) -> None:
-    platform.enter(options["platform"])
-    for image in rules.images(options["images"]):
-        login = rules.login(image, options)
-        if os.path.exists(image.path) or not run.act(f"pull {image.source} to {image.path}"):
-            continue
-        tool, folder = str(program()), os.path.dirname(image.path)
-        prefix = "APPTAINER" if "apptainer" in os.path.basename(tool) else "SINGULARITY"
-        files.make_directory(folder)
-        draft = f"{folder}/.{os.path.basename(image.path)}.gpufleet-new"
-        with files.locked(folder), tempfile.TemporaryDirectory(dir=options["scratch"] or "/var/tmp") as scratch:
-            settings = {
-                "TMPDIR": scratch,
-                "CACHEDIR": scratch,
-                **dict(zip(("DOCKER_USERNAME", "DOCKER_PASSWORD"), login or ())),
-            }
-            argv = [tool, "pull", "--force", *["--no-https"] * image.no_https, draft, image.source]
-            try:
-                commands.output(argv, _PULL_SECONDS, {f"{prefix}_{name}": value for name, value in settings.items()})
-                os.chmod(draft, 0o755)
-                files.replace(f"{image.path}.source", f"{image.source}\n".encode())
-                os.rename(draft, image.path)
-            finally:
-                files.remove(draft)
+def pull(run: Run, platform: Platform, settings: ApptainerSettings) -> None:
+    """Pull the images that are missing. Entering `platform` has set the proxy."""
+    logins = login_rules.Logins(settings.ngc_api_key, settings.logins)
+    for image in apptainer_rules.images(settings.images):
+        login = login_rules.for_registry(image.registry, logins, "apptainer")
+        if not os.path.exists(image.path) and run.act(f"pull {image.source} to {image.path}"):
+            _pull(image, login, settings.scratch or "/var/tmp")
 
 
-def _install(packages: Packages, url: str, options: Mapping[str, Any]) -> bool:
-    name = options["flavour"]
+def _pull(image: apptainer_rules.Image, login: tuple[str, str] | None, scratch: str) -> None:
+    program = str(_program())
+    folder, name = os.path.split(image.path)
+    draft = f"{folder}/.{name}.gpufleet-new"
+    flags = ["--force", "--no-https"] if image.no_https else ["--force"]
+    files.make_directory(folder)
+    with files.locked(folder), tempfile.TemporaryDirectory(dir=scratch) as work:
+        variables = {"TMPDIR": work, "CACHEDIR": work}
+        if login:
+            variables["DOCKER_USERNAME"], variables["DOCKER_PASSWORD"] = login
+        environment = {f"{_family(program).upper()}_{key}": value for key, value in variables.items()}
+        try:
+            commands.output([program, "pull", *flags, draft, image.source], _PULL_SECONDS, environment)
+            os.chmod(draft, 0o755)
+            files.replace(f"{image.path}.source", f"{image.source}\n".encode())
+            os.rename(draft, image.path)
+        finally:
+            files.remove(draft)
+
+
+def _which(name: str) -> str | None:
+    found = commands.which(name)
+    return None if not found or "/games/" in found else found  # Debian's own `singularity` is a game
+
+
+def _program() -> str | None:
+    return _which("apptainer") or _which("singularity")
+
+
+def _family(program: str) -> str:
+    """Give the word with which a program names its variables and its folders."""
+    return "apptainer" if "apptainer" in os.path.basename(program) else "singularity"
+
+
+def _install(packages: Packages, url: str, settings: ApptainerSettings) -> bool:
+    """Install from a repository or from `url`, and say whether that was allowed."""
+    name, version = settings.flavour, settings.version
     packages.assume_tended()
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
-        is_by_version = options["version"] and not options["package_url"]
-        if is_by_version and (exact := _offered(packages, name, options["version"])):
-            request, url = exact, ""
-        elif options["version"] and not url:
+        label = ""
+        if version and not settings.package_url and (exact := _offered(packages, name, version)):
+            request = exact
+        elif version and not url:
             raise GpufleetError(
-                f"No repository offers {name} {options['version']}, and its project has no package for this system. "
+                f"No repository offers {name} {version}, and its project has no package for this system. "
                 "Leave apptainer_version unset, or set apptainer_package_url."
             )
-        elif url and (options["package_url"] or options["version"] or not packages.offers(name)):
+        elif url and (settings.package_url or version or not packages.offers(name)):
             content = download.fetch(url, _MAX_PACKAGE_BYTES)
-            if options["package_sha256"].lower() not in ("", digest := hashlib.sha256(content).hexdigest()):
+            digest = hashlib.sha256(content).hexdigest()
+            if settings.package_sha256.lower() not in ("", digest):
                 raise GpufleetError(
                     f"{url} has the checksum {digest}, so it was not installed. Check apptainer_package_sha256."
                 )
             os.chmod(scratch, 0o755)  # apt reads it as its own user
             request = f"{scratch}/{name}.{'deb' if packages.platform.system.uses_apt else 'rpm'}"
             files.replace(request, content)
+            label = url
         else:
             packages.require_offers([name], "Enable one that does, or set apptainer_package_url")
-            request, url = name, ""
-        if may := packages.may_install([request]):
-            packages.install([request], label=url)
-        return may
+            request = name
+        if not packages.may_install([request]):
+            return False
+        packages.install([request], label=label)
+        return True
 
 
 def _offered(packages: Packages, name: str, version: str) -> str | None:
-    """The request for it at that version, if a repository has it."""
+    """Give the request for a package at this version, if a repository has it."""
     packages.offer_from_epel([name])
     return next(
         (f"{name}={one.version}" for one in packages.offers(name) if versions.find(one.version) == version), None
     )
 
 
-def _say_other_version(run: Run, asked: str) -> None:
-    """Jobs may be using it."""
-    if (present := versions.find(commands.run([str(program()), "--version"]).stdout)) != asked:
+def _report_other_version(run: Run, asked: str) -> None:
+    present = versions.find(commands.run([str(_program()), "--version"]).stdout)
+    if present != asked:  # it is not replaced, since jobs may be using it
         run.pending.append(f"apptainer_version {asked}, since {present} is installed. Remove that, and run again.")
 
 
@@ -149,26 +168,21 @@ def _set_scratch(run: Run, scratch: str, profile: str) -> None:
         files.make_directory(scratch, 0o1777)
 
 
-def _allow_user_namespaces(run: Run, tool: str, here: platform.Platform) -> None:
-    """The projects' own packages bring a profile. Builds from source do not."""
-    is_ubuntu_since_24 = here.system.family == "ubuntu" and versions.parse(here.system.release) >= (24,)
-    if not (
-        is_ubuntu_since_24
-        and (here.is_image or files.peek(_RESTRICTION) != "0")
-        and os.path.isdir(os.path.dirname(_APPARMOR))
-    ):
+def _allow_user_namespaces(run: Run, program: str, platform: Platform) -> None:
+    """Give a build from source the AppArmor profile that the projects' own packages bring."""
+    is_ubuntu_since_24 = platform.system.family == "ubuntu" and versions.parse(platform.system.release) >= (24,)
+    is_restricted = is_ubuntu_since_24 and (platform.is_image or files.peek(_RESTRICTION) != "0")
+    if not is_restricted or not os.path.isdir(os.path.dirname(_APPARMOR)):
         return
-    built = key_value.parse(commands.output([tool, "buildcfg"]))
-    starter = (
-        f"{built['LIBEXECDIR']}/{'apptainer' if 'apptainer' in os.path.basename(tool) else 'singularity'}/bin/starter"
-    )
+    built = key_value.parse(commands.output([program, "buildcfg"]))
+    starter = f"{built['LIBEXECDIR']}/{_family(program)}/bin/starter"
     loaded = files.peek("/sys/kernel/security/apparmor/profiles")
     if _has_other_profile(starter):  # with two, the kernel attaches neither
         if "gpufleet-apptainer" in loaded and run.act("unload gpufleet's AppArmor profile"):
             _unload(starter)
         remove_text(run, _APPARMOR)
         return
-    is_new = edit_text(run, _APPARMOR, lambda _: rules.apparmor_profile(starter))
+    is_new = edit_text(run, _APPARMOR, lambda _: apptainer_rules.apparmor_profile(starter))
     if loaded and (is_new or "gpufleet-apptainer" not in loaded) and run.act("load that AppArmor profile"):
         commands.output(["apparmor_parser", "--replace", _APPARMOR])
 
@@ -185,6 +199,6 @@ def _has_other_profile(starter: str) -> bool:
 
 def _unload(starter: str) -> None:
     with tempfile.NamedTemporaryFile("w") as policy:  # its file may be gone already
-        policy.write(rules.apparmor_profile(starter))
+        policy.write(apptainer_rules.apparmor_profile(starter))
         policy.flush()
         commands.output(["apparmor_parser", "--remove", policy.name])

@@ -1,4 +1,4 @@
-"""/etc/fstab."""
+"""Comments out the swap that /etc/fstab starts at boot."""
 
 from __future__ import annotations
 

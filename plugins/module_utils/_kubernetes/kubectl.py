@@ -1,4 +1,4 @@
-"""A Kubernetes cluster, through the kubectl and the administrator's file that its distribution has."""
+"""Reaches a Kubernetes cluster, through the kubectl and the administrator's file that its distribution has."""
 
 from __future__ import annotations
 
@@ -25,9 +25,10 @@ class Kubectl:
         program = next(filter(None, map(commands.which, _PROGRAMS)), None)
         found = next(filter(os.path.exists, map(os.path.expanduser, [config] if config else _CONFIGS)), None)
         if not (program and found):
+            missing = f"kubeconfig at {config or _CONFIGS[0]}" if program else "kubectl"
             raise GpufleetError(
-                f"This host has no {f'kubeconfig at {config or _CONFIGS[0]}' if program else 'kubectl'}. Put a host "
-                "that administers the cluster into the group kubernetes_controllers, or set kubernetes_gpu_kubeconfig."
+                f"This host has no {missing}. Put a host that administers the cluster into the group "
+                "kubernetes_controllers, or set kubernetes_gpu_kubeconfig."
             )
         self._argv = [program, f"--kubeconfig={found}", "--request-timeout=60s"]
 
@@ -40,7 +41,7 @@ class Kubectl:
         return result.stdout
 
     def items(self, kind: str, *arguments: str) -> list[dict[str, Any]]:
-        """Empty for a kind that this cluster does not know."""
+        """List the objects of a kind. There are none of a kind that this cluster does not know."""
         try:
             return list(json.loads(self.require("get", kind, "--output=json", *arguments))["items"])
         except GpufleetError as error:
@@ -49,7 +50,7 @@ class Kubectl:
             raise
 
     def apply(self, wanted: dict[str, Any]) -> None:
-        """Fields that others have added stay."""
+        """Create or change an object. Fields that others have added stay."""
         with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
             json.dump(wanted, file)
             file.flush()

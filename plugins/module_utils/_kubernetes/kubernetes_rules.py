@@ -1,4 +1,4 @@
-"""What a cluster needs to schedule GPUs, and what of it others already provide."""
+"""Decides what a cluster needs to schedule GPUs, and what of it others already provide."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from .._base.data import Table, lookup
 from .._base.errors import GpufleetError
-from .._engines.api import NAME
+from .settings import KubernetesSettings
 
-PLUGIN, NAMESPACE = "gpufleet-device-plugin", "kube-system"
+PLUGIN = "gpufleet-device-plugin"
+NAMESPACE = "kube-system"
+RUNTIME_CLASS = "nvidia"  # and its handler
+OPERATOR = "the GPU Operator"
 OUR_NODES = "gpufleet/device-plugin"
 RESOURCE = "nvidia.com/gpu"
 _PODS = {"app.kubernetes.io/name": PLUGIN}
@@ -23,15 +26,26 @@ FROM_MOUNTS = {"accept-nvidia-visible-devices-as-volume-mounts": True}
 NOT_FROM_VARIABLE = {"accept-nvidia-visible-devices-envvar-when-unprivileged": False}
 
 
-def check(options: Mapping[str, Any]) -> None:
-    if options["time_slices"] < 1:
-        raise GpufleetError("kubernetes_gpu_time_slices must be at least 1, which means that GPUs are not shared.")
+class Cluster(NamedTuple):
+    owners: dict[str, str]  # who manages the "toolkit" and the "plugin", where it is not us
+    engines: dict[str, str]  # by node
+    has_class: bool  # Docker has no runtime classes
+
+
+class Member(NamedTuple):
+    """A node of this run that has GPUs."""
+
+    name: str
+    gpus: list[Table]  # each with its model and mig, as in the facts
+    is_behind: bool = False  # it has just changed, or in check mode would have
+    is_pending: bool = False  # its GPUs cannot be offered until a reboot or a restart that the roles have reported
+    needs_isolation: bool = False
 
 
 def others_work(policies: Sequence[Table], daemon_sets: Sequence[Table]) -> dict[str, str]:
-    """Who manages the toolkit and the plugin, where it is not us."""
+    """Find who manages the toolkit and the plugin, where it is not us."""
     owners = {
-        part: "the GPU Operator"
+        part: OPERATOR
         for part, key in (("toolkit", "toolkit"), ("plugin", "devicePlugin"))
         if any(lookup(policy, ("spec", key, "enabled"), True) for policy in policies)
     }
@@ -45,11 +59,12 @@ def others_work(policies: Sequence[Table], daemon_sets: Sequence[Table]) -> dict
 
 
 def runtime_class() -> Table:
-    return {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": NAME}, "handler": NAME}
+    metadata = {"name": RUNTIME_CLASS}
+    return {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": metadata, "handler": RUNTIME_CLASS}
 
 
-def plugin(options: Mapping[str, Any], has_class: bool, has_mig: bool = False) -> list[Table]:
-    config = json.dumps(_plugin_config(options), indent=1)
+def plugin(settings: KubernetesSettings, *, has_class: bool, has_mig: bool) -> list[Table]:
+    config = json.dumps(_plugin_config(settings), indent=1)
     metadata = {"name": PLUGIN, "namespace": NAMESPACE}
     variables = {"CONFIG_FILE": "/config/config.yaml", "NVIDIA_MIG_MONITOR_DEVICES": "all"}
     # With that capability, the toolkit heeds this one pod's NVIDIA_VISIBLE_DEVICES.
@@ -58,13 +73,12 @@ def plugin(options: Mapping[str, Any], has_class: bool, has_mig: bool = False) -
         security["privileged"] = True
     container = {
         "name": "plugin",
-        "image": options["plugin_image"],
+        "image": settings.plugin_image,
         "env": [{"name": name, "value": value} for name, value in variables.items()],
         "securityContext": security,
         "volumeMounts": [{"name": "sockets", "mountPath": _SOCKETS}, {"name": "config", "mountPath": "/config"}],
     }
-    pod = {
-        **({"runtimeClassName": NAME} if has_class else {}),
+    pod: Table = {
         "priorityClassName": "system-node-critical",
         "automountServiceAccountToken": False,
         "nodeSelector": {OUR_NODES: "true"},
@@ -75,6 +89,8 @@ def plugin(options: Mapping[str, Any], has_class: bool, has_mig: bool = False) -
             {"name": "config", "configMap": {"name": PLUGIN}},
         ],
     }
+    if has_class:
+        pod["runtimeClassName"] = RUNTIME_CLASS
     # The plugin reads its file once, so a new one has to change the pods.
     stamp = {"gpufleet/config": hashlib.sha256(config.encode()).hexdigest()[:16]}
     spec = {
@@ -87,27 +103,27 @@ def plugin(options: Mapping[str, Any], has_class: bool, has_mig: bool = False) -
     ]
 
 
-def serves_mig(members: Sequence[Table], daemon_sets: Sequence[Table]) -> bool:
-    """The present plugin may serve a node with MIG that is outside this run."""
+def serves_mig(members: Sequence[Member], daemon_sets: Sequence[Table]) -> bool:
+    """Say whether a member has MIG, or the present plugin serves it, perhaps for a node outside this run."""
     place = ("spec", "template", "spec", "containers", 0, "securityContext", "privileged")
-    has_mig = any(lookup(gpu, ("mig", "enabled")) for member in members for gpu in member["gpus"])
+    has_mig = any(lookup(gpu, ("mig", "enabled")) for member in members for gpu in member.gpus)
     return has_mig or any(lookup(one, place) for one in daemon_sets)
 
 
-def _plugin_config(options: Mapping[str, Any]) -> Table:
-    strategy = "volume-mounts" if options["isolate"] else "envvar"
+def _plugin_config(settings: KubernetesSettings) -> Table:
+    strategy = "volume-mounts" if settings.isolate else "envvar"
     config = {
         "version": "v1",
-        "flags": {"migStrategy": options["mig_strategy"], "plugin": {"deviceListStrategy": strategy}},
+        "flags": {"migStrategy": settings.mig_strategy, "plugin": {"deviceListStrategy": strategy}},
     }
-    if options["time_slices"] == 1:
+    if settings.time_slices == 1:
         return config
-    resources = [{"name": RESOURCE, "replicas": options["time_slices"]}]
+    resources = [{"name": RESOURCE, "replicas": settings.time_slices}]
     return {**config, "sharing": {"timeSlicing": {"failRequestsGreaterThanOne": True, "resources": resources}}}
 
 
 def contains(live: Any, wanted: Any) -> bool:
-    """The server adds its defaults to what it is given."""
+    """Say whether `live` has all of `wanted`. It has more, since the server adds its defaults."""
     if isinstance(wanted, dict):
         return isinstance(live, dict) and all(contains(live.get(key), value) for key, value in wanted.items())
     if isinstance(wanted, list):
@@ -115,49 +131,39 @@ def contains(live: Any, wanted: Any) -> bool:
     return bool(live == wanted)
 
 
-def labels(gpus: Sequence[Mapping[str, Any]], present: Mapping[str, str], runs_plugin: bool) -> dict[str, str]:
-    """Those to set. GPU feature discovery keeps its own."""
-    product = re.sub(r"[^\w.]+", "-", gpus[0]["model"] or "", flags=re.ASCII)[:63].strip("-._")
-    wanted = {f"{RESOURCE}.present": "true", f"{RESOURCE}.product": product, f"{RESOURCE}.count": str(len(gpus))}
-    wanted = {} if "nvidia.com/gfd.timestamp" in present else wanted
-    wanted |= {OUR_NODES: "true"} if runs_plugin else {}
+def labels_to_set(gpus: Sequence[Table], present: Mapping[str, str], *, runs_plugin: bool) -> dict[str, str]:
+    wanted = {}
+    if "nvidia.com/gfd.timestamp" not in present:  # GPU feature discovery keeps its own
+        product = re.sub(r"[^\w.]+", "-", gpus[0]["model"] or "", flags=re.ASCII)[:63].strip("-._")
+        wanted = {f"{RESOURCE}.present": "true", f"{RESOURCE}.product": product, f"{RESOURCE}.count": str(len(gpus))}
+    if runs_plugin:
+        wanted[OUR_NODES] = "true"
     return {name: value for name, value in wanted.items() if present.get(name) != value}
 
 
-def resources(gpus: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> dict[str, int]:
-    """What our plugin offers on a node with these."""
-    strategy = options["mig_strategy"]
-    profiles = [
-        [one["profile"] for one in gpu["mig"]["instances"]] if lookup(gpu, ("mig", "enabled")) else None for gpu in gpus
-    ]
-    if (
-        strategy == "single"
-        and any(profiles)
-        and (None in profiles or len({p for own in profiles for p in own or ()}) > 1)
-    ):
+def resources(gpus: Sequence[Table], settings: KubernetesSettings) -> dict[str, int]:
+    """Count what our plugin offers on a node with these GPUs."""
+    strategy = settings.mig_strategy
+    partitioned = [gpu for gpu in gpus if lookup(gpu, ("mig", "enabled")) and strategy != "none"]
+    whole = len(gpus) - len(partitioned)
+    profiles = [instance["profile"] for gpu in partitioned for instance in gpu["mig"]["instances"]]
+    if strategy == "single" and profiles and (whole or len(set(profiles)) > 1):
         raise GpufleetError("The MIG strategy single needs one profile on all of a node's GPUs. Use mixed.")
-
-    def names() -> Iterator[str]:
-        for own in profiles:
-            if own is None or strategy == "none":
-                yield RESOURCE
-            else:
-                yield from (RESOURCE if strategy == "single" else f"nvidia.com/mig-{p.replace('+', '.')}" for p in own)
-
-    return {name: n * options["time_slices"] ** (name == RESOURCE) for name, n in Counter(names()).items()}
+    offered = Counter({RESOURCE: whole})
+    for profile in profiles:
+        offered[RESOURCE if strategy == "single" else f"nvidia.com/mig-{profile.replace('+', '.')}"] += 1
+    offered[RESOURCE] *= settings.time_slices
+    return {name: count for name, count in offered.items() if count}
 
 
 def nodes_with_earlier_pods(pods: Sequence[Table]) -> set[str]:
-    """Where a pod may have had its GPUs from an earlier plugin, by the variable."""
-    plugins = {
-        p["spec"].get("nodeName"): p["metadata"]["creationTimestamp"]
-        for p in pods
-        if contains(p["metadata"].get("labels"), _PODS)
-    }
+    """Find the nodes where a pod may have had its GPUs from an earlier plugin, by the variable."""
+    plugins = [pod for pod in pods if contains(pod["metadata"].get("labels"), _PODS)]
+    plugin_start = {pod["spec"].get("nodeName"): pod["metadata"]["creationTimestamp"] for pod in plugins}
     return {
         pod["spec"]["nodeName"]
-        for pod in pods
-        if pod["metadata"]["creationTimestamp"] < plugins.get(pod["spec"].get("nodeName"), "") and _asks_for_gpus(pod)
+        for pod in filter(_asks_for_gpus, pods)
+        if pod["metadata"]["creationTimestamp"] < plugin_start.get(pod["spec"].get("nodeName"), "")
     }
 
 
@@ -167,7 +173,7 @@ def _asks_for_gpus(pod: Table) -> bool:
 
 
 def in_the_way(pods: Sequence[Table], every: bool) -> list[str]:
-    """Those of DaemonSets and the node's static ones never end."""
+    """Name the pods that a drain waits for. Those of DaemonSets and the node's static ones never end."""
     return [
         f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
         for pod in pods

@@ -1,4 +1,4 @@
-"""Copying images into the registry, where their digests differ."""
+"""Copies images into the registry, where their digests differ."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import base64
 import hashlib
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import login_rules
-from . import registry_rules as rules
+from .._system.login_rules import Logins
+from .registry_rules import Image
 
 _COPY_SECONDS = 4 * 3600
 _EXACT = "--preserve-digests"
@@ -24,19 +25,12 @@ class Target(NamedTuple):
     certificates: str  # a folder laid out as skopeo's --cert-dir
 
 
-def ensure(run: Run, images: Sequence[rules.Image], options: Mapping[str, Any], target: Target) -> None:
-    """One image that fails does not hold back the others."""
+def ensure(run: Run, images: Sequence[Image], logins: Logins, target: Target) -> None:
+    """Mirror each image. One that fails does not hold back the others."""
     failures = []
     for image in images:
         with tempfile.NamedTemporaryFile("w") as secrets:  # and not on the command line, which every user sees
-            known = {
-                host: login_rules.for_registry(host, options, "image_registry")
-                for host in (image.registry, target.address)
-            }
-            auths = {
-                host: {"auth": base64.b64encode(":".join(one).encode()).decode()} for host, one in known.items() if one
-            }
-            json.dump({"auths": auths}, secrets)
+            secrets.write(_auth_file([image.registry, target.address], logins))
             secrets.flush()
             try:
                 _mirror(run, image, target, f"--authfile={secrets.name}")
@@ -48,11 +42,20 @@ def ensure(run: Run, images: Sequence[rules.Image], options: Mapping[str, Any], 
         )
 
 
-def _mirror(run: Run, image: rules.Image, target: Target, login: str) -> None:
+def _auth_file(hosts: Sequence[str], logins: Logins) -> str:
+    auths = {}
+    for host in hosts:
+        if login := login_rules.for_registry(host, logins, "image_registry"):
+            auths[host] = {"auth": base64.b64encode(":".join(login).encode()).decode()}
+    return json.dumps({"auths": auths})
+
+
+def _mirror(run: Run, image: Image, target: Target, login: str) -> None:
     if run.check_mode and not commands.which("skopeo"):
         run.act(f"mirror {image.source()}")
         return
-    copy, trust = f"docker://{target.address}/{image.local}", f"--cert-dir={target.certificates}"
+    copy = f"docker://{target.address}/{image.local}"
+    trust = f"--cert-dir={target.certificates}"
     wanted = image.digest or _digest(f"docker://{image.source()}", login)
     try:
         present = _digest(copy, login, trust)

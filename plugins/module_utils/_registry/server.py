@@ -1,4 +1,4 @@
-"""The registry on its host."""
+"""Runs the registry on its host: one server from which anyone pulls, and one to which the mirror pushes."""
 
 from __future__ import annotations
 
@@ -9,11 +9,9 @@ import shutil
 import socket
 import tempfile
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .._base import commands, files, state_file
 from .._base.config_file import edit_text, write_binary
@@ -21,53 +19,82 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._packages import apt, site_packages
 from .._system import systemd, units
-from . import mirror
-from . import registry_rules as rules
+from .._system.login_rules import Logins
+from .._system.settings import SharedSettings
+from . import mirror, registry_rules
+from .registry_rules import Registry
+from .settings import RegistrySettings
 
 _PROGRAMS = ("docker-registry", "registry")
-_ADDRESS = f"{rules.DIRECTORY}/address.json"
-_DAYS, _RENEWAL_SECONDS = 3650, 30 * 86400
+_ADDRESS = f"{registry_rules.DIRECTORY}/address.json"
+_PULL_SERVER, _PUSH_SERVER = "gpufleet-registry", "gpufleet-registry-push"
+_VALID_DAYS = 3650
+_RENEWAL_SECONDS = 30 * 86400
+_PREVIEWED_CERTIFICATE = "a new certificate\n"
 
 
-def ensure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    name, port, storage = options["name"] or _own_name(), options["port"], options["storage"]
-    rules.check_address(address := f"{name}:{port}")
-    names = rules.alternative_names([name, "127.0.0.1", *options["other_names"]])
-    images = rules.images(options["images"])
-    if not os.path.isabs(storage) or port == options["push_port"]:
+def ensure(run: Run, shared: SharedSettings, settings: RegistrySettings) -> Registry:
+    address, names = _address_and_names(settings.name, settings.port, settings.other_names)
+    images = registry_rules.images(settings.images)
+    if not os.path.isabs(settings.storage) or settings.port == settings.push_port:
         raise GpufleetError("image_registry_storage must be a whole path, and the registry's two ports must differ.")
-    servers = {"gpufleet-registry": port, "gpufleet-registry-push": options["push_port"]}
-    for server, own_port in servers.items():
-        if not systemd.Unit(f"{server}.service").state().active and _listens(own_port):
-            raise GpufleetError(f"Something else listens on port {own_port}. Set image_registry_port and _push_port.")
-    program = _install(run, options, has_images=bool(images))
-    _add_user(run, storage)
-    certificate = _certificate(run, rules.CERTIFICATE, rules.KEY, names, rules.USER)
-    pusher = _certificate(run, rules.PUSH_CERTIFICATE, rules.PUSH_KEY, [], "root")
-    edit_text(run, f"{rules.DIRECTORY}/pusher.crt", lambda _: pusher)
-    edit_text(run, f"{rules.PUSH_DIRECTORY}/ca.crt", lambda _: certificate)
+    ports = {_PULL_SERVER: settings.port, _PUSH_SERVER: settings.push_port}
+    for server, port in ports.items():
+        if not systemd.Unit(f"{server}.service").state().active and _listens(port):
+            raise GpufleetError(f"Something else listens on port {port}. Set image_registry_port and _push_port.")
+    program = _install(run, settings, shared.package_lock_timeout)
+    _add_user(run, settings.storage)
+    certificate = _certificate(run, registry_rules.CERTIFICATE, registry_rules.KEY, names, registry_rules.USER)
+    pusher = _certificate(run, registry_rules.PUSH_CERTIFICATE, registry_rules.PUSH_KEY, [], "root")
+    edit_text(run, registry_rules.TRUSTED_PUSHER, lambda _: pusher)
+    edit_text(run, f"{registry_rules.PUSH_DIRECTORY}/ca.crt", lambda _: certificate)
     edit_text(run, _ADDRESS, lambda _: state_file.dumps(1, {"address": address}))
-    for server, own_port in servers.items():
-        _serve(run, server, program, rules.server_config(storage, own_port, own_port != port), own_port)
-    mirror.ensure(run, images, options, mirror.Target(f"127.0.0.1:{options['push_port']}", rules.PUSH_DIRECTORY))
-    return {"address": address, "certificate": certificate}
+    for server, port in ports.items():
+        _serve(
+            run,
+            server,
+            program,
+            registry_rules.server_config(settings.storage, port, may_push=server == _PUSH_SERVER),
+            port,
+        )
+    target = mirror.Target(f"127.0.0.1:{settings.push_port}", registry_rules.PUSH_DIRECTORY)
+    mirror.ensure(run, images, Logins(settings.ngc_api_key, settings.logins), target)
+    return Registry(address, certificate)
 
 
-def describe(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def describe() -> Registry:
+    """Give the registry that this host serves now."""
     if not (state := state_file.load(_ADDRESS, 1, {"address": str})):
         raise GpufleetError("This host has no registry yet. Run image_registry on it first.")
-    return {**state, "certificate": files.read_text(rules.CERTIFICATE)}
+    return Registry(state["address"], files.read_text(registry_rules.CERTIFICATE))
 
 
-def _own_name() -> str:
-    return (socket.gethostname() if (full := socket.getfqdn()).startswith("localhost") else full).lower()
+def preview(name: str, port: int, other_names: list[str]) -> Registry:
+    """Give what `ensure` gives for these settings, also in check mode on a host that has no registry yet."""
+    address, names = _address_and_names(name, port, other_names)
+    is_current = _is_current(registry_rules.CERTIFICATE, registry_rules.KEY, names)
+    return Registry(address, files.read_text(registry_rules.CERTIFICATE) if is_current else _PREVIEWED_CERTIFICATE)
 
 
-def _install(run: Run, options: Mapping[str, Any], has_images: bool) -> str:
-    usual = "docker-registry" if commands.which("apt-get") else "docker-distribution"
-    wanted = [name for name in ("openssl", *["skopeo"] * has_images) if not commands.which(name)]
-    is_new = not any(map(commands.which, _PROGRAMS)) or apt.is_half_installed(options["package"] or usual)
-    site_packages.ensure(run, wanted + [options["package"] or usual] * is_new, options["lock_timeout"], False)
+def _address_and_names(name: str, port: int, other_names: list[str]) -> tuple[str, list[str]]:
+    """Give the registry's address, and the names for its certificate."""
+    if not name:
+        full_name = socket.getfqdn()
+        name = (socket.gethostname() if full_name.startswith("localhost") else full_name).lower()
+    address = f"{name}:{port}"
+    registry_rules.check_address(address)
+    return address, registry_rules.alternative_names([name, "127.0.0.1", *other_names])
+
+
+def _install(run: Run, settings: RegistrySettings, lock_timeout: int) -> str:
+    """Install what is missing, and give the registry's program."""
+    package = settings.package or ("docker-registry" if commands.which("apt-get") else "docker-distribution")
+    tools = ["openssl", "skopeo"] if settings.images else ["openssl"]
+    wanted = [tool for tool in tools if not commands.which(tool)]
+    is_new = not any(map(commands.which, _PROGRAMS)) or apt.is_half_installed(package)
+    if is_new:
+        wanted.append(package)
+    site_packages.ensure(run, wanted, lock_timeout, start_services=False)
     if is_new and not run.check_mode:
         units.take_down(run, "docker-registry.service")  # Debian's, which would take the port at the next boot
     return next(filter(None, map(commands.which, _PROGRAMS)), f"/usr/bin/{_PROGRAMS[0]}")
@@ -75,28 +102,34 @@ def _install(run: Run, options: Mapping[str, Any], has_images: bool) -> str:
 
 def _add_user(run: Run, storage: str) -> None:
     try:
-        pwd.getpwnam(rules.USER)
+        pwd.getpwnam(registry_rules.USER)
     except KeyError:
-        if run.act(f"add the user {rules.USER}"):
-            commands.output(["useradd", "--system", "--no-create-home", "--shell=/sbin/nologin", rules.USER])
-    if os.path.isdir(storage) and Path(storage).owner() == rules.USER:
+        if run.act(f"add the user {registry_rules.USER}"):
+            commands.output(["useradd", "--system", "--no-create-home", "--shell=/sbin/nologin", registry_rules.USER])
+    if os.path.isdir(storage) and Path(storage).owner() == registry_rules.USER:
         return
     if files.names_in(storage) not in ([], ["lost+found"]):
-        raise GpufleetError(f"{storage} is in use, and is not {rules.USER}'s. Set image_registry_storage to another.")
-    if run.act(f"give {storage} to {rules.USER}"):
+        raise GpufleetError(
+            f"{storage} is in use, and is not {registry_rules.USER}'s. Set image_registry_storage to another."
+        )
+    if run.act(f"give {storage} to {registry_rules.USER}"):
         files.make_directory(storage)
-        shutil.chown(storage, rules.USER)
+        shutil.chown(storage, registry_rules.USER)
+
+
+def _is_current(path: str, key: str, names: list[str]) -> bool:
+    shown = commands.run(["openssl", "x509", "-in", path, "-noout", "-text", "-checkend", str(_RENEWAL_SECONDS)])
+    present = {name.replace(" Address", "") for name in re.findall(r"(?:DNS|IP Address):[^,\s]+", shown.stdout)}
+    return shown.ok and present == set(names) and os.path.exists(key)
 
 
 def _certificate(run: Run, path: str, key: str, names: list[str], owner: str) -> str:
-    """It signs itself and can sign nothing else, so a node that trusts it trusts these names alone."""
-    shown = commands.run(["openssl", "x509", "-in", path, "-noout", "-text", "-checkend", str(_RENEWAL_SECONDS)])
-    present = {name.replace(" Address", "") for name in re.findall(r"(?:DNS|IP Address):[^,\s]+", shown.stdout)}
-    if shown.ok and present == set(names) and os.path.exists(key):
+    """Keep or make a certificate. It can sign no other, so a node that trusts it trusts these names alone."""
+    if _is_current(path, key, names):
         return files.read_text(path)
     if run.check_mode:
         run.act(f"make the certificate {path}")
-        return "a new certificate\n"
+        return _PREVIEWED_CERTIFICATE
     if not os.path.exists(key):
         fresh = commands.output(["openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1"])
         files.make_directory(os.path.dirname(key))
@@ -107,17 +140,20 @@ def _certificate(run: Run, path: str, key: str, names: list[str], owner: str) ->
     with tempfile.NamedTemporaryFile("w") as config:  # OpenSSL 1.0 has no flag for extensions
         config.write(f"[req]\ndistinguished_name=n\n[n]\n[x]\nbasicConstraints=CA:FALSE\nextendedKeyUsage={uses}\n")
         config.flush()
-        request = ["-key", key, "-days", str(_DAYS), "-subj", f"/O=gpufleet {owner}", "-config", config.name]
+        request = ["-key", key, "-days", str(_VALID_DAYS), "-subj", f"/O=gpufleet {owner}", "-config", config.name]
         text = commands.output(["openssl", "req", "-new", "-x509", "-sha256", *request, "-extensions", "x"])
     write_binary(run, path, text.encode(), f"make the certificate {path}")
     return text
 
 
 def _serve(run: Run, name: str, program: str, config: str, port: int) -> None:
-    path, unit = f"{rules.DIRECTORY}/{name}.yml", systemd.Unit(f"{name}.service")
+    path = f"{registry_rules.DIRECTORY}/{name}.yml"
+    unit = systemd.Unit(f"{name}.service")
     edit_text(run, path, lambda _: config)
-    edit_text(run, f"/etc/systemd/system/{unit.name}", lambda _: rules.unit(program, path))
-    state, since, inputs = unit.state(), time.time(), (path, rules.CERTIFICATE, f"{rules.DIRECTORY}/pusher.crt")
+    edit_text(run, f"/etc/systemd/system/{unit.name}", lambda _: registry_rules.unit(program, path))
+    state = unit.state()
+    since = time.time()
+    inputs = (path, registry_rules.CERTIFICATE, registry_rules.TRUSTED_PUSHER)
     is_behind = any(one in run.written or files.changed_at(one) > state.started_at for one in inputs)
     if state.active and is_behind and run.act(f"restart {unit.name}"):
         unit.require("restart")

@@ -30,8 +30,8 @@ class RegistrySettings(Settings):
         "", "The package with the registry. Empty means docker-registry, or with dnf docker-distribution."
     )
     images: list[str] = option([], "The images to mirror, such as nvcr.io/nvidia/pytorch:25.10-py3. A digest pins one.")
-    ngc_api_key: str = option("", "The key for nvcr.io.")
-    logins: dict[str, Any] = option({}, "For other registries, by host, a username and a password.")
+    ngc_api_key: str = option("", "The key for nvcr.io.", secret=True)
+    logins: dict[str, Any] = option({}, "For other registries, by host, a username and a password.", secret=True)
     address: str = option(
         "", "With image_registry_certificate, a registry to trust without asking its host, as for an image."
     )

@@ -45,10 +45,12 @@ argument_specs:
         description: The key for nvcr.io.
         type: str
         default: ''
+        no_log: true
       image_registry_logins:
         description: For other registries, by host, a username and a password.
         type: dict
         default: {}
+        no_log: true
       image_registry_address:
         description: With image_registry_certificate, a registry to trust without asking its host, as for an image.
         type: str

@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import fstab_text, kubernetes_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes.settings import KubernetesSettings
 
 
 def test_only_swap_that_starts_at_boot_is_commented_out():
@@ -21,9 +22,9 @@ def test_only_swap_that_starts_at_boot_is_commented_out():
 )
 def test_what_the_plugin_offers(strategy, count, offered):
     gpus = [{"mig": {"enabled": True, "instances": [{"profile": "2g.20gb"}] * 3}}, {"mig": None}]
-    assert kubernetes_rules.resources(gpus[:count], {"mig_strategy": strategy, "time_slices": 2}) == offered
+    assert kubernetes_rules.resources(gpus[:count], KubernetesSettings(mig_strategy=strategy, time_slices=2)) == offered
     with pytest.raises(GpufleetError, match="Use mixed"):
-        kubernetes_rules.resources(gpus, {"mig_strategy": "single", "time_slices": 1})
+        kubernetes_rules.resources(gpus, KubernetesSettings(mig_strategy="single"))
 
 
 def test_another_plugin_is_left_its_work():

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._apptainer import apparmor_text, apptainer_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._apptainer import role as apptainer
+from ansible_collections.gpufleet.core.plugins.module_utils._apptainer.settings import ApptainerSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._base import files
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
@@ -58,5 +59,5 @@ def test_our_profile_is_there_only_while_no_other_attaches(tmp_path, monkeypatch
 )
 def test_a_version_counts_on_the_rhel_family(release, flavour, version, name):
     system = platform_rules.distribution({"ID": "rocky", "VERSION_ID": release}, "x86_64")
-    asked = {"flavour": flavour, "version": version, "package_url": ""}
+    asked = ApptainerSettings(flavour=flavour, version=version)
     assert apptainer_rules.package_url(system, "x86_64", asked).rpartition("/")[2] == name

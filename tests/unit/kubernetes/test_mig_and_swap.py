@@ -2,13 +2,16 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import kubernetes_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import node as kubernetes_node
+from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes.settings import KubernetesSettings
 
 
 def test_the_device_plugin_is_privileged_only_for_mig():
-    options = {"plugin_image": "a", "isolate": True, "mig_strategy": "mixed", "time_slices": 0}
+    settings = KubernetesSettings(mig_strategy="mixed")
     for has_mig in (False, True):
-        members = [{"gpus": [{"mig": {"enabled": has_mig}}]}]
-        *_, daemon_set = kubernetes_rules.plugin(options, True, kubernetes_rules.serves_mig(members, []))
+        members = [kubernetes_rules.Member("n", [{"mig": {"enabled": has_mig}}])]
+        *_, daemon_set = kubernetes_rules.plugin(
+            settings, has_class=True, has_mig=kubernetes_rules.serves_mig(members, [])
+        )
         assert kubernetes_rules.serves_mig([], [daemon_set]) is has_mig
 
 

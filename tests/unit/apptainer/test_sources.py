@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._apptainer import apptainer_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._apptainer.settings import ApptainerSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._system import login_rules, platform_rules
 
 
 def test_the_ngc_key_goes_to_ngc_alone():
-    options = {"ngc_api_key": "k", "logins": {}}
+    known = login_rules.Logins("k", {})
     sources = ("nvcr.io/nvidia/pytorch:1", "nvcr.io.example.org/a", "ubuntu", "nvcr.io:5000/a")
-    logins = [apptainer_rules.login(apptainer_rules.Image(f"docker://{source}", "/a"), options) for source in sources]
+    images = [apptainer_rules.Image(f"docker://{source}", "/a") for source in sources]
+    logins = [login_rules.for_registry(image.registry, known, "apptainer") for image in images]
     assert logins == [("$oauthtoken", "k"), None, None, None]
 
 
@@ -21,12 +25,12 @@ def test_the_ngc_key_goes_to_ngc_alone():
     ],
 )
 def test_where_the_package_comes_from(system, flavour, ending):
-    options = {"flavour": flavour, "version": "1.2.3", "package_url": "", "package_sha256": ""}
+    options = ApptainerSettings(flavour=flavour, version="1.2.3")
     assert (
         apptainer_rules.package_url(platform_rules.DISTRIBUTIONS[system], "x86_64", options).partition("/download")[2]
         == ending
     )
     with pytest.raises(GpufleetError, match="apptainer_package_sha256"):
         apptainer_rules.package_url(
-            platform_rules.DISTRIBUTIONS[system], "x86_64", {**options, "package_url": "http://a/b"}
+            platform_rules.DISTRIBUTIONS[system], "x86_64", replace(options, package_url="http://a/b")
         )
