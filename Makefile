@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 # Without bytecode, each of Ansible's many processes compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: site setup test test-all test-quick test-lab test-more test-slow lint pytest scenario scenarios mutation bench docs dist tool check-gpu clean
+.PHONY: site setup test test-all test-quick test-lab test-more test-slow lint sanity pytest scenario scenarios mutation bench docs dist tool check-gpu clean
 .NOTPARALLEL:
 
 # ARGS goes to ansible-playbook, as in ARGS="--check --diff".
@@ -33,6 +33,9 @@ lint: $(VENV)/test-tools
 	$(BIN)/mypy -p ansible_collections.gpufleet.core.plugins
 	PYTHONPATH=collections $(BIN)/lint-imports
 	$(BIN)/ansible-lint
+
+sanity: $(VENV)/test-tools
+	$(BIN)/python -m tests.sanity $(ARGS)
 
 pytest: $(VENV)/test-tools $(VENV)/release-tools
 	$(BIN)/pytest $(ARGS)

@@ -41,6 +41,7 @@ MORE = [
     _scenario("stateless"),
     _integration("doctor"),
     _scenario("rhel"),
+    ("sanity", ["make", "--no-print-directory", "sanity"]),
     _integration("versions"),
     _integration("newer_engines"),
     _integration("docker_activation"),

@@ -20,7 +20,7 @@ _DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli", "yaml": "PyYAML"}
 
 
 def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[str, str]:
-    """Collect the source by module name. `entries` are modules of the library, which on a node is the package `gpufleet`."""
+    """Collect the source by module name. `entries` are modules of the library, which a node knows as `gpufleet`."""
     found: dict[str, str] = {}
     pending, tried = {f"gpufleet.{entry}" for entry in entries}, set()
     while pending:
