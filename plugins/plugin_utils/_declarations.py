@@ -106,11 +106,11 @@ def _with_remedy(complaint: str) -> str:
 
 def strangers(names: Collection[str]) -> Iterator[tuple[str, str]]:
     """Find the variables that have one of our prefixes and are not ours, each with the nearest name that is."""
-    for name in names:
-        if isinstance(name, str) and name.startswith(tuple(DECLARATIONS)):
-            prefix = next(filter(name.startswith, DECLARATIONS))
-            if name not in (known := [*argument_spec(declaration(prefix)), *_OF_THE_CONNECTION]):
-                yield name, _nearest(name, prefix, known)
+    for prefix in DECLARATIONS:
+        if prefixed := [name for name in map(str, names) if name.startswith(prefix)]:
+            fields = dataclasses.fields(declaration(prefix))  # type: ignore[arg-type]
+            known = [*(prefix + field.name for field in fields), *_OF_THE_CONNECTION]
+            yield from ((name, _nearest(name, prefix, known)) for name in prefixed if name not in known)
 
 
 def _nearest(name: str, prefix: str, known: Collection[str]) -> str:

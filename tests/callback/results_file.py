@@ -18,7 +18,7 @@ class CallbackModule(CallbackBase):
 
     def _note(self, result, failed):
         entry = {**result._result, "host": result._host.name, "action": result._task.action, "failed": failed}
-        entry["described"] = result._result.get("host")  # which `host` hides
+        entry["step"] = str(result._task.args.get("name", ""))
         with open(os.environ["RESULTS_FILE"], "a") as file:
             file.write(json.dumps(entry, default=str) + "\n")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._cli.arguments import parser
-from ansible_collections.gpufleet.core.plugins.module_utils._doctor.report_rules import IDS
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor.catalogue import IDS
 
 from tests.lab.client import CHECKOUT
 

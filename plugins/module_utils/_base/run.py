@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from . import record
-from .data import MISSING, Table, differences
+from .data import Table, differences
+from .entry_rules import Entry, without_missing
 
 
 class Activation(NamedTuple):
@@ -29,13 +30,13 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     diffs: list[tuple[str, str, str]] = field(default_factory=list)  # path, before, after
     backup_files: list[str] = field(default_factory=list)
-    remembered: list[dict[str, Any]] = field(default_factory=list)
+    remembered: list[Entry] = field(default_factory=list)
     written: dict[str, bytes] = field(default_factory=dict)  # in check mode, what would have been
     needs: list[dict[str, Any]] = field(default_factory=list)  # what needs.yml asks for, in place of any change
     log: Callable[[str], None] = field(default=lambda change: None)
 
     def act(self, description: str) -> bool:
-        """Notes an action, and says whether to carry it out. So check mode and the real run share one decision."""
+        """Note an action, and say whether to carry it out, so that check mode and the real run share one decision."""
         self.actions.append(description)
         if not self.check_mode:
             self.log(description)
@@ -52,15 +53,15 @@ class Run:
             for name in ("actions", "pending", "warnings", "diffs", "backup_files", "needs"):
                 getattr(self, name).extend(getattr(own, name))
 
-    def remember(self, *entries: dict[str, Any]) -> None:
-        """Call this before the change, so that a run that dies leaves nothing unrecorded."""
-        known = [{name: value for name, value in entry.items() if value is not MISSING} for entry in entries]
+    def remember(self, *entries: Entry) -> None:
+        """Record what undo needs. Call it before the change, so that a run that dies leaves nothing unrecorded."""
+        known = [without_missing(entry) for entry in entries]
         self.remembered += known
         if known and self.keeps_record and not self.check_mode:
             record.add(known)
 
     def confirm(self) -> None:
-        """Call this once the operation has ended well."""
+        """Mark the recorded changes as made, once the operation has ended well."""
         if self.remembered and self.keeps_record and not self.check_mode:
             record.confirm(self.remembered)
 

@@ -6,7 +6,7 @@ import importlib
 import json
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,9 @@ def _call(function: str, run: Run, request: Request) -> Mapping[str, Any] | None
     arguments = {name: shapes.load(types[name], value) for name, value in request.arguments.items()}
     given = {"run": run, "shared": request.shared, "situation": request.situation, "owner": request.owner}
     arguments |= {name: value for name, value in given.items() if name in types}
-    with node_lock.turn(request.owner, request.displaced, run.check_mode) if request.owner else nullcontext():
+    with ExitStack() as stack:
+        if request.owner:
+            stack.enter_context(node_lock.turn(request.owner, request.displaced, is_preview=run.check_mode))
         if "platform" in types:
             from .._system import platform  # late, since a node compiles what it imports
 

@@ -109,6 +109,6 @@ class _Step:
             return
         from .._doctor import verdict
 
-        found = verdict.give(self.run, self._platform.settings, self.orders.doctor_ignores, fail_on="never")
+        found = verdict.examine_node(self.run, self._platform.settings, self.orders.doctor_ignores, fail_on="never")
         if found["report"]["status"] != "error":
             self.result["verdict"] = found

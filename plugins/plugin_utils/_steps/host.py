@@ -56,7 +56,7 @@ def probe_for_gpus(step: StepAction) -> Result:
         step._display.warning(f"{step.host} was skipped: {reason}.")
         return result
     if notes.is_image and image_gpu:
-        machine_rules.declared(image_gpu, "", False)  # a wrong name is refused before Python is installed
+        machine_rules.declared(image_gpu, "", secure_boot=False)  # a wrong name is refused before Python is installed
     if not notes.is_image:
         notes.skip = platform_rules.skip_before_facts(found, found["PROBE_DRIVERS"].split()) or ""
     if notes.skip:
@@ -108,7 +108,7 @@ def _unfinished_work(found: Mapping[str, str]) -> str | None:
 
 def _supported_system(step: StepAction, found: Mapping[str, str]) -> platform_rules.Distribution:
     is_booted_or_image = "PROBE_IMAGE" in found or "PROBE_SYSTEMD" in found
-    system = platform_rules.check_host(found, found["PROBE_MACHINE"], is_booted_or_image)
+    system = platform_rules.check_host(found, found["PROBE_MACHINE"], is_booted_or_image=is_booted_or_image)
     if warning := platform_rules.controller_warning(system, versions.parse(ansible_core)):
         step._display.warning(warning)
     return system

@@ -78,7 +78,7 @@ def verify(step: StepAction) -> Result:
     else:
         fail_on = "lasting_error" if notes.progress.gpu_software_is_pending else "error"
         arguments = {"ignore": doctor_ignores(step), "fail_on": fail_on}
-        result = step.call("_doctor.verdict.give", arguments, keeps_record=False)
+        result = step.call("_doctor.verdict.examine_node", arguments, keeps_record=False)
     has_news = not result.get("failed") and (result["report"]["findings"] or result["report"]["unchecked"])
     return {**result, "remarks": result["lines"] if has_news else []}
 
