@@ -46,20 +46,16 @@
             ansible_python_interpreter: "{{ ansible_playbook_python }}"
           block:
             - name: Claim the root
-              gpufleet.core._image_claim:
-                step: take
+              gpufleet.core._step:
+                name: image.claim
                 root: "{{ gpufleet_image_root }}"
-                break_lock: "{{ gpufleet_break_lock | default(false) }}"
               register: __image_claimed
               when: gpufleet_image_launcher | default([]) == []
 
             - name: Unpack the tarball
-              gpufleet.core._image_unpack:
-                root: "{{ gpufleet_image_root }}"
-                tarball: "{{ gpufleet_image_tarball }}"
-                sha256: "{{ __image_repeated.sha256 | default('') }}"
+              gpufleet.core._step:
+                name: image.unpack
               register: __image_unpacked
-              when: gpufleet_image_tarball | default('') != ''
 
             - name: Report
               ansible.builtin.import_tasks: ../roles/_platform/tasks/report.yml
@@ -76,8 +72,8 @@
             name: gpufleet.core._image
       always:
         - name: Let the root go
-          gpufleet.core._image_claim:
-            step: release
+          gpufleet.core._step:
+            name: image.release
             root: "{{ gpufleet_image_root }}"
           vars: *on_build_host
           tags: always

@@ -14,7 +14,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNo
 from ansible.plugins.connection import ConnectionBase
 
 from ..module_utils._base.errors import GpufleetError
-from ..module_utils._image import image_root
+from ..module_utils._image import root_directory
 from ..module_utils._system.platform_rules import IMAGE_MARKER
 from ..plugin_utils import _enter_image
 
@@ -86,7 +86,7 @@ class Connection(ConnectionBase):
     def _connect(self) -> Connection:
         try:
             if not self.get_option("launcher"):
-                image_root.check_enterable(self.get_option("root"))
+                root_directory.check_enterable(self.get_option("root"))
         except GpufleetError as error:
             raise AnsibleConnectionFailure(str(error)) from None
         self._connected = True
@@ -117,13 +117,15 @@ class Connection(ConnectionBase):
         self._connected = False
 
     def _transfer(self, command: str, **streams: Any) -> None:
-        """From inside, so that the image's links cannot lead to the build host's files."""
-        if (result := self._run(command, **streams)).returncode:
+        """Copy a file from inside, so that the image's links cannot lead to the build host's files."""
+        result = self._run(command, **streams)
+        if result.returncode:
             raise AnsibleError(f"Cannot copy a file to or from the image: {result.stderr.decode(errors='replace')}")
 
     def _run(self, command: str, **streams: Any) -> subprocess.CompletedProcess[bytes]:
         self._display.vvv(f"EXEC {command}", host=self.get_option("root"))
-        argv, environment = self._afar(command) if self.get_option("launcher") else self._here(command)
+        command_line = self._through_launcher if self.get_option("launcher") else self._on_controller
+        argv, environment = command_line(command)
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
         with subprocess.Popen(argv, env=environment, **streams) as process:
             try:
@@ -135,13 +137,13 @@ class Connection(ConnectionBase):
             raise AnsibleConnectionFailure(result.stderr.decode(errors="replace").strip())
         return result
 
-    def _here(self, command: str) -> tuple[list[str], dict[str, str]]:
+    def _on_controller(self, command: str) -> tuple[list[str], dict[str, str]]:
         arguments = (str(os.getpid()), os.path.realpath(self.get_option("root")), IMAGE_MARKER, command)
         inherited = {name: value for name, value in os.environ.items() if name.lower() in _INHERITED}
         argv = [sys.executable, "-I", _enter_image.__file__, *arguments, *self.get_option("shared_files")]
         return argv, {**inherited, **_ENVIRONMENT}
 
-    def _afar(self, command: str) -> tuple[list[str], dict[str, str]]:
+    def _through_launcher(self, command: str) -> tuple[list[str], dict[str, str]]:
         settings = (f"{name}={value}" for name, value in _ENVIRONMENT.items())
         script = (self.get_option("launcher_python"), "-I", "-c", inspect.getsource(_enter_image))
         arguments = ("", self.get_option("root"), IMAGE_MARKER, command, *self.get_option("shared_files"))
@@ -150,7 +152,7 @@ class Connection(ConnectionBase):
 
 
 def _while_ansible_runs(process: subprocess.Popen[bytes]) -> tuple[bytes, bytes]:
-    """A worker outlives an ansible-playbook that was killed, and would go on building unseen."""
+    """Wait for the output, but not once ansible-playbook was killed: this worker would go on building unseen."""
     parent = os.getppid()
     while os.getppid() == parent:
         with suppress(subprocess.TimeoutExpired):

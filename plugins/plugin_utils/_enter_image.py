@@ -60,7 +60,7 @@ def _mount_system(root: str, marker: str) -> None:
 
 
 def _share(sources: Mapping[str, str], janitor: int) -> None:
-    """Called inside the image, so that its links stay in it. Process 1 is outside."""
+    """Mount the build host's files from inside the image, so that its links stay in it. Process 1 is outside."""
     for path, source in sources.items():
         target = os.path.realpath(path)
         _make_directory(os.path.dirname(target), janitor)
@@ -83,7 +83,7 @@ def _announce(path: str, janitor: int) -> None:
 
 
 def _start_janitor(root: str) -> int:
-    """Gives a pipe for the paths of mount points. They are removed once the command has ended, in whatever way.
+    """Start a process that removes mount points once the command has ended, and give the pipe for their paths.
 
     The janitor keeps the caller's output open until then, so the next command cannot begin before.
     """
@@ -105,13 +105,14 @@ def _start_janitor(root: str) -> int:
 
 
 def _in_child(work: Callable[[], int]) -> int:
-    """Gives the child's exit status. The child does not outlive this process."""
+    """Do the work in a child that does not outlive this process, and give its exit status."""
     if not (child := os.fork()):
         _call("prctl", _SET_DEATH_SIGNAL, signal.SIGKILL)
         os._exit(_reported(work))
-    while (ended := os.wait())[0] != child:  # process 1 also inherits orphans
-        pass
-    status = os.waitstatus_to_exitcode(ended[1])
+    ended = wait_status = 0
+    while ended != child:  # process 1 also inherits orphans
+        ended, wait_status = os.wait()
+    status = os.waitstatus_to_exitcode(wait_status)
     return status if status >= 0 else 128 - status
 
 
@@ -126,7 +127,7 @@ def _reported(work: Callable[[], int]) -> int:
 
 def main(caller: str, root: str, marker: str, command: str, *shared: str) -> int:
     def as_process_one() -> int:
-        """Stays outside, since that is how packages tell that they are in a chroot."""
+        """Mount the system and stay outside, since that is how packages tell that they are in a chroot."""
         _mount_system(root, marker)
         return _in_child(inside)
 
@@ -148,7 +149,8 @@ def main(caller: str, root: str, marker: str, command: str, *shared: str) -> int
     _call("prctl", _SET_DEATH_SIGNAL, signal.SIGKILL)
     if caller and os.getppid() != int(caller):  # it died before the signal was set
         return 1
-    if (root := os.path.realpath(root)) == "/":
+    root = os.path.realpath(root)
+    if root == "/":
         raise OSError("it is the build host's own root")
     os.umask(0o022)
     janitor = _start_janitor(root)

@@ -1,5 +1,5 @@
 """All that other features may import from this one."""
 
-from . import image_root, root_ssh_keys
+from . import root_directory, root_ssh_keys
 
-__all__ = ["image_root", "root_ssh_keys"]
+__all__ = ["root_directory", "root_ssh_keys"]

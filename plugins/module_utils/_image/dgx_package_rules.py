@@ -65,9 +65,10 @@ _CUDA = {
 
 
 def unmet(system: Distribution, installed: Collection[str], skipped: Sequence[str]) -> dict[str, list[str]]:
-    """The packages that are lacking, by need."""
+    """List the packages that are lacking, by need."""
     lacking = {}
-    for need, names in {**(_APT if system.uses_apt else _DNF), **_DIFFERENCES.get(system.repository, {})}.items():
+    usual = _APT if system.uses_apt else _DNF
+    for need, names in (usual | _DIFFERENCES.get(system.repository, {})).items():
         by_other = need in _ALSO_MET_BY and any(re.fullmatch(_ALSO_MET_BY[need], name) for name in installed)
         missing = [name for name in names.split() if name not in installed]
         if need not in skipped and not by_other and (missing or not names):
@@ -75,9 +76,11 @@ def unmet(system: Distribution, installed: Collection[str], skipped: Sequence[st
     return lacking
 
 
-def cuda_candidates(part: str, asked: str, branch: int, before_turing: bool) -> list[str]:
-    """Any one of these will do, the best first. The distribution's own come last."""
-    usable = [v for first, v in _CUDA.items() if first <= branch and not (before_turing and v >= "13")]
+def cuda_candidates(part: str, asked: str, branch: int, *, before_turing: bool) -> list[str]:
+    """List the packages of which any one will do, the best first. The distribution's own come last."""
+    usable = [version for first_branch, version in _CUDA.items() if first_branch <= branch]
+    if before_turing:
+        usable = [version for version in usable if version.startswith(("11.", "12."))]
     if not usable or (asked and asked not in usable):
         raise GpufleetError(
             f"CUDA {asked or 'from 11.8 on'} does not run on driver branch {branch} with these GPUs. "
@@ -85,5 +88,5 @@ def cuda_candidates(part: str, asked: str, branch: int, before_turing: bool) -> 
         )
     stem = "libcublas" if part == "cublas" else "cuda-toolkit"
     nvidias = [f"{stem}-{version.replace('.', '-')}" for version in ([asked] if asked else usable)]
-    own = dict.fromkeys(f"libcublas{v[:2]}" if part == "cublas" else "nvidia-cuda-toolkit" for v in usable)
+    own = dict.fromkeys(f"libcublas{one[:2]}" if part == "cublas" else "nvidia-cuda-toolkit" for one in usable)
     return nvidias if asked else [*nvidias, *own]

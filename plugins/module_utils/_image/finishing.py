@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from .._base import commands, files, state_file
@@ -14,11 +13,13 @@ from .._driver.api import package_rules
 from .._editors import key_value
 from .._packages import image_secrets
 from .._packages.package_session import session
-from .._system import node_tool, platform, systemd, units
+from .._system import node_tool, systemd, units
 from .._system.own_names import DEVICES_UNIT
+from .._system.platform import Platform
 from .._toolkit.api import cdi, cdi_units
-from . import image_conditions, image_identity, image_manifest
+from . import identity, manifest, unit_conditions
 
+_LEAVE_THE_PACKAGES = {"gpu_config", "image_registry"}  # roles whose changes do not outdate what is described
 _FIRST_BOOT_UNIT = "gpufleet-first-boot.service"
 _BOOTED = f"{state_file.DIRECTORY}/first-boot.done"
 _FIRST_BOOT = f"""\
@@ -61,42 +62,53 @@ WantedBy=multi-user.target ssh.service
 """
 
 
-def finish(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    here = platform.enter(options["platform"])
-    if not here.is_image:
+def finish(
+    run: Run,
+    platform: Platform,
+    stated: dict[str, Any],
+    tool: str | None,
+    *,
+    has_driver: bool,
+    makes_cdi_spec: bool,
+    keeps_munge_key: bool,
+) -> dict[str, Any]:
+    """Finish the image. `stated` are the variables for the manifest, and `tool` is the node tool if no role gave it."""
+    if not platform.is_image:
         raise GpufleetError(
             "This host is not an image, so nothing was changed. Use the connection gpufleet.core.chroot."
         )
-    if not options["has_driver"]:
-        remove_text(run, image_manifest.PATH)
+    if not has_driver:
+        remove_text(run, manifest.PATH)
         return {"manifest": None}
-    manifest, is_preview = None, run.check_mode and options["has_changed"]  # of a tree without the roles' work
-    with session(run, here) as packages:
-        if not is_preview:
-            image_manifest.align(run, packages)
-            manifest = image_manifest.describe(packages, options["stated"])
-            image_manifest.warn_of_bare_kernels(run, manifest)
-        is_brights = bool(package_rules.brights(packages.installed))
-    if not is_brights:  # whose module is compiled later in the boot
-        _add_unit(run, _FIRST_BOOT_UNIT, _FIRST_BOOT + _FIRST_SPEC * options["cdi"])
+    has_changed = bool(platform.situation.progress.changed - _LEAVE_THE_PACKAGES)
+    lacks_previewed_work = run.check_mode and has_changed
+    described = None
+    with session(run, platform) as packages:
+        if not lacks_previewed_work:
+            manifest.align(run, packages)
+            described = manifest.describe(packages, stated)
+            manifest.warn_of_bare_kernels(run, described)
+        has_brights_driver = bool(package_rules.brights(packages.installed))
+    if not has_brights_driver:  # whose module is compiled later in the boot
+        _add_unit(run, _FIRST_BOOT_UNIT, _FIRST_BOOT + _FIRST_SPEC if makes_cdi_spec else _FIRST_BOOT)
     remove_text(run, _BOOTED)  # an image that was taken from a node has it
-    if here.system.uses_apt and commands.which("sshd"):
+    if platform.system.uses_apt and commands.which("sshd"):
         _add_unit(run, "gpufleet-ssh-host-keys.service", _HOST_KEYS)
-    if not options["has_tool"]:
-        node_tool.install(run, options["tool"])
-    if is_preview:
+    if tool:
+        node_tool.install(run, tool)
+    if lacks_previewed_work:
         run.act("have the GPU units skip themselves on other hardware")
     else:
-        image_conditions.ensure(run, here, [_FIRST_BOOT_UNIT])
-    image_identity.ensure(run, here.settings.image_strip, options["keeps_munge_key"])
-    if manifest is None:
-        run.act(f"bring {image_manifest.PATH} up to date")
+        unit_conditions.ensure(run, platform, _FIRST_BOOT_UNIT)
+    identity.ensure(run, strips=platform.settings.image_strip, keeps_munge_key=keeps_munge_key)
+    if described is None:
+        run.act(f"bring {manifest.PATH} up to date")
     else:
-        with editing(run, image_manifest.PATH) as file:
-            file.save(state_file.dumps(image_manifest.FORMAT, manifest))
-    if (run.actions or options["has_changed"]) and _uses_selinux() and not os.path.exists("/.autorelabel"):
+        with editing(run, manifest.PATH) as file:
+            file.save(state_file.dumps(1, described))
+    if (run.actions or has_changed) and _uses_selinux() and not os.path.exists("/.autorelabel"):
         edit_text(run, "/.autorelabel", lambda _: "\n")  # files made in a chroot have no labels
-    return {"manifest": manifest}
+    return {"manifest": described}
 
 
 def _add_unit(run: Run, name: str, text: str) -> None:

@@ -1,14 +1,17 @@
 ---
 - name: Check Docker's networks before any change
-  ansible.builtin.import_role:
-    name: gpufleet.core.gpu_runtime
-    tasks_from: networks
+  gpufleet.core._step:
+    name: node.check_networks
 
 - name: Check Slurm's settings too
-  ansible.builtin.import_role:
-    name: gpufleet.core.slurm_gpu
-    tasks_from: check_image
+  gpufleet.core._step:
+    name: slurm.check_image
   when: gpufleet_image_slurm | bool
+
+- name: Choose the roles that follow the engines
+  gpufleet.core._step:
+    name: image.choose_roles
+  register: __image_chosen
 
 - name: Install the driver
   ansible.builtin.import_role:
@@ -23,59 +26,39 @@
     name: gpufleet.core.gpu_runtime
 
 - name: Add what a DGX node needs
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: gpufleet.core.dgx_image
-  when:
-    - gpufleet_image_gpu | lower is match('dgx') if gpufleet_image_dgx == 'auto' else gpufleet_image_dgx | bool
-    - nvidia_driver_package_state != 'absent'
+  when: "'dgx_image' in __image_chosen.roles"
 
 - name: Add Slurm's node daemon
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: gpufleet.core.slurm_gpu
-  when: gpufleet_image_slurm | bool
+  when: "'slurm_gpu' in __image_chosen.roles"
 
 - name: Add Apptainer
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: gpufleet.core.apptainer
-  when: gpufleet_apptainer | bool
+  when: "'apptainer' in __image_chosen.roles"
 
 - name: Trust the cluster's registry
   ansible.builtin.include_role:
     name: gpufleet.core.image_registry
-  vars:
-    ansible_python_interpreter: "{{ __platform.python }}"
-  when: image_registry_certificate | default('') != '' and __platform.skip == '' and not __platform_settings.list_needs | bool
+  when: "'image_registry' in __image_chosen.roles"
 
 - name: Have each boot set the GPUs
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: gpufleet.core.gpu_config
-  when: __gpu_config_is_due
+  when: "'gpu_config' in __image_chosen.roles"
 
 - name: Add the boot gate and the health check
-  ansible.builtin.import_role:
+  ansible.builtin.include_role:
     name: gpufleet.core.gpu_health
-  when: gpufleet_health | bool and nvidia_driver_package_state != 'absent'
+  when: "'gpu_health' in __image_chosen.roles"
 
 - name: Prepare the first boot, and write the manifest
-  gpufleet.core._image_finish:
-    cdi: "{{ nvidia_container_toolkit_cdi }}"
-    has_driver: "{{ nvidia_driver_package_state != 'absent' }}"
-    has_tool: "{{ gpufleet_health | bool or gpufleet_image_slurm | bool }}"
-    keeps_munge_key: "{{ gpufleet_image_slurm | bool and slurm_gpu_munge_key_in_image != '' }}"
-    has_changed: "{{ __image_results | select('changed') | list != [] }}"
-    platform: "{{ __platform_settings }}"
-  vars:
-    ansible_python_interpreter: "{{ __platform.python }}"
-    __image_results:
-      - "{{ __nvidia_driver_result }}"
-      - "{{ __nvidia_container_toolkit_result }}"
-      - "{{ __gpu_runtime_result }}"
-      - "{{ __dgx_image_result }}"
-      - "{{ __slurm_gpu_result }}"
-      - "{{ __apptainer_result }}"
-      - "{{ __gpu_health_result }}"
+  gpufleet.core._step:
+    name: image.finish
   register: __image_result
-  when: __platform.skip == '' and not __platform_settings.list_needs | bool
 
 - name: Report
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml

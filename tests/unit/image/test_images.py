@@ -2,7 +2,7 @@ import json
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import files
-from ansible_collections.gpufleet.core.plugins.module_utils._image import image_identity
+from ansible_collections.gpufleet.core.plugins.module_utils._image import identity
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemons
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _image_settings
 
@@ -25,7 +25,7 @@ FIRST_MANIFEST = {"format": 1, "gpu": "l4", "kernel": "6.1", "driver": {"version
 def test_only_one_nodes_gres_conf_is_an_identity(tmp_path, monkeypatch, text, is_one_nodes):
     monkeypatch.setattr(daemons, "config_path", lambda _: str(tmp_path / "slurm.conf"))
     write(tmp_path / "gres.conf", text)
-    assert bool(image_identity._gres_of_one_node()) == is_one_nodes
+    assert bool(identity._gres_of_one_node()) == is_one_nodes
 
 
 def test_a_lock_is_not_awaited_under_another_name(tmp_path, monkeypatch):
@@ -55,5 +55,6 @@ def test_the_manifests_settings_hold_no_secret_and_no_default():
 )
 def test_a_manifest_of_the_first_release_is_read_and_a_wrong_one_is_refused(tmp_path, added, complaint):
     path = write(tmp_path / "image.json", json.dumps(FIRST_MANIFEST | added))
-    played = local_tasks([{"gpufleet.core._image_manifest": {"path": str(path)}}])
+    step = {"gpufleet.core._step": {"name": "image.read_manifest"}, "vars": {"gpufleet_image_manifest": str(path)}}
+    played = local_tasks([step])
     assert complaint in played.failure if complaint else played.results[0]["settings"] == {"gpufleet_image_gpu": "l4"}

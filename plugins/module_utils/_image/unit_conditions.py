@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from .._base.config_file import edit_text
 from .._base.run import Run
 from .._driver.api import driver_boot
@@ -29,11 +27,11 @@ _NEEDING_GPUS = (
 )
 
 
-def ensure(run: Run, here: Platform, others: Sequence[str]) -> None:
-    texts = dict.fromkeys((*_NEEDING_GPUS, *others), _condition("gpus"))
+def ensure(run: Run, platform: Platform, first_boot_unit: str) -> None:
+    texts = dict.fromkeys((*_NEEDING_GPUS, first_boot_unit), _condition("gpus"))
     texts[driver_boot.FABRIC_MANAGER] = _condition("fabric")
     texts[units_text.GATE] = _condition("driver")  # waiting would not help. Slurm's own gate drains the node
-    generation = gpu_rules.generation(here.declared_gpus()[0].device_id)
+    generation = gpu_rules.generation(platform.declared_gpus()[0].device_id)
     texts[units_text.CONFIG] = (
         f"{_condition('gpus')}ExecStart=\n"
         f"ExecStart=sh -c '{TOOL} apply || ! {TOOL} has gpus --generation={generation}'\n"
@@ -44,7 +42,7 @@ def ensure(run: Run, here: Platform, others: Sequence[str]) -> None:
 
 
 def _condition(thing: str) -> str:
-    """Only a plain no skips the unit, and not a tool that is missing."""
+    """Word a condition under which only a plain no skips the unit, and not a tool that is missing."""
     return f"ExecCondition=sh -c '{TOOL} has {thing}; test $$? != 1'\n"
 
 

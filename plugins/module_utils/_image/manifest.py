@@ -1,4 +1,4 @@
-"""What an image holds, and bringing one to the versions of an earlier build."""
+"""Describes what an image holds, and brings one to the versions of an earlier build."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from .._driver.api import package_rules
 from .._packages.packages import Packages
 from .._system import engine_programs, kernel
 from .._toolkit.api import toolkit_rules
-from . import image_root
+from . import root_directory
 
-PATH, FORMAT = f"{state_file.DIRECTORY}/image.json", 1
+PATH = f"{state_file.DIRECTORY}/image.json"
 
 
 def describe(packages: Packages, stated: Mapping[str, Any]) -> dict[str, Any]:
-    """Without a time, so that the same content gives the same manifest."""
-    here, release = packages.platform, packages.platform.machine().kernel
+    """Describe the image without a time, so that the same content gives the same manifest."""
+    platform = packages.platform
+    release = platform.machine().kernel
     modules = {name: kernel.nvidia_module(name) for name in kernel.installed()}
     if module := modules[release]:
         driver: dict[str, str | None] = {"version": module.version, "modules": module.modules}
@@ -28,15 +29,15 @@ def describe(packages: Packages, stated: Mapping[str, Any]) -> dict[str, Any]:
     else:
         raise GpufleetError(f"The image has no NVIDIA module for its kernel {release}. See the driver role's report.")
     return {
-        "system": {name: here.os_release.get(name.upper()) for name in ("id", "version_id")},
-        "architecture": here.architecture,
+        "system": {name: platform.os_release.get(name.upper()) for name in ("id", "version_id")},
+        "architecture": platform.architecture,
         "kernel": release,
         "kernels": {name: found.version if found else None for name, found in modules.items()},
-        "gpu": here.settings.image_gpu,
+        "gpu": platform.settings.image_gpu,
         "driver": driver,
         "toolkit": packages.installed.get(toolkit_rules.PACKAGES[0]),
         "engines": {name: engine["version"] for name, engine in engine_programs.installed().items()},
-        "tarball": image_root.origin() or {},
+        "tarball": root_directory.origin() or {},
         **stated,
         "packages": dict(sorted(packages.installed.items())),
     }
@@ -52,12 +53,16 @@ def warn_of_bare_kernels(run: Run, manifest: Mapping[str, Any]) -> None:
 
 
 def align(run: Run, packages: Packages) -> None:
-    """The roles install at the manifest's versions. This brings what came by other ways."""
+    """Bring to the manifest's versions the packages that no role has installed at them."""
     if not (wanted := packages.platform.pinned_packages):
         return
     differing = {name: version for name, version in wanted.items() if packages.installed.get(name) != version}
     packages.offer_from_epel(list(differing))
-    gone = [f"{n}={v}" for n, v in differing.items() if v not in [offer.version for offer in packages.offers(n)]]
+    gone = [
+        f"{name}={version}"
+        for name, version in differing.items()
+        if all(offer.version != version for offer in packages.offers(name))
+    ]
     if gone:
         raise GpufleetError(
             f"No repository offers the manifest's {', '.join(gone)}. Use a snapshot of the repositories as they were, "

@@ -1,4 +1,4 @@
-"""What an image came with that belongs to one machine, and its package cache."""
+"""Names or strips what an image came with that belongs to one machine, and its package cache."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .._toolkit.api import cdi
 _CACHES = ("/var/cache/apt/archives/*.deb", "/var/cache/dnf/*/", "/var/cache/yum/*/")
 
 
-def ensure(run: Run, strips: bool, keeps_munge_key: bool) -> None:
+def ensure(run: Run, *, strips: bool, keeps_munge_key: bool) -> None:
     secrets = [path for path in image_secrets.present() if path != image_secrets.MUNGE_KEY]
     signing_keys = list(filter(image_secrets.is_signing_key, secrets))
     # Nodes may have enrolled such a key, so it is never removed.
@@ -29,7 +29,8 @@ def ensure(run: Run, strips: bool, keeps_munge_key: bool) -> None:
         run.warnings.append(f"Whoever can fetch the image has {key}. It was left, since no node could fetch it.")
     identities = [path for path in secrets if path not in signing_keys] + _cdi_specs() + _gres_of_one_node()
     cached = [path for pattern in _CACHES for path in sorted(glob.glob(pattern))]
-    keys = [] if keeps_munge_key else [path for path in [daemons.munge_key_path()] if os.path.isfile(path)]
+    munge_key = daemons.munge_key_path()
+    keys = [munge_key] if os.path.isfile(munge_key) and not keeps_munge_key else []
     if strips:
         _strip(run, identities + keys, cached)
         return
@@ -50,11 +51,14 @@ def _strip(run: Run, identities: list[str], cached: list[str]) -> None:
             image_secrets.clear(path)
     if cached and run.act("empty the package cache"):
         for path in cached:
-            shutil.rmtree(path.rstrip("/")) if os.path.isdir(path) else files.remove(path)
+            if os.path.isdir(path):
+                shutil.rmtree(path.rstrip("/"))
+            else:
+                files.remove(path)
 
 
 def _cdi_specs() -> list[str]:
-    """They name each GPU by its UUID."""
+    """Find NVIDIA's CDI specs, which name each GPU by its UUID."""
     found = []
     for _, path in cdi.spec_files():
         with suppress(GpufleetError):  # the doctor names it
@@ -64,8 +68,9 @@ def _cdi_specs() -> list[str]:
 
 
 def _gres_of_one_node() -> list[str]:
-    """One that names several nodes, or none, serves any node."""
-    if not os.path.isfile(path := copies.path_of("gres.conf", daemons.config_path(daemons.NODE))):
+    """Find a gres.conf that names a single node. One that names several, or none, serves any node."""
+    path = copies.path_of("gres.conf", daemons.config_path(daemons.NODE))
+    if not os.path.isfile(path):
         return []
     with suppress(GpufleetError):  # Slurm names it
         lines = [entry for entry in Document(path, copies.read).entries if "name" in entry.statement.values]

@@ -6,13 +6,13 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Mapping
 from typing import Any
 
 from .._base import commands, files, state_file
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system.platform_rules import SCRATCH_MARKER
+from .._system.situation import Situation
 
 _UNPACKING = ".gpufleet-unpacking"  # names the tarball, for as long as the tree is incomplete
 _ORIGIN = f"{state_file.DIRECTORY}/tarball.json"
@@ -39,44 +39,56 @@ def check_enterable(root: str) -> None:
             raise GpufleetError(f"{root}/{name} is a link, where a system needs a directory. Replace it with one.")
 
 
-def unpack(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """In place, since the root may be a mount point. A tree that is there is never overwritten.
+def unpack(run: Run, situation: Situation, root: str, tarball: str) -> dict[str, str]:
+    """Unpack the tarball in place, since the root may be a mount point. A tree that is there is never overwritten.
 
-    A preview unpacks a copy, and gives its place as `scratch`. `sha256` is that of a build which is being repeated.
+    A preview unpacks a copy, and gives its place as `scratch`.
     """
-    root, tarball = options["root"], os.path.abspath(options["tarball"])
     check_place(root)
+    tarball = os.path.abspath(tarball)
     note = f"{root}/{_UNPACKING}"
     if _content(root) and not os.path.exists(note):
-        if not os.path.isdir(f"{root}/etc"):
-            raise GpufleetError(f"{root} holds {_content(root)[0]} and no system. Empty it, to unpack {tarball} there.")
-        if not os.path.isfile(tarball):
-            run.warnings.append(f"{tarball} is not there, so {root} was not compared with it.")
-        elif (unpacked := origin(root)) and _digest(tarball) != unpacked["sha256"]:
-            run.pending.append(
-                f"unpacking {tarball}, which differs from the tarball that {root} was made from. "
-                "Empty that directory, or name a new one."
-            )
+        _compare(run, root, tarball)
         return {}
     if _content(root) and files.peek(note) != tarball:
         raise GpufleetError(f"{root} holds part of {files.peek(note)}. Empty it, to start from {tarball}.")
     if not os.path.isfile(tarball):
         raise GpufleetError(f"{tarball}: no such file on the build host. Check gpufleet_image_tarball.")
     digest = _digest(tarball)
-    if (expected := options.get("sha256")) and digest != expected:
+    expected = situation.image_pins.get("tarball_sha256")
+    if expected and digest != expected:
         raise GpufleetError(f"{tarball} has the hash {digest}, and the manifest's has {expected}. Name that tarball.")
     if run.act(f"unpack {tarball} into {root}"):
         _extract(tarball, digest, root)
         return {}
     files.make_directory(_SCRATCH, 0o700)
-    _extract(tarball, digest, scratch := _scratch_of(root))
+    scratch = _scratch_of(root)
+    _extract(tarball, digest, scratch)
     files.replace(f"{scratch}{SCRATCH_MARKER}", b"")
     return {"scratch": scratch}
 
 
+def _compare(run: Run, root: str, tarball: str) -> None:
+    """Report a tree that was made from another tarball, and refuse one that is no system."""
+    if not os.path.isdir(f"{root}/etc"):
+        raise GpufleetError(f"{root} holds {_content(root)[0]} and no system. Empty it, to unpack {tarball} there.")
+    if not os.path.isfile(tarball):
+        run.warnings.append(f"{tarball} is not there, so {root} was not compared with it.")
+    elif (unpacked := origin(root)) and _digest(tarball) != unpacked["sha256"]:
+        run.pending.append(
+            f"unpacking {tarball}, which differs from the tarball that {root} was made from. "
+            "Empty that directory, or name a new one."
+        )
+
+
 def origin(root: str = "/") -> dict[str, Any] | None:
-    """The name and the hash of the tarball that the tree came from, if that is known."""
-    return state_file.load(files.resolve(files.under(root, _ORIGIN), root), 1, {"name": str, "sha256": str})
+    """Read the name and the hash of the tarball that the tree came from, if that is known."""
+    return state_file.load(resolve(root, _ORIGIN), 1, {"name": str, "sha256": str})
+
+
+def resolve(root: str, path: str) -> str:
+    """Find a path of the image on the build host, following links as the image would."""
+    return files.resolve(files.under(root, path), root)
 
 
 def key_of(root: str) -> str:
@@ -101,14 +113,16 @@ def _digest(tarball: str) -> str:
 
 def _extract(tarball: str, digest: str, root: str) -> None:
     files.make_directory(root)
-    files.replace(note := f"{root}/{_UNPACKING}", os.fsencode(tarball))
+    note = f"{root}/{_UNPACKING}"
+    files.replace(note, os.fsencode(tarball))
     result = commands.run(["tar", "--extract", *_TAR_OPTIONS, f"--file={tarball}", f"--directory={root}"], 7200)
     if not result.ok:
         raise GpufleetError(f"{tarball}: tar cannot unpack it. Check the file and the free space:\n{result.tail(5)}")
     if lost := _LOST.search(result.stderr):
         raise GpufleetError(f"{root} cannot keep ACLs or extended attributes. Use another file system:\n{lost[0]}")
     _lift_single_folder(root)
-    files.make_directory(os.path.dirname(path := files.resolve(files.under(root, _ORIGIN), root)))
+    path = resolve(root, _ORIGIN)
+    files.make_directory(os.path.dirname(path))
     files.replace(path, state_file.dumps(1, {"name": os.path.basename(tarball), "sha256": digest}).encode())
     files.remove(note)
 
@@ -127,7 +141,7 @@ def _content(root: str) -> list[str]:
 
 
 def _lift_single_folder(root: str) -> None:
-    """Some tarballs keep the whole system in one folder."""
+    """Move the system up to the root, where the tarball keeps it all in one folder."""
     content = [f"{root}/{name}" for name in _content(root)]
     if len(content) == 1 and not os.path.islink(content[0]) and os.path.isdir(f"{content[0]}/etc"):
         folder = f"{root}/{_UNPACKING}.d"  # it may hold something of its own name
