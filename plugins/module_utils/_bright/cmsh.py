@@ -14,21 +14,27 @@ _BIN = ("/cm/local/apps/cmd/bin", "/cm/local/apps/cm-setup/bin", "/cm/local/apps
 
 
 def program(name: str) -> str | None:
-    """Bright's are on the path only after `module load`."""
+    """Find one of Bright's programs, which are on the path only after `module load`."""
     return commands.which(name) or next(filter(os.path.isfile, (f"{folder}/{name}" for folder in _BIN)), None)
 
 
 class Cmsh:
     def __init__(self) -> None:
-        path, self.version = program("cmsh"), versions.parse(versions.find(files.peek("/etc/cm-release")))
+        path = program("cmsh")
+        self.version = versions.parse(versions.find(files.peek("/etc/cm-release")))
         if not (path and self.version):
             raise GpufleetError(
                 "This is no head node of Bright's: it lacks cmsh or /etc/cm-release. Check bright_heads."
             )
         # -q stops at the first error. The others keep aliases, colours and events out, where they are documented.
-        self._argv = [path, "-q", *["-n", "--color=no", "--hide-events"] * (self.version >= (10,)), "-f"]
+        plain = ["-n", "--color=no", "--hide-events"] if self.version >= (10,) else []
+        self._argv = [path, "-q", *plain, "-f"]
 
-    def run(self, lines: Sequence[str], timeout: float = 600, is_rehearsal: bool = False) -> str:
+    @property
+    def is_before_9(self) -> bool:
+        return self.version < (9,)
+
+    def run(self, lines: Sequence[str], timeout: float = 600, *, is_rehearsal: bool = False) -> str:
         with tempfile.NamedTemporaryFile("w", prefix="gpufleet-") as script:
             script.write("".join(f"{line}\n" for line in lines))
             script.flush()
@@ -44,10 +50,9 @@ class Cmsh:
         return self.run([*place, f"get {name}"]).strip()
 
     def list(self, place: Sequence[str], *fields: str) -> dict[str, dict[str, str]]:
-        """By the first field."""
-        return {
-            row[fields[0]]: row for row in cmsh_text.rows(self.run([*place, cmsh_text.list_command(fields)]), fields)
-        }
+        """List the objects there, by the first field."""
+        listing = self.run([*place, cmsh_text.list_command(fields)])
+        return {row[fields[0]]: row for row in cmsh_text.rows(listing, fields)}
 
     def show(self, place: Sequence[str]) -> dict[str, str]:
         if not (found := cmsh_text.tables(self.run([*place, "show"]))):
@@ -57,8 +62,8 @@ class Cmsh:
     def show_each(self, place: Sequence[str]) -> Sequence[dict[str, str]]:
         return cmsh_text.tables(self.run([*place, "foreach * (show)"]))
 
-    def roles(self, nodes: Sequence[str]) -> Mapping[str, Sequence[tuple[str, str]]]:
-        """With those that they inherit, in one call."""
+    def roles(self, nodes: Sequence[str]) -> Mapping[str, Sequence[str]]:
+        """List each node's roles with those that it inherits, in one call."""
         listing = ("get hostname", "roles", cmsh_text.list_command(["name"]))
         lines = [line for node in nodes for line in ("device", f"use {node}", *listing, "home")]
         return cmsh_text.roles_by_node(self.run(lines), nodes) if nodes else {}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from .._base.errors import GpufleetError
+from .._editors import hostlist
 
 _WIDTH = 200
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
@@ -16,8 +17,9 @@ _FAILURE = re.compile(
 
 
 def word(value: object, source: str) -> str:
-    """cmsh has no documented escapes, so only what needs none passes."""
-    if not re.fullmatch(r"[\w/][\w./:+@=-]*", text := str(value), re.ASCII) or ".." in text:
+    """Refuse a value that would need escaping, since cmsh has no documented escapes."""
+    text = str(value)
+    if not re.fullmatch(r"[\w/][\w./:+@=-]*", text, re.ASCII) or ".." in text:
         raise GpufleetError(
             f"{source} has {text!r}, which cmsh could take for a command. Use letters, digits and -_./:"
         )
@@ -25,7 +27,7 @@ def word(value: object, source: str) -> str:
 
 
 def phrase(value: str, source: str) -> str:
-    """Several words, as a kernel's parameters are."""
+    """Quote several words, such as a kernel's parameters."""
     if not re.fullmatch(r"[\w ./:,+@=-]*", value, re.ASCII):
         raise GpufleetError(
             f"{source} has {value!r}, which cmsh could take for a command. Use letters, digits, spaces and -_./:,="
@@ -37,12 +39,27 @@ def items(value: str) -> list[str]:
     return [item for item in re.split(r"[\s,]+", value) if item]
 
 
+def node_names(text: str) -> list[str]:
+    """Expand a list of nodes, where node001..node008 is a range."""
+    names: list[str] = []
+    for item in items(text):
+        span = re.fullmatch(r"(.*?)(\d+)\.\.\1(\d+)", item)
+        names += hostlist.expand(f"{span[1]}[{span[2]}-{span[3]}]") if span else [item]
+    return names
+
+
+def with_excluded(text: str, paths: Sequence[str]) -> str:
+    """Add to an exclude list the paths that it lacks."""
+    present = {path.rstrip("/*") for path in re.findall(r"^\s*(?:no-new-files:\s*)?-\s+(\S+)", text, re.M)}
+    return "\n".join(filter(None, [text, *(f"- {path}" for path in paths if path not in present)]))
+
+
 def tables(output: str) -> list[dict[str, str]]:
-    """What `show` prints, for each object. A label becomes its property's name, as `Data node` does `datanode`."""
+    """Parse what `show` prints of each object. A label, such as `Data node`, becomes its property, `datanode`."""
     found: list[dict[str, str]] = []
     for line in output.splitlines():
-        label, value = [*re.split(r" {2,}", line.strip(), maxsplit=1), ""][:2]
-        name = re.sub(r"\W", "", label.lower())
+        label, _, rest = line.strip().partition("  ")
+        name, value = re.sub(r"\W", "", label.lower()), rest.lstrip(" ")
         if not name or (name, value) == ("parameter", "Value") or line.lower().startswith("warning:"):
             continue
         if not found or name in found[-1]:
@@ -51,16 +68,16 @@ def tables(output: str) -> list[dict[str, str]]:
     return found
 
 
-def roles_by_node(output: str, nodes: Sequence[str]) -> dict[str, list[tuple[str, str]]]:
-    """Each node's name, and then its roles. With each is its origin, such as overlay:NAME; the node's own have none."""
-    found: dict[str, list[tuple[str, str]]] = {}
+def roles_by_node(output: str, nodes: Sequence[str]) -> dict[str, list[str]]:
+    """Parse each node's name and then its roles, less their origins, such as [overlay:NAME]."""
+    found: dict[str, list[str]] = {}
     current, known = "", set(nodes)
     for line in map(str.strip, output.splitlines()):
         if line in known and line not in found:
             current = line
             found[current] = []
-        elif current and (role := re.fullmatch(r"(?:\[(.*)\] )?(\w\S*)", line)):
-            found[current].append((role[1] or "", role[2].lower()))
+        elif current and (role := re.fullmatch(r"(?:\[.*\] )?(\w\S*)", line)):
+            found[current].append(role[1].lower())
     if lacking := [node for node in nodes if node not in found]:
         raise GpufleetError(
             f"cmsh did not list the roles of {lacking[0]}. Try `device; use {lacking[0]}; roles; list`."
@@ -73,17 +90,17 @@ def cleaned(output: str) -> str:
 
 
 def failures(output: str) -> list[str]:
-    """Its exit status does not tell."""
+    """Find the lines that report an error, since cmsh's exit status does not."""
     return [line.strip() for line in _FAILURE.findall(output)]
 
 
 def list_command(fields: Sequence[str]) -> str:
-    """With widths, since columns are otherwise cut without notice."""
+    """Word a listing with widths, since columns are otherwise cut without notice."""
     return f'list -d "|" -f {",".join(f"{field}:{_WIDTH}" for field in fields)}'
 
 
 def rows(output: str, fields: Sequence[str]) -> list[dict[str, str]]:
-    """A heading may or may not come first. The last field may be free text."""
+    """Parse a listing, with or without its heading. The last field may be free text."""
     lines = (line for line in output.splitlines() if line.strip("-| ") and not line.lower().startswith("warning:"))
     found = [[cell.strip() for cell in line.split("|", len(fields) - 1)] for line in lines]
     if found and "(key)" in "".join(found[0]):

@@ -1,4 +1,4 @@
-"""What one of Bright's objects has that another lacks, down through their submodes."""
+"""Finds what one of Bright's objects has that another lacks, down through their submodes."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from .cmsh_text import word
 Place = Sequence[str]  # the lines that lead to an object
 
 
-def lost(cmsh: Cmsh, old: Place, new: Place, ignored: Collection[str] = (), is_clone: bool = False) -> list[str]:
-    """What cmsh does not show counts as lost, unless the new one is our clone and has as much of it."""
+def lost(cmsh: Cmsh, old: Place, new: Place, ignored: Collection[str] = (), *, is_clone: bool = False) -> list[str]:
+    """List what the new object lacks. What cmsh does not show counts, unless it is our clone and has as much."""
     before, after = cmsh.show(old), cmsh.show(new)
     found = [f"{name} {before[name] or 'unset'}" for name in loss_rules.plain_values(before, after, ignored)]
     for name in (name for name in before if name not in ignored):
@@ -26,7 +26,7 @@ def lost(cmsh: Cmsh, old: Place, new: Place, ignored: Collection[str] = (), is_c
 
 
 def _within(cmsh: Cmsh, old: Place, new: Place, name: str, value: str, other: str) -> list[str]:
-    """Of a property that `show` gives only the size of."""
+    """Compare a property that `show` gives only the size of."""
     if loss_rules.is_long_text(value) and value == other:  # another size is a difference already
         return [name] if cmsh.get(old, name) != cmsh.get(new, name) else []
     if not loss_rules.has_submode_content(value):
@@ -46,5 +46,6 @@ def _objects(cmsh: Cmsh, old: Place, new: Place) -> list[str]:
         )
         if is_deep and (key := loss_rules.key_of(table)) not in found:
             entry = f"use {word(key, 'A name')}"
-            found += [key] if lost(cmsh, [*old, entry], [*new, entry]) else []
+            if lost(cmsh, [*old, entry], [*new, entry]):
+                found.append(key)
     return found

@@ -64,7 +64,7 @@ def is_same(left: str, right: str) -> bool:
 
 
 def for_kubernetes(text: str, pool_disk: str) -> str:
-    """Without swap, and with a thin pool for Docker on `pool_disk`, if one is named."""
+    """Take swap out of a layout, and add a thin pool for Docker on `pool_disk`, if one is named."""
     root = parse(text)
     check(root)
     _drop_swap(root)
@@ -84,7 +84,8 @@ def check(root: Element) -> None:
             if not re.fullmatch(_CHILDREN[element.tag], tags):
                 raise _fault(element, f"holds {tags}where Bright takes, in order: {_CHILDREN[element.tag]}".strip())
         for child in (child for child in element if child.tag in _VALUES and element.tag in _CHILDREN):
-            if not re.fullmatch(_VALUES[child.tag], value := (child.text or "").strip()):
+            value = (child.text or "").strip()
+            if not re.fullmatch(_VALUES[child.tag], value):
                 raise _fault(element, f"has the <{child.tag}> {value!r}, which is none of {_VALUES[child.tag]}")
     for device in root.iter("device"):
         _check_partitions(device)
@@ -140,7 +141,7 @@ def _drop_swap(root: Element) -> None:
 
 
 def _add_pool(root: Element, disk: str) -> None:
-    """Stock layouts name many disks, as other names for the first."""
+    """Add the pool's disk. Stock layouts name many disks as other names for the first, so it is taken from those."""
     for device in root.findall("device"):
         for name in (name for name in device.findall("blockdev") if (name.text or "").strip() == disk):
             if name is device.find("blockdev"):

@@ -1,4 +1,4 @@
-"""Comparing what cmsh shows of two objects: what a node would lose with the second in place of the first."""
+"""Compares what cmsh shows of two objects: what a node would lose with the second in place of the first."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def mode_of(name: str) -> str:
 
 
 def plain_values(old: Table, new: Table, ignored: Collection[str] = ()) -> list[str]:
-    """The properties that differ. What both take from their images is the image's matter."""
+    """List the properties that differ. What both take from their images is the image's matter."""
     differing = []
     for name, value in old.items():
         other = new.get(name, "")
@@ -46,14 +46,13 @@ def plain_values(old: Table, new: Table, ignored: Collection[str] = ()) -> list[
     return differing
 
 
-def objects(old: Sequence[Table], new: Sequence[Table], ignored: Collection[str] = ()) -> list[str]:
-    """The names of those that have no equal."""
-    lost = [table for table in old if all(plain_values(table, other, ignored) for other in new)]
-    return list(map(key_of, lost))
+def objects(old: Sequence[Table], new: Sequence[Table]) -> list[str]:
+    """Name the old objects that have no equal among the new."""
+    return [key_of(table) for table in old if all(plain_values(table, other) for other in new)]
 
 
 def excluded(old: str, new: str) -> list[str]:
-    """The entries of an exclude list that the other lacks."""
+    """List the entries of an exclude list that the other lacks."""
     kept = {" ".join(line.split()) for line in new.splitlines()}
     entries = (" ".join(line.split()) for line in old.splitlines())
     return [entry.rpartition(" ")[2] for entry in entries if entry and entry[0] != "#" and entry not in kept]

@@ -1,4 +1,4 @@
-"""Having nodes boot from the network, through their BMCs."""
+"""Has nodes boot from the network, through their BMCs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._editors import hostlist
 from . import redfish
-from .request_rules import Settings
+from .settings import BrightSettings
 
 _BOOT = {"BootSourceOverrideTarget": "Pxe", "BootSourceOverrideEnabled": "Continuous"}
 _MODE = "BootSourceOverrideMode"  # which the BMCs of GB200 and GH200 lack
@@ -19,15 +19,15 @@ _RESTARTS = ("GracefulRestart", "ForceRestart", "PowerCycle")
 _AT_ONCE = 16
 
 
-def addresses(settings: Settings, password: str, names: Sequence[str]) -> dict[str, str]:
-    given = {name: str(settings["bmcs"].get(name) or settings["bmc_address"].replace("%s", name)) for name in names}
+def addresses(settings: BrightSettings, names: Sequence[str]) -> dict[str, str]:
+    given = {name: str(settings.bmcs.get(name) or settings.bmc_address.replace("%s", name)) for name in names}
     found = {name: address.removeprefix("https://").rstrip("/") for name, address in given.items() if address}
-    if found and (not (settings["bmc_user"] and password) or len(set(found.values())) < len(found)):
+    if found and (not (settings.bmc_user and settings.bmc_password) or len(set(found.values())) < len(found)):
         raise GpufleetError("Each node needs a BMC address of its own. Set bright_bmc_user and bright_bmc_password.")
     return found
 
 
-def set_boot(run: Run, settings: Settings, password: str, names: Sequence[str]) -> None:
+def set_boot(run: Run, settings: BrightSettings, names: Sequence[str]) -> None:
     def work(bmc: redfish.Bmc) -> bool:
         path, system = _system(bmc)
         # Where it has one, a BMC takes changes only in this object, and moves them over at the next boot.
@@ -43,10 +43,10 @@ def set_boot(run: Run, settings: Settings, password: str, names: Sequence[str]) 
                 raise GpufleetError("it accepted the change, and does not show it.")
         return True
 
-    _on_each(run, settings, password, names, work, "set {} to boot by PXE")
+    _on_each(run, settings, names, work, "set {} to boot by PXE")
 
 
-def reset(run: Run, settings: Settings, password: str, names: Sequence[str]) -> None:
+def reset(run: Run, settings: BrightSettings, names: Sequence[str]) -> None:
     def work(bmc: redfish.Bmc) -> bool:
         path, system = _system(bmc)
         action = lookup(system, ("Actions", "#ComputerSystem.Reset"), {})
@@ -58,7 +58,7 @@ def reset(run: Run, settings: Settings, password: str, names: Sequence[str]) -> 
         return True
 
     try:
-        _on_each(run, settings, password, names, work, "reset {}, ending whatever runs there")
+        _on_each(run, settings, names, work, "reset {}, ending whatever runs there")
     except GpufleetError as error:
         raise GpufleetError(f"{error}\nThey are assigned, and no later run resets them. Do that yourself.") from error
 
@@ -75,23 +75,24 @@ def _is_set(boot: dict[str, Any], wanted: dict[str, str]) -> bool:
 
 
 def _system(bmc: redfish.Bmc) -> tuple[str, dict[str, Any]]:
-    """A DGX also lists its GPU baseboard as a system."""
-    paths = [member.get("@odata.id", "") for member in bmc.ask("GET", "/redfish/v1/Systems").get("Members", [])]
-    if len(paths := [path for path in paths if "HGX" not in path]) != 1:
+    """Find the node's path and resource. A DGX also lists its GPU baseboard as a system."""
+    listed = [member.get("@odata.id", "") for member in bmc.ask("GET", "/redfish/v1/Systems").get("Members", [])]
+    paths = [path for path in listed if "HGX" not in path]
+    if len(paths) != 1:
         raise GpufleetError(f"it has {len(paths)} systems that could be the node. Set its boot order yourself.")
     return paths[0], bmc.ask("GET", paths[0])
 
 
 def _on_each(
-    run: Run, settings: Settings, password: str, names: Sequence[str], work: Callable[[redfish.Bmc], bool], what: str
+    run: Run, settings: BrightSettings, names: Sequence[str], work: Callable[[redfish.Bmc], bool], what: str
 ) -> None:
-    if not (bmcs := addresses(settings, password, names)):
+    if not (bmcs := addresses(settings, names)):
         return
-    context = redfish.tls(settings["bmc_verify_tls"], settings["bmc_ca_file"])
+    context = redfish.tls(settings.bmc_ca_file, verifies=settings.bmc_verify_tls)
 
     def attempt(name: str) -> bool | str:
         try:
-            return work(redfish.Bmc(bmcs[name], settings["bmc_user"], password, context))
+            return work(redfish.Bmc(bmcs[name], settings.bmc_user, settings.bmc_password, context))
         except GpufleetError as error:
             return f"The BMC of {name}: {error}"
 

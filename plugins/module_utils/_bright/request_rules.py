@@ -1,64 +1,58 @@
-"""The bright role's variables, and the lists that it adds to."""
+"""Checks the bright role's variables, and says what else its steps tell one another."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 from .._base.errors import GpufleetError, about
 from .._editors import hostlist
-from .cmsh_text import items, phrase, word
+from .cmsh_text import phrase, word
+from .settings import BrightSettings
 
-Settings = Mapping[str, Any]
 _NAMES = ("image", "category", "base_category", "network", "slurm_instance", "slurm_queue", "slurm_overlay")
-STOCK_CATEGORY, STOCK_QUEUE = "default", "defq"
-EXCLUDE_LISTS = tuple(f"excludelist{use}" for use in ("update", "syncinstall", "fullinstall", "grab", "grabnew"))
-_STORES = ("/var/lib/docker", "/var/lib/dockershim", "/var/lib/containerd", "/etc/docker/key.json")
-EXCLUDED = {
-    "excludelistupdate": (*_STORES, "/etc/systemd/system/multi-user.target.wants/docker.service"),
-    "excludelistsyncinstall": _STORES,
-}
+_OPTIONAL_WORDS = ("image_root", "thin_pool_disk", "slurm_oversubscribe")
 
 
-def check(settings: Settings) -> None:
-    for name in (*_NAMES, "image_root", "thin_pool_disk", "slurm_oversubscribe"):
-        if settings[name] or name in _NAMES:
-            word(settings[name], f"bright_{name}")
-    for user, role in settings["kubernetes_users"].items():
-        word(user, "bright_kubernetes_users")
-        word(role, "bright_kubernetes_users")
-    for module in settings["kernel_modules"]:
+class Image(NamedTuple):
+    root: str  # in a preview that would unpack it, a copy's
+    kernel: str
+    is_too_old: bool  # for the roles
+    driver_version: str = ""
+    driver_changes: bool = False  # in this run
+
+
+class NewNodes(NamedTuple):
+    """Those that Bright does not know yet, and what the controller needs to give them addresses."""
+
+    names: list[str]
+    network: dict[str, str]  # as cmsh lists it
+    used_addresses: list[str]
+
+
+def check(settings: BrightSettings) -> None:
+    for name in (*_NAMES, *_OPTIONAL_WORDS):
+        if name in _NAMES or getattr(settings, name):
+            word(getattr(settings, name), f"bright_{name}")
+    for name in (*settings.kubernetes_users, *settings.kubernetes_users.values()):
+        word(name, "bright_kubernetes_users")
+    for module in settings.kernel_modules:
         word(module, "bright_kernel_modules")
-    phrase(settings["kernel_parameters"], "bright_kernel_parameters")
-    known = nodes(settings)
-    for name in ("macs", "bmcs"):
-        if strangers := [node for node in settings[name] if node not in known]:
-            raise GpufleetError(f"bright_{name} has {strangers[0]}, which is not in bright_nodes. Correct one of them.")
-    for node, mac in settings["macs"].items():
+    phrase(settings.kernel_parameters, "bright_kernel_parameters")
+    known = node_names(settings)
+    for variable, by_node in (("bright_macs", settings.macs), ("bright_bmcs", settings.bmcs)):
+        if strangers := [node for node in by_node if node not in known]:
+            raise GpufleetError(f"{variable} has {strangers[0]}, which is not in bright_nodes. Correct one of them.")
+    for node, mac in settings.macs.items():
         if not re.fullmatch(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", str(mac), re.I):
             raise GpufleetError(f"bright_macs has {mac!r} for {node}. Write it in quotes, as six pairs with colons.")
-    if settings["slurm_gpus"] < 1:
+    if settings.slurm_gpus < 1:
         raise GpufleetError("bright_slurm_gpus must be at least 1.")
 
 
-def nodes(settings: Settings) -> list[str]:
+def node_names(settings: BrightSettings) -> list[str]:
     with about("bright_nodes"):
-        text = ",".join(settings["nodes"])
+        text = ",".join(settings.nodes)
         if re.search(r"\s", text.replace(", ", ",")):
             word(text, "bright_nodes")
         return [word(name, "bright_nodes") for name in dict.fromkeys(hostlist.expand(text))]
-
-
-def expanded(text: str) -> list[str]:
-    """A list of nodes as cmsh prints it, where node001..node008 is a range."""
-    names: list[str] = []
-    for item in items(text):
-        span = re.fullmatch(r"(.*?)(\d+)\.\.\1(\d+)", item)
-        names += hostlist.expand(f"{span[1]}[{span[2]}-{span[3]}]") if span else [item]
-    return names
-
-
-def with_excluded(text: str, paths: tuple[str, ...]) -> str:
-    present = {path.rstrip("/*") for path in re.findall(r"^\s*(?:no-new-files:\s*)?-\s+(\S+)", text, re.M)}
-    return "\n".join(filter(None, [text, *(f"- {path}" for path in paths if path not in present)]))

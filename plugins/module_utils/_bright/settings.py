@@ -47,7 +47,7 @@ class BrightSettings(Settings):
     )
     bmcs: dict[str, Any] = option({}, "BMC addresses by node, for those that follow no pattern.")
     bmc_user: str = option("", "The BMCs' user.")
-    bmc_password: str = option("", "The password of bright_bmc_user.")
+    bmc_password: str = option("", "The password of bright_bmc_user.", secret=True)
     bmc_verify_tls: bool = option(True, "Whether their certificates must be valid.")
     bmc_ca_file: str = option("", "A file on the head node with the certificates to trust, in place of the system's.")
     bmc_reset: bool = option(False, "Reset the nodes that this run assigns, whatever runs on them.")

@@ -9,133 +9,128 @@ from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._slurm.api import Document, copies, default_rules, edit_rules, edited_files, name_of, value_rules
-from . import cluster, cmsh_text, slurm_role
-from . import cmsh as tools
-from .change import Change, act, converge, load_state, note
-from .cmsh import Cmsh
-from .request_rules import Settings
+from . import cluster, cmsh_text, slurm_role, state
+from .change import Change, act, converge
+from .cmsh import Cmsh, program
+from .settings import BrightSettings
 
 _HEADS_ROLES = ["device", "use master", "roles"]
+_RESTART = ["device", "foreach -l slurmserver (services; restart slurmctld)"]
+_RESTART_IN_8 = ["device", "services master", "restart slurm"]
 _FOR_8 = {"SelectType": "select/cons_res", "SelectTypeParameters": "CR_Core"}
 
 
-def check(cmsh: Cmsh, settings: Settings) -> None:
-    if cmsh.version < (9,):
-        if settings["slurm_autodetect"] != "none":
+def check(cmsh: Cmsh, settings: BrightSettings) -> None:
+    if cmsh.is_before_9:
+        if settings.slurm_autodetect != "none":
             raise GpufleetError("Bright 8.2 cannot detect GPUs. Set bright_slurm_autodetect to none.")
-    elif settings["slurm_instance"] in cmsh.list(["wlm"], "name") and slurm_role.joins_queue(cmsh, settings):
-        queues = cmsh.list(["wlm", f"use {settings['slurm_instance']}", "jobqueue"], "name")
-        if settings["slurm_queue"] not in queues:
+    elif settings.slurm_instance in cmsh.list(["wlm"], "name") and slurm_role.joins_queue(cmsh, settings):
+        queues = cmsh.list(["wlm", f"use {settings.slurm_instance}", "jobqueue"], "name")
+        if settings.slurm_queue not in queues:
             raise GpufleetError(
-                f"Slurm has no queue {settings['slurm_queue']}. Set bright_slurm_queue to one of {[*queues]}."
+                f"Slurm has no queue {settings.slurm_queue}. Set bright_slurm_queue to one of {[*queues]}."
             )
 
 
-def ensure(run: Run, cmsh: Cmsh, settings: Settings) -> None:
-    is_old, instance = cmsh.version < (9,), settings["slurm_instance"]
-    if not _is_set_up(run, cmsh, settings, is_old):
+def ensure(run: Run, cmsh: Cmsh, settings: BrightSettings) -> None:
+    if not _is_set_up(run, cmsh, settings):
         return
-    wlm, queue = ["wlm", f"use {instance}"], settings["slurm_queue"]
-    if not is_old:
-        converge(run, cmsh, partial(_item, cmsh, wlm, "grestypes", "gpu", "let Slurm know of GPUs"))
+    wlm, queue = ["wlm", f"use {settings.slurm_instance}"], settings.slurm_queue
+    if not cmsh.is_before_9:
+        converge(run, cmsh, partial(_plan_item, cmsh, wlm, "grestypes", "gpu", "let Slurm know of GPUs"))
     converge(run, cmsh, partial(slurm_role.plan, run, cmsh, settings))
-    cgroups = [*_HEADS_ROLES, "use slurmserver", "cgroups"] if is_old else [*wlm, "cgroups"]
-    constrain = partial(_value, cmsh, cgroups, "constraindevices", "yes")
-    if constrain() and _may_be_unsafe(run, cmsh, settings, "constraindevices yes"):
+    cgroups = [*_HEADS_ROLES, "use slurmserver", "cgroups"] if cmsh.is_before_9 else [*wlm, "cgroups"]
+    constrain = partial(_plan_value, cmsh, cgroups, "constraindevices", "yes")
+    if constrain() and _is_idle_for(run, cmsh, settings, "constraindevices yes"):
         converge(run, cmsh, constrain)
-    if settings["slurm_oversubscribe"] and slurm_role.joins_queue(cmsh, settings):
-        place = ["jobqueue", f"use slurm {queue}"] if is_old else [*wlm, "jobqueue", f"use {queue}"]
-        _oversubscribe(run, cmsh, place, settings["slurm_oversubscribe"])
-    accounting = _accounting(run, cmsh, settings) if settings["slurm_accounting"] else {}
-    _extra_lines(run, cmsh, settings, default_rules.overridden(accounting, settings["slurm_settings"]))
-    restart = _restart(cmsh)
-    is_due = load_state()["slurm_awaits_restart"] or cluster.slurm_config(cmsh, settings) in run.written
+    if settings.slurm_oversubscribe and slurm_role.joins_queue(cmsh, settings):
+        place = ["jobqueue", f"use slurm {queue}"] if cmsh.is_before_9 else [*wlm, "jobqueue", f"use {queue}"]
+        _oversubscribe(run, cmsh, place, settings.slurm_oversubscribe)
+    accounting = _accounting(run, cmsh, settings) if settings.slurm_accounting else {}
+    _extra_lines(run, cmsh, settings, default_rules.overridden(accounting, settings.slurm_settings))
+    restart = _RESTART_IN_8 if cmsh.is_before_9 else _RESTART
+    is_due = state.load().slurm_awaits_restart or cluster.slurm_config(cmsh, settings.slurm_instance) in run.written
     if is_due and act(run, "restart Slurm's controller, which keeps its jobs", restart):
         cmsh.run(restart)
-        note(slurm_awaits_restart=False)
+        state.update(run, slurm_awaits_restart=False)
 
 
-def _restart(cmsh: Cmsh) -> list[str]:
-    if cmsh.version < (9,):
-        return ["device", "services master", "restart slurm"]
-    return ["device", "foreach -l slurmserver (services; restart slurmctld)"]
-
-
-def _is_set_up(run: Run, cmsh: Cmsh, settings: Settings, is_old: bool) -> bool:
-    if not is_old:
-        if not (exists := settings["slurm_instance"] in cmsh.list(["wlm"], "name")):
-            run.pending.append(
-                f"Slurm. Run the wizard cm-wlm-setup, name it {settings['slurm_instance']}, and run again."
-            )
-        return exists
+def _is_set_up(run: Run, cmsh: Cmsh, settings: BrightSettings) -> bool:
+    if not cmsh.is_before_9:
+        if settings.slurm_instance in cmsh.list(["wlm"], "name"):
+            return True
+        run.pending.append(f"Slurm. Run the wizard cm-wlm-setup, name it {settings.slurm_instance}, and run again.")
+        return False
     if "slurmserver" in cmsh.list(_HEADS_ROLES, "name"):
         return True
     if run.act("set Slurm up: wlm-setup -w slurm -s"):
-        commands.output([tools.program("wlm-setup") or "wlm-setup", "-w", "slurm", "-s"], 3600)
+        commands.output([program("wlm-setup") or "wlm-setup", "-w", "slurm", "-s"], 3600)
     return not run.check_mode
 
 
-def _value(cmsh: Cmsh, place: list[str], name: str, value: str) -> Change | None:
-    is_right = (present := cmsh.get(place, name)).lower() == value.lower()
-    return (
-        None
-        if is_right
-        else Change(f"change Slurm's {name} from {present or 'nothing'}", [*place, f"set {name} {value}"])
-    )
+def _plan_value(cmsh: Cmsh, place: list[str], name: str, value: str) -> Change | None:
+    present = cmsh.get(place, name)
+    if present.lower() == value.lower():
+        return None
+    return Change(f"change Slurm's {name} from {present or 'nothing'}", [*place, f"set {name} {value}"])
 
 
 def _oversubscribe(run: Run, cmsh: Cmsh, place: list[str], wanted: str) -> None:
-    """The queue may have other nodes too, so a policy that the site has chosen stands."""
-    if (present := cmsh.get(place, "oversubscribe").upper()).startswith(
-        ("EXCLUSIVE", "FORCE")
-    ) and present != wanted.upper():
+    """Set the queue's policy. It may have other nodes too, so one that the site has chosen stands."""
+    present = cmsh.get(place, "oversubscribe").upper()
+    if present.startswith(("EXCLUSIVE", "FORCE")) and present != wanted.upper():
         run.pending.append(
             f"oversubscribe {wanted}, since the queue has {present}. Change that in cmsh, if you want it."
         )
     else:
-        converge(run, cmsh, partial(_value, cmsh, place, "oversubscribe", wanted))
+        converge(run, cmsh, partial(_plan_value, cmsh, place, "oversubscribe", wanted))
 
 
-def _item(cmsh: Cmsh, place: list[str], name: str, item: str, description: str) -> Change | None:
+def _plan_item(cmsh: Cmsh, place: list[str], name: str, item: str, description: str) -> Change | None:
     has_it = item in cmsh_text.items(cmsh.get(place, name))
     return None if has_it else Change(description, [*place, f"append {name} {item}"])
 
 
-def _may_be_unsafe(run: Run, cmsh: Cmsh, settings: Settings, change: str) -> bool:
-    if not (is_idle := cluster.squeue(cmsh, settings, "%i") == []):
+def _is_idle_for(run: Run, cmsh: Cmsh, settings: BrightSettings, change: str) -> bool:
+    is_idle = cluster.squeue(cmsh, settings.slurm_instance, "%i") == []
+    if not is_idle:
         run.pending.append(f"{change}, which is unsafe under jobs. Run again once squeue shows an empty queue.")
     return is_idle
 
 
-def _accounting(run: Run, cmsh: Cmsh, settings: Settings) -> dict[str, object]:
-    """Gives the lines for slurm.conf. Where Bright has a property for the TRES, it writes that line itself."""
-    document = Document(cluster.slurm_config(cmsh, settings), copies.read)
+def _accounting(run: Run, cmsh: Cmsh, settings: BrightSettings) -> dict[str, object]:
+    """Give the lines for slurm.conf. Where Bright has a property for the TRES, it writes that line itself."""
+    document = Document(cluster.slurm_config(cmsh, settings.slurm_instance), copies.read)
     if "slurmdbd" not in document.get("AccountingStorageType"):
         run.pending.append("GPU accounting, which needs slurmdbd. Set that up with Bright's wizard.")
         return {}
     gathers = document.get("JobAcctGatherType") not in ("", "jobacct_gather/none")
     lines: dict[str, object] = {} if gathers else {"JobAcctGatherType": "jobacct_gather/cgroup"}
-    wlm = ["wlm", f"use {settings['slurm_instance']}"]
-    if cmsh.version < (9,) or "accountingstoragetres" not in cmsh.show(wlm):
+    wlm = ["wlm", f"use {settings.slurm_instance}"]
+    if cmsh.is_before_9 or "accountingstoragetres" not in cmsh.show(wlm):
         return {**lines, "AccountingStorageTRES": "gres/gpu"}
-    converge(run, cmsh, partial(_item, cmsh, wlm, "accountingstoragetres", "gres/gpu", "have Slurm account for GPUs"))
+    converge(
+        run, cmsh, partial(_plan_item, cmsh, wlm, "accountingstoragetres", "gres/gpu", "have Slurm account for GPUs")
+    )
     return lines
 
 
-def _extra_lines(run: Run, cmsh: Cmsh, settings: Settings, wanted: dict[str, object]) -> None:
-    if not wanted and cmsh.version >= (9,):
+def _extra_lines(run: Run, cmsh: Cmsh, settings: BrightSettings, wanted: dict[str, object]) -> None:
+    if not wanted and not cmsh.is_before_9:
         return
-    if not os.path.exists(path := cluster.slurm_config(cmsh, settings)):
+    path = cluster.slurm_config(cmsh, settings.slurm_instance)
+    if not os.path.exists(path):
         raise GpufleetError(f"{path}: no such file. Check bright_slurm_instance.")
     with edited_files.opened(run) as group:
         document = group.document(path)
-        if cmsh.version < (9,) and "cons_" not in document.get("SelectType"):  # else the site's schedules GPUs too
+        if cmsh.is_before_9 and "cons_" not in document.get("SelectType"):  # else the site's schedules GPUs too
             wanted = {**_FOR_8, **wanted}
-        if unsafe := [f"{key}={value}" for key, value in wanted.items() if _is_unsafe(document, key, value)]:
-            wanted = wanted if _may_be_unsafe(run, cmsh, settings, " ".join(unsafe)) else {}
+        unsafe = [f"{key}={value}" for key, value in wanted.items() if _is_unsafe(document, key, value)]
+        if unsafe and not _is_idle_for(run, cmsh, settings, " ".join(unsafe)):
+            wanted = {}
         texts = edit_rules.apply(document, wanted, {}, {}, []).texts
-        if any(group.read(name) != text for name, text in texts.items()) and not run.check_mode:
-            note(slurm_awaits_restart=True)
+        if any(group.read(name) != text for name, text in texts.items()):
+            state.update(run, slurm_awaits_restart=True)
         group.save(texts)
 
 

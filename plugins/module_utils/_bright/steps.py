@@ -3,65 +3,81 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 from .._base.run import Run
 from .._packages import site_packages
 from .._registry.api import registry_rules
-from . import category, image, moves, nodes, pxe, slurm, update, wizards
-from . import request_rules as rules
+from .._registry.settings import RegistrySettings
+from .._system.settings import SharedSettings
+from .._system.situation import Situation
+from . import category, image, moves, nodes, pxe, request_rules, slurm, update, wizards
 from .cmsh import Cmsh
+from .request_rules import Image
+from .settings import BrightSettings
 
 
-def prepare(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Whatever can be refused is refused before the image is unpacked."""
-    rules.check(settings := options["settings"])
-    registry_rules.images(options["images"])
+def prepare(
+    run: Run, shared: SharedSettings, situation: Situation, settings: BrightSettings, registry: RegistrySettings
+) -> dict[str, Any]:
+    """Refuse whatever can be refused, and then unpack the image."""
+    request_rules.check(settings)
+    if settings.registry == "bright":
+        registry_rules.images(registry.images)
     cmsh = Cmsh()
     category.plan(Run(), cmsh, settings)
     category.warn_of_other_users(run, cmsh, settings)
-    if settings["slurm"]:
+    if settings.slurm:
         slurm.check(cmsh, settings)
-    pxe.addresses(settings, options["bmc_password"], rules.nodes(settings))
-    found = nodes.survey(cmsh, settings)
-    default = options["default_runtime"]
-    if default is None and (settings["kubernetes"] or settings["slurm"]):
-        default = settings["kubernetes"]  # under Slurm alone, containers would take GPUs behind its back
-    containers = ["cm-singularity" if cmsh.version < (9,) else "cm-apptainer"] * settings["singularity"]
-    return {
-        "image": image.unpack(run, cmsh, settings),
-        "nodes": found,
-        "python": sys.executable,
-        "default_runtime": "auto" if default is None else default,
-        "packages": containers,
-    }
+    pxe.addresses(settings, request_rules.node_names(settings))
+    new_nodes = nodes.new_nodes(cmsh, settings)
+    unpacked = image.unpack(run, cmsh, settings, situation, shared.image_kernel)
+    return {"image": unpacked, "new_nodes": new_nodes, "python": sys.executable, "packages": _packages(cmsh, settings)}
 
 
-def add_packages(run: Run, options: Mapping[str, Any]) -> None:
-    """Within the image."""
-    site_packages.ensure(run, options["packages"], options["lock_timeout"], start_services=False)
+def add_packages(run: Run, shared: SharedSettings, packages: list[str]) -> None:
+    """Install packages within the image."""
+    site_packages.ensure(run, packages, shared.package_lock_timeout, start_services=False)
 
 
-def configure(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    settings, cmsh, password = options["settings"], Cmsh(), options["bmc_password"]
-    built = {**options["image"], "kernel": settings["built_kernel"] or options["image"]["kernel"]}
-    image.edit(run, options)
+def configure(
+    run: Run,
+    shared: SharedSettings,
+    settings: BrightSettings,
+    registry: RegistrySettings,
+    own_registry: registry_rules.Registry | None,
+    built: Image,
+    addresses: dict[str, str],
+    *,
+    default_runtime: bool | None,
+) -> dict[str, list[str]]:
+    cmsh = Cmsh()
+    image.edit(run, settings, built, own_registry, default_runtime=default_runtime)
     image.register(run, cmsh, settings, built)
     category.ensure(run, cmsh, settings)
-    packages = [*options["packages"], *["cm-docker"] * (settings["kubernetes"] and cmsh.version < (10,))]
-    site_packages.ensure(run, packages, options["lock_timeout"])
-    if settings["slurm"]:
+    packages = _packages(cmsh, settings)
+    if settings.kubernetes and cmsh.version < (10,):
+        packages.append("cm-docker")
+    site_packages.ensure(run, packages, shared.package_lock_timeout)
+    if settings.slurm:
         slurm.ensure(run, cmsh, settings)
-    if bmcs := pxe.addresses(settings, password, rules.nodes(settings)):
-        held = moves.held(Run(), cmsh, settings)  # asked again below, since the BMCs take time and jobs may start
-        pxe.set_boot(run, settings, password, [name for name in bmcs if name not in held])
-    assigned = nodes.assign(run, cmsh, settings, options["addresses"])
-    if settings["bmc_reset"]:
-        pxe.reset(run, settings, password, assigned)
+    if bmcs := pxe.addresses(settings, request_rules.node_names(settings)):
+        # `assign` asks again, since the BMCs take time and jobs may start.
+        held = moves.held(Run(), cmsh, settings, drained_by_site=shared.drained_by_site)
+        pxe.set_boot(run, settings, [name for name in bmcs if name not in held])
+    assigned = nodes.assign(run, cmsh, settings, addresses, drained_by_site=shared.drained_by_site)
+    if settings.bmc_reset:
+        pxe.reset(run, settings, assigned)
     # These need the nodes to be in their category.
-    if settings["kubernetes"]:
+    if settings.kubernetes:
         wizards.kubernetes(run, cmsh, settings)
-    if settings["registry"] == "bright":
-        wizards.registry(run, cmsh, options)
+    if settings.registry == "bright":
+        wizards.registry(run, cmsh, settings, registry, shared.package_lock_timeout)
     return {"imageupdate": update.sync(run, cmsh, settings, built)}
+
+
+def _packages(cmsh: Cmsh, settings: BrightSettings) -> list[str]:
+    """List Bright's packages that both the head node and the image get."""
+    if not settings.singularity:
+        return []
+    return ["cm-singularity" if cmsh.is_before_9 else "cm-apptainer"]

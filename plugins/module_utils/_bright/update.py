@@ -1,52 +1,50 @@
-"""Syncing the image to nodes that run."""
+"""Syncs the image to nodes that run."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from .._base import commands, versions
 from .._base.run import Run
 from .._editors import hostlist
-from . import cluster
-from . import request_rules as rules
-from .change import act, load_state
+from . import cluster, request_rules, state
+from .change import act
 from .cmsh import Cmsh
-from .request_rules import Settings
+from .request_rules import Image
+from .settings import BrightSettings
 
 _QUESTION = "grep btime /proc/stat; echo kernel $(uname -r); cat /proc/driver/nvidia/version"
 
 
-def sync(run: Run, cmsh: Cmsh, settings: Settings, image: Mapping[str, Any]) -> list[str]:
-    """Gives what a dry run said."""
-    known, mode = cluster.nodes(cmsh), settings["imageupdate"]
-    members = (name for name in rules.nodes(settings) if known.get(name, {}).get("category") == settings["category"])
+def sync(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image) -> list[str]:
+    """Update the named nodes that are up, or do a dry run of that. Give what Bright said."""
+    known = cluster.nodes(cmsh)
+    names = request_rules.node_names(settings)
+    members = [name for name in names if name in known and known[name]["category"] == settings.category]
     running = [name for name in members if known[name]["status"].strip("[ ").startswith("UP")]
-    if mode == "write":
-        asked = [name for name in running if cluster.image_of(known[name]) in ("", settings["image"])]
-        ready = _running_the_image(asked, image["kernel"], settings["driver_version"])
-        if waiting := [name for name in running if name not in ready]:
-            run.pending.append(
-                f"updating {hostlist.fold(waiting)}, not seen to have booted the image with its kernel and driver. "
-                "Reboot them."
-            )
-        running = ready
-    if mode == "none" or not running:
+    if settings.imageupdate == "none" or not running:
         return []
-    lines = ["device", f"imageupdate -n {','.join(running)}"]
-    if mode == "write":
-        flags = "-w --wait" if cmsh.version >= (9,) else "-w"
-        lines = ["softwareimage", "updateprovisioners", "device", f"{lines[1]} {flags}"]
-        return cmsh.run(lines, 4 * 3600).splitlines() if act(run, "update the running nodes", lines) else []
-    said = [] if run.check_mode else cmsh.run(lines, 3600).splitlines()
-    return [f"A dry run, which changes nothing: cmsh -c '{'; '.join(lines)}'. See synclog there.", *said]
+    if settings.imageupdate == "dry":
+        lines = ["device", f"imageupdate -n {','.join(running)}"]
+        said = [] if run.check_mode else cmsh.run(lines, 3600).splitlines()
+        return [f"A dry run, which changes nothing: cmsh -c '{'; '.join(lines)}'. See synclog there.", *said]
+    asked = [name for name in running if cluster.image_of(known[name]) in ("", settings.image)]
+    ready = _running_the_image(asked, image.kernel, image.driver_version)
+    if waiting := [name for name in running if name not in ready]:
+        run.pending.append(
+            f"updating {hostlist.fold(waiting)}, not seen to have booted the image with its kernel and driver. "
+            "Reboot them."
+        )
+    flags = "-w" if cmsh.is_before_9 else "-w --wait"
+    lines = ["softwareimage", "updateprovisioners", "device", f"imageupdate -n {','.join(ready)} {flags}"]
+    return cmsh.run(lines, 4 * 3600).splitlines() if ready and act(run, "update the running nodes", lines) else []
 
 
 def _running_the_image(names: Sequence[str], release: str, driver: str) -> list[str]:
-    """A sync would take the modules and libraries of any other from under it."""
-    given_at = load_state()["assigned"]
+    """Find the nodes that have booted the image. A sync would take any other's modules and libraries from it."""
+    given_at = state.load().assigned
 
     def runs_it(name: str) -> bool:
         said = commands.run(["ssh", "-oBatchMode=yes", "-oConnectTimeout=10", name, _QUESTION]).stdout

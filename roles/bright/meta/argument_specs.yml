@@ -76,6 +76,7 @@ argument_specs:
         description: The password of bright_bmc_user.
         type: str
         default: ''
+        no_log: true
       bright_bmc_verify_tls:
         description: Whether their certificates must be valid.
         type: bool

@@ -4,10 +4,9 @@
   when: gpufleet_image_manifest != ''
 
 - name: Claim the image's root
-  gpufleet.core._image_claim:
-    step: take
+  gpufleet.core._step:
+    name: image.claim
     root: "{{ __bright_root }}"
-    break_lock: "{{ gpufleet_break_lock }}"
 
 - name: Work on the image, alone
   block:
@@ -15,6 +14,6 @@
       ansible.builtin.import_tasks: steps.yml
   always:
     - name: Let the root go
-      gpufleet.core._image_claim:
-        step: release
+      gpufleet.core._step:
+        name: image.release
         root: "{{ __bright_root }}"

@@ -1,11 +1,7 @@
 ---
 - name: Check the request, and unpack the image
-  gpufleet.core._bright:
-    step: prepare
-    settings: "{{ __bright_settings }}"
-    default_runtime: "{{ gpu_runtime_default | default('auto') }}"
-    bmc_password: "{{ bright_bmc_password }}"
-    images: "{{ __bright_pushed }}"
+  gpufleet.core._step:
+    name: bright.prepare
   register: __bright
 
 - name: Report
@@ -36,14 +32,10 @@
         name: gpufleet.core._platform
 
     - name: Add Bright's packages to it
-      gpufleet.core._bright:
-        step: add_packages
+      gpufleet.core._step:
+        name: bright.add_packages
         packages: "{{ __bright.packages }}"
-        lock_timeout: "{{ gpufleet_package_lock_timeout }}"
-      vars:
-        ansible_python_interpreter: "{{ __platform.python }}"
       register: __bright_packages
-      when: __platform.skip == '' and __bright.packages != []
 
     - name: Run the roles in it, as image.yml does
       ansible.builtin.include_role:
@@ -55,27 +47,13 @@
     __platform_result: "{{ __bright_packages }}"
 
 - name: Configure Bright, and last of all assign the nodes
-  gpufleet.core._bright:
-    step: configure
-    settings: "{{ __bright_settings }}"
-    default_runtime: "{{ __bright.default_runtime }}"
-    image: "{{ __bright.image }}"
+  gpufleet.core._step:
+    name: bright.configure
+    unpacked: "{{ __bright.image }}"
     addresses: "{{ __bright.addresses }}"
-    packages: "{{ __bright.packages }}"
-    registry: "{{ __image_registry_served if bright_registry == 'own' else omit }}"
-    bmc_password: "{{ bright_bmc_password }}"
-    images: "{{ __bright_pushed }}"
-    ngc_api_key: "{{ image_registry_ngc_api_key | default('') }}"
-    logins: "{{ image_registry_logins | default({}) }}"
-    lock_timeout: "{{ gpufleet_package_lock_timeout }}"
   register: __bright_result
 
 - name: Report
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
   vars:
     __platform_result: "{{ __bright_result }}"
-
-- name: Show the image update
-  ansible.builtin.debug:
-    msg: "{{ __bright_result.imageupdate }}"
-  when: __bright_result.imageupdate != []

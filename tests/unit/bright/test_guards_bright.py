@@ -4,10 +4,10 @@ import copy
 import io
 import json
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._base import commands, state_file
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
@@ -21,20 +21,19 @@ from ansible_collections.gpufleet.core.plugins.module_utils._bright import (
     moves,
     nodes,
     slurm,
+    state,
     update,
 )
-from ansible_collections.gpufleet.core.plugins.module_utils._bright import request_rules as rules
+from ansible_collections.gpufleet.core.plugins.module_utils._bright.request_rules import Image
+from ansible_collections.gpufleet.core.plugins.module_utils._bright.settings import BrightSettings
 
 from tests.editing import write
 from tests.lab import bright
-from tests.lab.client import CHECKOUT
 from tests.lab.standins import cmsh as standin
 from tests.simulated import FAILURE
 
-DEFAULTS = {
-    name.removeprefix("bright_"): value
-    for name, value in yaml.safe_load((CHECKOUT / "roles/bright/defaults/main.yml").read_text()).items()
-} | {"nodes": ["gpu[01-02]"], "drained_by_site": False, "driver_version": "595.71.05"}
+DEFAULTS = BrightSettings(nodes=["gpu[01-02]"])
+IMAGE = Image("/cm/images/dgx-image", "6.1", is_too_old=False, driver_version="595.71.05")
 RUNNING = "btime 9999999999\nkernel 6.1\nNVRM version: NVIDIA UNIX Open Kernel Module for x86_64  595.71.05  Release\n"
 
 
@@ -55,16 +54,16 @@ class Cluster:
         standin.STATE.write_text(bright.first_state(self.tree, is_old=False))
         return self.cmsh
 
-    def run(self, check=False, **asked):
+    def run(self, check=False, drained_by_site=False, **asked):
         self.saved()
-        run, settings = Run(check_mode=check), DEFAULTS | asked
+        run, settings = Run(check_mode=check), replace(DEFAULTS, **asked)
         slurm.check(self.cmsh, settings)
         category.ensure(run, self.cmsh, settings)
         slurm.ensure(run, self.cmsh, settings)
-        nodes.assign(run, self.cmsh, settings, {"dgx01": "10.141.0.99"})
-        update.sync(run, self.cmsh, settings, {"kernel": "6.1"})
-        state = json.loads(standin.STATE.read_text())
-        self.tree, self.events = state["tree"], state["events"]
+        nodes.assign(run, self.cmsh, settings, {"dgx01": "10.141.0.99"}, drained_by_site=drained_by_site)
+        update.sync(run, self.cmsh, settings, IMAGE)
+        after = json.loads(standin.STATE.read_text())
+        self.tree, self.events = after["tree"], after["events"]
         return run
 
     def roles(self, name="gpu01"):
@@ -88,7 +87,7 @@ class Cluster:
 @pytest.fixture
 def site(node, tmp_path, monkeypatch):
     monkeypatch.setattr(state_file, "DIRECTORY", str(tmp_path))
-    for module, name in ((change, "_DIRECTORY"), (change, "_STATE")):
+    for module, name in ((change, "_DIRECTORY"), (state, "_PATH")):
         monkeypatch.setattr(module, name, str(tmp_path / name))
     for name in ("STATE", "CALLS"):
         monkeypatch.setattr(standin, name, tmp_path / name)
@@ -108,8 +107,8 @@ def test_the_nodes_keep_their_roles_queue_lists_and_gpus(site, has_detection, is
     preview, run = site.run(check=True), site.run()
     assert (site.categories(), site.roles(), run.pending, run.actions) == (["dgx"] * 2, before, [], preview.actions)
     ours = site.tree["category"]["dgx"]
-    assert {name for name in theirs if ours[name] != theirs[name]} == {"softwareimage", *rules.EXCLUDED}
-    assert all(ours[name].startswith(theirs[name]) for name in rules.EXCLUDED)
+    assert {name for name in theirs if ours[name] != theirs[name]} == {"softwareimage", *category.EXCLUDED}
+    assert all(ours[name].startswith(theirs[name]) for name in category.EXCLUDED)
     assert site.run().actions == []
 
 
@@ -155,7 +154,7 @@ def test_our_own_resources_change_but_not_under_jobs(site, is_first_releases):
     site.client["genericresources"] = {}
     site.run(slurm_gpus=2)
     if is_first_releases:
-        write(Path(change._STATE), '{"format": 1, "ramdisks": {}, "assigned": {}, "slurm_awaits_restart": false}')
+        write(Path(state._PATH), '{"format": 1, "ramdisks": {}, "assigned": {}, "slurm_awaits_restart": false}')
     site.node.answer("^squeue .*%N", "gpu01")
     assert "must not change under jobs" in site.run(slurm_gpus=4).pending[0]
     site.node.answer("^squeue", "")
@@ -269,7 +268,7 @@ def test_a_submode_that_shows_nothing_is_not_an_empty_one(site, monkeypatch):
 def test_a_silent_slurm_holds_only_its_clients(site):
     site.node.answer("^squeue", FAILURE)
     site.tree["configurationoverlay"]["slurm-client-gpu"] |= {"categories": "", "nodes": "gpu02"}
-    assert list(moves._by_work(site.saved(), DEFAULTS, ["gpu01", "gpu02"])) == ["gpu02"]
+    assert list(moves._by_work(site.saved(), DEFAULTS, ["gpu01", "gpu02"], drained_by_site=False)) == ["gpu02"]
 
 
 @pytest.mark.parametrize(("version", "busy"), [((10, 0), {"gpu01", "gpu02"}), ((8, 2), {"gpu01"})])
@@ -313,6 +312,6 @@ def test_only_a_node_that_runs_the_image_is_updated(site, said, image, is_update
 
 
 def test_cmshs_ranges_and_a_phrase_that_is_a_command():
-    assert rules.expanded("node008..node010,login1") == ["node008", "node009", "node010", "login1"]
+    assert cmsh_text.node_names("node008..node010,login1") == ["node008", "node009", "node010", "login1"]
     with pytest.raises(GpufleetError, match="could take for a command"):
         cmsh_text.phrase('quiet"; remove default', "bright_kernel_parameters")

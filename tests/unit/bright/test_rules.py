@@ -1,7 +1,8 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._bright import cmsh_text, disk_setup_rules, request_rules
-from ansible_collections.gpufleet.core.plugins.plugin_utils import _addresses
+from ansible_collections.gpufleet.core.plugins.module_utils._bright.settings import BrightSettings
+from ansible_collections.gpufleet.core.plugins.plugin_utils._steps import bright
 
 from tests.lab.bright import STOCK_DISKS
 
@@ -19,7 +20,7 @@ def test_a_name_that_cmsh_could_misread(name):
         cmsh_text.word(name, "bright_x")
     if name:
         with pytest.raises(GpufleetError, match="bright_nodes"):
-            request_rules.nodes({"nodes": [name]})
+            request_rules.node_names(BrightSettings(nodes=[name]))
 
 
 def test_a_row_that_may_be_cut_is_refused():
@@ -72,5 +73,6 @@ def test_the_layout_for_kubernetes_is_stable(text):
 
 def test_a_full_network():
     network = {"name": "a", "baseaddress": "10.0.0.0", "netmaskbits": "30", "gateway": "10.0.0.1"}
+    network |= {"dynamicrangestart": "", "dynamicrangeend": ""}
     with pytest.raises(GpufleetError, match="1 free addresses for 2"):
-        _addresses.for_new_nodes(["a", "b"], {**network, "dynamicrangestart": "", "dynamicrangeend": ""}, [""])
+        bright.free_addresses(request_rules.NewNodes(["a", "b"], network, [""]))
