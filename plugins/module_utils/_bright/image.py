@@ -5,6 +5,8 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+from collections.abc import Mapping
+from functools import partial
 
 from .._base import files
 from .._base.errors import GpufleetError
@@ -17,14 +19,15 @@ from .._registry.api import registry_rules, trust
 from .._system import kernel, machine_rules, platform_rules
 from .._system.situation import Situation
 from .._toolkit.api import CONFIG_PATH, toml_config
-from . import kernel_settings, state
+from . import cluster, state
 from .change import Change, act, converge
 from .cmsh import Cmsh
-from .cmsh_text import word
+from .cmsh_text import phrase, word
 from .request_rules import Image
 from .settings import BrightSettings
 
 _DAEMON = "/cm/local/apps/cmd"
+_STOCK_IMAGE = "default-image"
 
 
 def root_of(settings: BrightSettings) -> str:
@@ -113,7 +116,7 @@ def register(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image) -> No
         return Change(f"have {name} boot {release}", lines) if known["kernelversion"] != release else None
 
     converge(run, cmsh, plan)
-    kernel_settings.ensure(run, cmsh, settings, image)
+    _ensure_modules(run, cmsh, settings, image)
     digest, ramdisks = _ramdisk_digest(image.root, release), state.load().ramdisks
     lines = ["softwareimage", f"use {name}", "createramdisk -w"]
     is_due = ramdisks.get(name) != digest or (run.check_mode and image.driver_changes)
@@ -125,11 +128,66 @@ def register(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image) -> No
 def _ramdisk_digest(root: str, release: str) -> str:
     """Hash the kernel, its modules and their settings, since Bright does not say what its ramdisk was made from."""
     index = root_directory.resolve(root, f"/lib/modules/{release}/modules.dep")
-    inputs = [root_directory.resolve(root, f"/boot/vmlinuz-{release}"), index]
-    inputs += glob.glob(f"{glob.escape(os.path.dirname(index))}/**/*.ko*", recursive=True)
+    inputs = [root_directory.resolve(root, f"/boot/vmlinuz-{release}"), index, *_module_files(os.path.dirname(index))]
     inputs += glob.glob(f"{glob.escape(root)}/etc/modprobe.d/*")
     digest = hashlib.sha256(release.encode())
     for path in sorted(filter(os.path.isfile, inputs)):
         status = os.stat(path)
         digest.update(f"{path} {status.st_size} {0 if path.endswith('.dep') else status.st_mtime_ns}".encode())
     return digest.hexdigest()
+
+
+def _ensure_modules(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image) -> None:
+    """Set the image's kernel modules and parameters. Without the modules, its ramdisk finds no disk and no network.
+
+    An image that has no modules gets both from the image that the nodes boot now.
+    """
+    modules, parameters = {}, ""
+    if not _modules(cmsh, settings.image) and (reference := _reference(cmsh, settings)):
+        theirs = _modules(cmsh, reference)
+        paths = _module_files(root_directory.resolve(image.root, f"/lib/modules/{image.kernel}"))
+        built = {os.path.basename(path).partition(".ko")[0].replace("-", "_") for path in paths}
+        is_coming = run.check_mode and not built
+        modules = {name: text for name, text in theirs.items() if is_coming or name.replace("-", "_") in built}
+        if lacking := [name for name in theirs if name not in modules]:
+            run.warnings.append(f"Of the modules of {reference}, {image.kernel} has no {', '.join(lacking)}.")
+        parameters = cmsh.get(["softwareimage", f"use {reference}"], "kernelparameters")
+    modules = {**dict.fromkeys(settings.kernel_modules, ""), **modules}
+    converge(run, cmsh, partial(_plan_modules, cmsh, settings, modules, parameters))
+
+
+def _plan_modules(cmsh: Cmsh, settings: BrightSettings, modules: Mapping[str, str], inherited: str) -> Change | None:
+    name = settings.image
+    lines = []
+    place = ["softwareimage", f"use {name}"]
+    present = cmsh.get(place, "kernelparameters") if name in cmsh.list(["softwareimage"], "name") else ""
+    wanted = (present or inherited).split()
+    wanted += [one for one in settings.kernel_parameters.split() if one not in wanted]
+    if wanted != present.split():
+        lines.append(f"set kernelparameters {phrase(' '.join(wanted), 'The kernel parameters')}")
+    listed = _modules(cmsh, name)
+    if lacking := {module: text for module, text in modules.items() if module not in listed}:
+        lines.append("kernelmodules")
+    for module, text in lacking.items():
+        lines.append(f"add {word(module, 'A kernel module')}")
+        lines += [f"set parameters {phrase(text, f'The module {module}')}", ".."] if text else [".."]
+    return Change(f"give {name} its kernel modules and parameters", [*place, *lines]) if lines else None
+
+
+def _reference(cmsh: Cmsh, settings: BrightSettings) -> str | None:
+    categories, images = cluster.images_by_category(cmsh), cmsh.list(["softwareimage"], "name")
+    sources = (settings.category, cluster.base_category(cmsh, settings))
+    candidates = [*(categories[name] for name in sources if name in categories), _STOCK_IMAGE]
+    return next((name for name in candidates if name != settings.image and name in images), None)
+
+
+def _modules(cmsh: Cmsh, image: str) -> dict[str, str]:
+    """List an image's modules with their parameters. In a preview, one that is yet to be registered has none."""
+    if image not in cmsh.list(["softwareimage"], "name"):
+        return {}
+    rows = cmsh.list(["softwareimage", f"use {image}", "kernelmodules"], "name", "parameters")
+    return {name: row["parameters"] for name, row in rows.items()}
+
+
+def _module_files(folder: str) -> list[str]:
+    return glob.glob(f"{glob.escape(folder)}/**/*.ko*", recursive=True)

@@ -1,4 +1,4 @@
-"""An image's root directory, as the build host sees it."""
+"""An image's root directory on the build host: claiming it for one build, checking it and unpacking it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import shutil
 from typing import Any
 
 from .._base import commands, files, state_file
-from .._base.errors import GpufleetError
+from .._base.errors import GpufleetError, VerdictError
+from .._base.node_lock import Owner
 from .._base.run import Run
 from .._system.platform_rules import SCRATCH_MARKER
 from .._system.situation import Situation
@@ -17,13 +18,43 @@ from .._system.situation import Situation
 _UNPACKING = ".gpufleet-unpacking"  # names the tarball, for as long as the tree is incomplete
 _ORIGIN = f"{state_file.DIRECTORY}/tarball.json"
 _SCRATCH = "/var/cache/gpufleet/previews"
+_CLAIMS = "/run/gpufleet/builds"  # on the build host, so that no node inherits one
+_CLAIM_FIELDS = {"run": str, "controller": str, "pid": int, "name": str}
 _TAR_OPTIONS = ("--acls", "--xattrs", "--xattrs-include=*", "--numeric-owner", "--preserve-permissions")
 # tar only warns of these.
 _LOST = re.compile(r"^.*(?:Cannot set|acl_set_file|setxattr).*", re.M)
 
 
+def claim(root: str, builder: Owner, displaced: str | None = None) -> None:
+    """Claim the root for this run, unless another has it. `displaced` is a run known to be over."""
+    _check_place(root)
+    files.make_directory(_CLAIMS)
+    with files.locked(_CLAIMS):
+        holder = state_file.load(_claim_path(root), 1, _CLAIM_FIELDS)
+        if holder and holder["run"] not in (builder.run, displaced):
+            raise VerdictError(
+                f"{root} is being built by {holder['name']}, as process {holder['pid']}. Let that end. "
+                "If it ran on another controller and was cut short, set gpufleet_break_lock.",
+                {"holder": holder},
+            )
+        files.replace(_claim_path(root), state_file.dumps(1, builder._asdict()).encode())
+    shutil.rmtree(_scratch_of(root), ignore_errors=True)  # of a preview that was cut short
+
+
+def release(root: str, builder: Owner) -> None:
+    with files.locked(_CLAIMS):
+        holder = state_file.load(_claim_path(root), 1, _CLAIM_FIELDS)
+        if holder and holder["run"] == builder.run:
+            shutil.rmtree(_scratch_of(root), ignore_errors=True)
+            files.remove(_claim_path(root))
+
+
+def _claim_path(root: str) -> str:
+    return os.path.join(_CLAIMS, f"{_key_of(root)}.json")
+
+
 def check_enterable(root: str) -> None:
-    check_place(root)
+    _check_place(root)
     if not os.path.isdir(root):
         raise GpufleetError(
             f"{root}: no such directory. Check gpufleet_image_root. A gpufleet_image_tarball is unpacked by image.yml, "
@@ -44,7 +75,7 @@ def unpack(run: Run, situation: Situation, root: str, tarball: str) -> dict[str,
 
     A preview unpacks a copy, and gives its place as `scratch`.
     """
-    check_place(root)
+    _check_place(root)
     tarball = os.path.abspath(tarball)
     note = f"{root}/{_UNPACKING}"
     if _content(root) and not os.path.exists(note):
@@ -91,16 +122,12 @@ def resolve(root: str, path: str) -> str:
     return files.resolve(files.under(root, path), root)
 
 
-def key_of(root: str) -> str:
+def _key_of(root: str) -> str:
     return hashlib.sha256(os.fsencode(os.path.realpath(root))).hexdigest()[:16]
 
 
-def remove_scratch(root: str) -> None:
-    shutil.rmtree(_scratch_of(root), ignore_errors=True)
-
-
 def _scratch_of(root: str) -> str:
-    return f"{_SCRATCH}/{key_of(root)}"
+    return f"{_SCRATCH}/{_key_of(root)}"
 
 
 def _digest(tarball: str) -> str:
@@ -127,7 +154,7 @@ def _extract(tarball: str, digest: str, root: str) -> None:
     files.remove(note)
 
 
-def check_place(root: str) -> None:
+def _check_place(root: str) -> None:
     if not os.path.isabs(root):
         raise GpufleetError(f"The image's root is {root!r}. Set gpufleet_image_root to an absolute path.")
     if os.path.isdir(root) and os.path.samefile(root, "/"):

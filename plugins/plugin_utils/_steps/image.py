@@ -42,15 +42,16 @@ def refuse_other_versions(step: StepAction, fixed: Mapping[str, Any]) -> Result:
 def claim(step: StepAction, root: str) -> Result:
     """Keep other builds off the root. Take it over from one that has died."""
     arguments = {"root": root, "builder": _run_identity.owner()}
-    result = step.call("_image.claim.take", arguments, keeps_record=False)
+    result = step.call("_image.root_directory.claim", arguments, keeps_record=False)
     holder = result.get("holder")
     if holder and (step.shared.break_lock or _run_identity.is_over(holder)):
-        return step.call("_image.claim.take", {**arguments, "displaced": holder["run"]}, keeps_record=False)
+        return step.call("_image.root_directory.claim", {**arguments, "displaced": holder["run"]}, keeps_record=False)
     return result
 
 
 def release(step: StepAction, root: str) -> Result:
-    return step.call("_image.claim.release", {"root": root, "builder": _run_identity.owner()}, keeps_record=False)
+    arguments = {"root": root, "builder": _run_identity.owner()}
+    return step.call("_image.root_directory.release", arguments, keeps_record=False)
 
 
 def unpack(step: StepAction) -> Result:

@@ -7,6 +7,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemon
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _image_settings
 
 from tests.editing import write
+from tests.lab.client import CHECKOUT
 from tests.playing import local_tasks
 
 FIRST_MANIFEST = {"format": 1, "gpu": "l4", "kernel": "6.1", "driver": {"version": "595.71.05"}, "packages": {"a": "1"}}
@@ -58,3 +59,31 @@ def test_a_manifest_of_the_first_release_is_read_and_a_wrong_one_is_refused(tmp_
     step = {"gpufleet.core._step": {"name": "image.read_manifest"}, "vars": {"gpufleet_image_manifest": str(path)}}
     played = local_tasks([step])
     assert complaint in played.failure if complaint else played.results[0]["settings"] == {"gpufleet_image_gpu": "l4"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "roles"),
+    [
+        ({"gpufleet_image_gpu": "l4"}, ["gpu_config", "gpu_health"]),
+        ({"gpufleet_image_gpu": "DGX-H100", "gpufleet_health": "no"}, ["dgx_image", "gpu_config"]),
+        ({"gpufleet_image_dgx": True, "nvidia_driver_package_state": "absent"}, []),
+    ],
+)
+def test_an_image_gets_the_roles_that_its_variables_choose(variables, roles):
+    step = {"gpufleet.core._step": {"name": "image.choose_roles"}, "vars": variables}
+    assert local_tasks([step]).ok().results[0]["roles"] == roles
+
+
+def test_a_repeated_build_gets_the_manifests_pins_and_refuses_another_version(tmp_path):
+    path = write(tmp_path / "image.json", json.dumps(FIRST_MANIFEST | {"settings": {"nvidia_driver_branch": 595}}))
+    steps = [
+        {
+            "import_tasks": str(CHECKOUT / "roles/_image/tasks/repeat.yml"),
+            "vars": {"gpufleet_image_manifest": str(path)},
+        },
+        {"assert": {"that": ["__gpufleet_image_pins.kernel == '6.1'", "nvidia_driver_branch | int == 595"]}},
+    ]
+    local_tasks(steps).ok()
+    assert (
+        "takes nvidia_driver_branch from the manifest" in local_tasks(steps, "-e", "nvidia_driver_branch=610").failure
+    )
