@@ -10,4 +10,4 @@
        image_registry, kubernetes_gpu, slurm_gpu, apptainer, gpu_doctor, gpufleet_prepare]
   roles:
     - role: gpufleet.core._node
-      tags: "{{ __gpufleet_tags | reject('in', ansible_skip_tags) | list }}"
+      tags: ["{{ __gpufleet_tags | difference(ansible_skip_tags) }}"]

@@ -6,8 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ansible.playbook.task import Task
-
 from ...module_utils._base import shapes
 from ...module_utils._base.errors import GpufleetError
 from ...module_utils._driver.settings import DriverSettings
@@ -96,10 +94,9 @@ def _driver_is_absent(step: StepAction) -> bool:
 
 def _is_chosen(step: StepAction, tag: str) -> bool:
     """Say whether Ansible would run a task that has this one of our tags, beside those of the user's playbook."""
-    stand_in = Task()
-    stand_in.tags = [*({*step._task.tags} - _TAGS), tag]
-    run_tags, skip_tags = (set(step.variables[f"ansible_{kind}_tags"]) for kind in ("run", "skip"))
-    return bool(stand_in.evaluate_tags(run_tags, skip_tags, {}))
+    inherited = {*step._task.tags} - _TAGS
+    is_asked_for = not {"always", *step.variables["ansible_run_tags"]}.isdisjoint({"all", "tagged", tag, *inherited})
+    return is_asked_for and tag not in step.variables["ansible_skip_tags"]
 
 
 def _orders(step: StepAction, roles: Collection[str], has_rebooted: bool) -> Orders:
