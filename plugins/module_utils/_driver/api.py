@@ -1,17 +1,37 @@
 """All that other features may import from this one."""
 
-from . import choice_rules, driver_boot, driver_install, driver_removal, package_rules, request_rules, role
+from . import boot as driver_boot
+from . import choice_rules, package_rules, request_rules
+from . import installer as driver_install
+from . import removal as driver_removal
+from . import survey as role
+from .boot import FABRIC_MANAGER, IMEX, PERSISTENCE, load_module, refresh_initramfs
 from .choice_rules import is_before_turing
-from .driver_removal import HOLDING_MODULES
+from .installer import has_module, offers_of_vendor, require_module
+from .package_rules import DRIVER_FAMILY
+from .removal import HOLDING_MODULES, remove_driver
+from .survey import CHOICE_PATH, note_branch
 
 __all__ = [
+    "CHOICE_PATH",
+    "DRIVER_FAMILY",
+    "FABRIC_MANAGER",
     "HOLDING_MODULES",
+    "IMEX",
+    "PERSISTENCE",
     "choice_rules",
     "driver_boot",
     "driver_install",
     "driver_removal",
+    "has_module",
     "is_before_turing",
+    "load_module",
+    "note_branch",
+    "offers_of_vendor",
     "package_rules",
+    "refresh_initramfs",
+    "remove_driver",
     "request_rules",
+    "require_module",
     "role",
 ]

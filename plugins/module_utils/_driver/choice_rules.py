@@ -1,4 +1,4 @@
-"""Which driver a machine gets: from where, of which branch, and with which modules."""
+"""Decides which driver a machine gets: from where, of which branch, and with which modules."""
 
 from __future__ import annotations
 
@@ -21,6 +21,10 @@ class Choice(NamedTuple):
     modules: str  # open or proprietary
     prebuilt: bool = False  # Canonical's signed modules, in place of DKMS
 
+    @property
+    def is_open(self) -> bool:
+        return self.modules == "open"
+
 
 def is_before_turing(gpu: Gpu) -> bool:
     return int(gpu.device_id, 16) < _FIRST_TURING
@@ -32,9 +36,10 @@ def choose(system: Distribution, machine: Machine, request: Request) -> Choice:
     wants_signed = machine.secure_boot and not request.has_signing_key and system.family == "ubuntu"
     source = request.source
     if source == "auto":
-        too_old = (request.branch or (LAST_BEFORE_TURING if old else system.default_branch)) < system.oldest_branch
-        is_own = system.family == "ubuntu" or request.branch in (None, system.own_branch)
-        source = "distribution" if wants_signed or (too_old and system.own_branch and is_own) else "nvidia"
+        usual = LAST_BEFORE_TURING if old else system.default_branch
+        nvidia_lacks_it = (request.branch or usual) < system.oldest_branch
+        system_has_it = system.own_branch and (system.family == "ubuntu" or request.branch in (None, system.own_branch))
+        source = "distribution" if wants_signed or (nvidia_lacks_it and system_has_it) else "nvidia"
     if source == "distribution" and not system.own_branch:
         raise GpufleetError("This distribution has no NVIDIA driver of its own. Set nvidia_driver_source to nvidia.")
 
@@ -44,7 +49,7 @@ def choose(system: Distribution, machine: Machine, request: Request) -> Choice:
     if modules == "auto":
         is_open = any(map(_needs_open, machine.gpus)) or (not old and branch >= _FIRST_OPEN_BY_DEFAULT)
         modules = "open" if is_open else "proprietary"
-    choice = Choice(source, branch, modules, wants_signed and source == "distribution")
+    choice = Choice(source, branch, modules, prebuilt=wants_signed and source == "distribution")
     check_fit(machine, branch, modules)
     _check_source(system, machine, choice, old)
     return choice
@@ -72,34 +77,32 @@ def _check_hardware(machine: Machine) -> None:
 
 
 def check_fit(machine: Machine, branch: int, modules: str | None) -> None:
-    """`modules` is None where they are not known."""
-    is_open, is_closed = modules == "open", modules == "proprietary"
+    """Refuse a driver that does not serve every GPU. `modules` is None where they are not known."""
     for gpu in machine.gpus:
         if int(gpu.device_id, 16) < _FIRST_MAXWELL and branch > _LAST_FOR_KEPLER:
             raise GpufleetError(f"Branch {branch} does not support the {gpu}. Use branch {_LAST_FOR_KEPLER}.")
         if is_before_turing(gpu) and branch > LAST_BEFORE_TURING:
             raise GpufleetError(f"Branch {branch} does not support the {gpu}. Use branch {LAST_BEFORE_TURING}.")
-        if is_before_turing(gpu) and is_open:
+        if is_before_turing(gpu) and modules == "open":
             raise GpufleetError(f"The open modules do not support the {gpu}. Use the proprietary ones.")
-        if _needs_open(gpu) and is_closed:
+        if _needs_open(gpu) and modules == "proprietary":
             raise GpufleetError(f"The {gpu} works only with the open modules. Use those.")
         if _is_blackwell_or_later(gpu) and branch < _FIRST_FOR_BLACKWELL:
             raise GpufleetError(
                 f"Branch {branch} does not support the {gpu}. Use {_FIRST_FOR_BLACKWELL} or newer, as NVIDIA's "
                 "repository has."
             )
-    if branch > _LAST_PROPRIETARY and is_closed:
+    if branch > _LAST_PROPRIETARY and modules == "proprietary":
         raise GpufleetError(f"Branch {branch} has open modules only. Use those, or branch 595.")
 
 
 def _check_source(system: Distribution, machine: Machine, choice: Choice, old: Gpu | None) -> None:
     floor = max(_OLDEST_BRANCH, system.oldest_branch if choice.source == "nvidia" else 0)
     if choice.branch < floor:
-        remedy = "Set nvidia_driver_source to distribution" if old and floor > LAST_BEFORE_TURING else ""
-        raise GpufleetError(
-            f"Branch {choice.branch} is not to be had for {system.repository}. "
-            + (f"{remedy}, and leave the branch unset." if remedy else f"Use {floor} or newer.")
-        )
+        remedy = f"Use {floor} or newer."
+        if old and floor > LAST_BEFORE_TURING:
+            remedy = "Set nvidia_driver_source to distribution, and leave the branch unset."
+        raise GpufleetError(f"Branch {choice.branch} is not to be had for {system.repository}. {remedy}")
     if (system.family, choice.source) != ("debian", "distribution"):
         return
     if choice.branch != system.own_branch:

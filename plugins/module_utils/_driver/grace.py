@@ -1,4 +1,4 @@
-"""What the module needs on GH200, GB200 and GB300, where CPU and GPU share their memory."""
+"""Gives the module the options that it needs on GH200, GB200 and GB300, where CPU and GPU share their memory."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from .._system import hardware, kernel
 
 PATH = "/etc/modprobe.d/gpufleet-nvidia-grace.conf"
 _HEADING = "# Written by gpufleet. A value in nvidia_driver_module_params takes the place of these.\n"
-_MEMORY, _CHANNEL = "NVreg_CoherentGPUMemoryMode=driver", "NVreg_CreateImexChannel0=1"
+_MEMORY = "NVreg_CoherentGPUMemoryMode=driver"
+_CHANNEL = "NVreg_CreateImexChannel0=1"
 _FIRST_WITH_MEMORY_MODE = (580,)
-_ONLINING, _CHANNELS = "/sys/devices/system/memory/auto_online_blocks", "/dev/nvidia-caps-imex-channels/channel*"
+_ONLINING = "/sys/devices/system/memory/auto_online_blocks"
+_CHANNELS = "/dev/nvidia-caps-imex-channels/channel*"
 
 
-def needs(imex: bool, is_image: bool) -> list[str]:
-    """The options for what the system does not provide in another way. An image has no system to ask."""
+def needs(*, imex: bool, is_image: bool) -> list[str]:
+    """List the options for what the system does not provide in another way. An image has no system to ask."""
     options = []
     if is_image or files.peek(_ONLINING) != "online_movable":
         options.append(_MEMORY)
@@ -27,9 +29,10 @@ def needs(imex: bool, is_image: bool) -> list[str]:
     return options
 
 
-def ensure(run: Run, needed: Sequence[str], version: str, sites_options: str, is_own: bool) -> None:
-    """Only a module that is yet to be loaded gets an option, so that this is never the cause of a reboot."""
-    stated, written = f"{kernel.modprobe_settings(without=PATH)}\n{sites_options}", files.read_text(PATH).split()
+def ensure(run: Run, needed: Sequence[str], version: str, sites_options: str, *, is_own: bool) -> None:
+    """Give options only to a module that is yet to be loaded, so that this is never the cause of a reboot."""
+    stated = f"{kernel.modprobe_settings(without=PATH)}\n{sites_options}"
+    written = files.read_text(PATH).split()
     left_to_us = [option for option in (_MEMORY, _CHANNEL) if option.partition("=")[0] not in stated]
     options = [option for option in left_to_us if option in written]
     lacking = [option for option in left_to_us if option in needed and option not in written]

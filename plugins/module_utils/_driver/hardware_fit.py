@@ -1,4 +1,4 @@
-"""Whether this machine is one that the installed driver can serve. It asks no GPU, so it works early in a boot."""
+"""Says whether the installed driver can serve this machine. It asks no GPU, so it works early in a boot."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def has_fabric() -> bool:
 
 
 def has_driver() -> bool:
-    """True too with no GPUs."""
+    """Say whether the machine has all the driver that it needs, as one with no GPUs has."""
     if has_fabric():
         return bool(commands.which("nv-fabricmanager"))
     return has_gpus() or not _on_the_bus()
@@ -30,7 +30,7 @@ def _on_the_bus() -> list[Gpu]:
 
 
 def _is_served(gpu: Gpu) -> bool:
-    """A module that is missing is a fault for the units to show, or is yet to be built."""
+    """Say whether the module suits the GPU. A missing one does: the units show that fault, or it is yet to be built."""
     if hardware.loaded_module() or not (module := kernel.loadable_module()):
         return True
     try:

@@ -1,4 +1,4 @@
-"""Giving an image a new kernel. A live node gets one only from an upgrade."""
+"""Gives an image a new kernel. A live node gets one only from an upgrade."""
 
 from __future__ import annotations
 
@@ -6,28 +6,27 @@ from collections.abc import Sequence
 
 from .._base.errors import GpufleetError
 from .._packages import kernel_package_rules
-from .._packages.dnf_packages import DnfPackages
 from .._packages.packages import Packages
 from .._system import kernel, machine_rules
 
 
 def requests(packages: Packages, extra_packages: Sequence[str]) -> list[str]:
-    """For gpufleet_image_kernel, and for the kernels among the site's extra packages."""
+    """List the requests for gpufleet_image_kernel, and for the kernels among the site's extra packages."""
     asked = packages.platform.asked_kernel
     named = [one for one in extra_packages if kernel_package_rules.is_kernel(one.partition("=")[0])]
     named = [one for one in named if not packages.has(one)]
     if asked == machine_rules.LATEST:
         return named + _newest(packages)
-    return named + (_of_release(packages, asked) if asked and asked not in kernel.installed() else [])
+    if asked and asked not in kernel.installed():
+        return named + _of_release(packages, asked)
+    return named
 
 
 def releases(packages: Packages, wanted: Sequence[str]) -> list[str]:
-    """Of the kernels that those requests bring."""
+    """List the releases of the kernels that those requests bring."""
     changes = packages.planned(wanted, brings_kernel=True)
-    found = (
-        kernel_package_rules.release_of(name, version or "", packages.platform.architecture)
-        for name, version in changes
-    )
+    architecture = packages.platform.architecture
+    found = (kernel_package_rules.release_of(name, version or "", architecture) for name, version in changes)
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -39,11 +38,7 @@ def _newest(packages: Packages) -> list[str]:
 
 
 def _of_release(packages: Packages, release: str) -> list[str]:
-    if isinstance(packages, DnfPackages):
-        wanted = packages.kernel(release)
-    else:
-        wanted = [name for name in kernel_package_rules.debs(release, packages.installed) if packages.offers(name)]
-    if not wanted:
+    if not (wanted := packages.kernel(release)):
         raise GpufleetError(
             f"gpufleet_image_kernel is {release}, but the image has {', '.join(kernel.installed()) or 'none'}, and no "
             f"repository offers that one. Name another, or {machine_rules.LATEST}.{packages.update_notes()}"

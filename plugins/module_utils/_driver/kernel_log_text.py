@@ -1,4 +1,4 @@
-"""What the kernel's log says about NVIDIA's module, since it was last loaded."""
+"""Reads what the kernel's log says about NVIDIA's module, since it was last loaded."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _REJECTED = re.compile(
 
 
 def parse(text: str) -> dict[str, Any]:
-    """GPUs are named by their address without the function, as Xid lines have it."""
+    """Find the faults. GPUs are named by their address without the function, as Xid lines have it."""
     recent = text.rpartition(_LOADING)[2]
     xids: dict[str, dict[str, str]] = {}
     for match in _XID.finditer(recent):

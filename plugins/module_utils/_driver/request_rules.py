@@ -1,4 +1,4 @@
-"""What the site asks of the nvidia_driver role, checked, with the variables of NVIDIA's own role folded in."""
+"""Checks what the site asks of the nvidia_driver role, with the variables of NVIDIA's own role folded in."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from .._base import versions
 from .._base.errors import GpufleetError
-from .._packages.repository_rules import Overrides
-from .._system.platform_rules import Distribution
+from .._packages.repository_rules import Overrides, Repository, with_overrides
+from .._system.platform_rules import REPOSITORY_ARCHITECTURES, Distribution
 from .settings import DriverSettings
 
 
@@ -17,16 +17,14 @@ class Request(NamedTuple):
     version: str | None = None
     modules: str = "auto"
     source: str = "auto"
-    state: str = "present"
     has_signing_key: bool = False
-    fabric_manager: bool | None = None
-    imex: bool | None = None
 
 
 def parse(settings: DriverSettings, system: Distribution) -> Request:
     of_family = {"ubuntu": "ubuntu_branch", "el": "rhel_branch"}.get(system.family)
     variable = of_family if of_family and getattr(settings, of_family) else "branch"
-    branch, asked = getattr(settings, variable), settings.package_version
+    branch = getattr(settings, variable)
+    asked = settings.package_version
     if branch and not re.fullmatch(r"\d{3}", branch):
         raise GpufleetError(f"nvidia_driver_{variable} is {branch!r}. Give a number such as 580, or leave it empty.")
     if asked and not re.fullmatch(r"(?:\d:)?\d{3}(?:\.\d+){1,2}(?:-[\w.+~*]+)?", asked):
@@ -38,19 +36,13 @@ def parse(settings: DriverSettings, system: Distribution) -> Request:
         raise GpufleetError("Set both nvidia_driver_signing_key and nvidia_driver_signing_certificate, or neither.")
     _check_module_options(settings.module_file, settings.module_params)
 
-    source, from_cuda_repo = settings.source, settings.ubuntu_install_from_cuda_repo
-    if source == "auto" and system.family == "ubuntu" and from_cuda_repo is not None:
-        source = "nvidia" if from_cuda_repo else "distribution"
-    return Request(
-        int(branch or version[:3]) if version else int(branch) if branch else None,
-        version,
-        settings.modules,
-        source,
-        settings.package_state,
-        bool(settings.signing_key),
-        settings.fabric_manager,
-        settings.imex,
-    )
+    source = settings.source
+    if source == "auto" and system.family == "ubuntu" and settings.ubuntu_install_from_cuda_repo is not None:
+        source = "nvidia" if settings.ubuntu_install_from_cuda_repo else "distribution"
+    if version:
+        branch = version[:3]
+    has_key = bool(settings.signing_key)
+    return Request(int(branch) if branch else None, version, settings.modules, source, has_signing_key=has_key)
 
 
 def _check_module_options(path: str, text: str) -> None:
@@ -64,7 +56,7 @@ def _check_module_options(path: str, text: str) -> None:
 
 
 def with_stream(request: Request, stream: str) -> Request:
-    """A module stream that is enabled is the site's choice, and is never switched."""
+    """Follow a module stream that is enabled. It is the site's choice, and is never switched."""
     match = re.fullmatch(r"(\d{3}|latest|open)-(open|dkms)", stream)
     branch = int(match[1]) if match and match[1].isdigit() else request.branch
     modules = "open" if "open" in stream else "proprietary"
@@ -77,7 +69,7 @@ def with_stream(request: Request, stream: str) -> Request:
 
 
 def is_another(request: Request, version: str, modules: str | None, source: str | None) -> bool:
-    """Than the driver that is there. `source` is that of one which the role installed, and so may update."""
+    """Say whether another driver is asked for. `source` is given for one that the role installed, and may update."""
     return bool(
         request.branch not in (None, versions.parse(version)[0])
         or (request.version not in (None, version) and not source)
@@ -87,7 +79,7 @@ def is_another(request: Request, version: str, modules: str | None, source: str 
 
 
 def check_kept(request: Request, version: str, modules: str | None, source: str | None = None) -> None:
-    """A driver is never replaced in passing, since that breaks the jobs that use it."""
+    """Refuse to replace a driver in passing, since that breaks the jobs that use it."""
     if is_another(request, version, modules, source):
         raise GpufleetError(
             f"This host has driver {version}{f' {modules}' if modules else ''}, not the one asked for, and replacing "
@@ -103,3 +95,10 @@ def repository_overrides(settings: DriverSettings, system: Distribution) -> Over
         key_url = site.key_url or settings.rhel_cuda_repo_gpgkey
         return site._replace(key_url=key_url, whole_url=settings.rhel_cuda_repo_baseurl)
     return site._replace(whole_url=settings.ubuntu_cuda_repo_baseurl) if system.family == "ubuntu" else site
+
+
+def repository(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base = site.url.rstrip("/") or "https://developer.download.nvidia.com/compute/cuda/repos"
+    url = site.whole_url.rstrip("/") or f"{base}/{system.repository}/{REPOSITORY_ARCHITECTURES[machine]}"
+    stock = Repository("nvidia-driver", url, f"{url}/{system.key_file}", system.fingerprint, "nvidia_driver")
+    return with_overrides(stock._replace(key_checksum=system.key_checksum), site)

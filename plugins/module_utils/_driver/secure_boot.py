@@ -1,4 +1,4 @@
-"""Modules that a machine with Secure Boot will load."""
+"""Has DKMS sign modules so that a machine with Secure Boot loads them."""
 
 from __future__ import annotations
 
@@ -19,16 +19,17 @@ _DKMS_KEY = ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub")
 _UBUNTU_KEY = ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der")
 
 
-def check(platform: Platform, source: str, key: str, certificate: str, enforced: bool) -> None:
-    """Stops before any change where DKMS has no key that the machine trusts."""
+def check(platform: Platform, source: str, key: str, certificate: str, *, enforced: bool) -> None:
+    """Stop before any change where DKMS has no key that the machine trusts."""
     ubuntu = platform.system.family == "ubuntu"
     stock = _UBUNTU_KEY if ubuntu else _DKMS_KEY
     if not key:
         if enforced and not (os.path.exists(stock[0]) and _is_trusted(platform, stock[1])):
+            other_way = "; or set nvidia_driver_source to distribution" if ubuntu else ""
             raise GpufleetError(
                 "Secure Boot is on, and DKMS has no enrolled key to sign the module with, so nothing was changed. "
                 "Enrol a key with mokutil --import, confirm it at the boot console, and set nvidia_driver_signing_key "
-                f"and nvidia_driver_signing_certificate{'; or set nvidia_driver_source to distribution' * ubuntu}."
+                f"and nvidia_driver_signing_certificate{other_way}."
             )
         return
     for path in (key, certificate):
@@ -51,7 +52,7 @@ def use_key(run: Run, key: str, certificate: str) -> None:
 
 
 def _is_trusted(platform: Platform, path: str) -> bool:
-    """Only its nodes know what an image's certificate is worth."""
+    """Say whether the certificate is enrolled. In an image any counts, since only its nodes can tell."""
     content = files.read(path) or b""
     pem = re.search(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", content, re.S)
     return bool(content) and (platform.is_image or hardware.is_enrolled(base64.b64decode(pem[1]) if pem else content))

@@ -1,4 +1,4 @@
-"""apt and dpkg."""
+"""Runs apt and dpkg."""
 
 from __future__ import annotations
 
@@ -37,25 +37,25 @@ _VERBS = {
 }
 
 
-def installed() -> dict[str, str]:
-    """Versions of the packages that are fully installed."""
-    return {name: version for name, version, state in _database() if state in ("installed", "triggers-pending")}
-
-
-def unfinished() -> dict[str, str]:
-    """Those that a failed or interrupted transaction left part of the way."""
-    settled = ("installed", "triggers-pending", "config-files", "not-installed")
-    return {name: version for name, version, state in _database() if state not in settled}
+def database() -> tuple[dict[str, str], dict[str, str]]:
+    """Give the versions of the installed packages, and of those that a transaction left part of the way."""
+    listing = commands.output(["dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Status}\\n"])
+    installed, unfinished = {}, {}
+    for line in listing.splitlines():
+        name, version, state = line.split(" ")
+        if state in ("installed", "triggers-pending"):
+            installed[name] = version
+        elif state not in ("config-files", "not-installed"):
+            unfinished[name] = version
+    return installed, unfinished
 
 
 def is_half_installed(*names: str) -> bool:
-    """Their programs may be there all the same. False where there is no dpkg."""
-    return bool(commands.which("dpkg-query")) and not unfinished().keys().isdisjoint(names)
-
-
-def _database() -> list[list[str]]:
-    listing = commands.output(["dpkg-query", "--show", "--showformat=${Package} ${Version} ${db:Status-Status}\\n"])
-    return [line.split(" ") for line in listing.splitlines()]
+    """Say whether dpkg has left one of them unfinished. Its programs may be there all the same."""
+    if not commands.which("dpkg-query"):
+        return False
+    _, unfinished = database()
+    return any(name in unfinished for name in names)
 
 
 def source_files() -> list[str]:
@@ -65,7 +65,9 @@ def source_files() -> list[str]:
 
 def sources() -> list[tuple[str, apt_sources_text.Source]]:
     return [
-        (path, one) for path in source_files() for one in apt_sources_text.parse(files.read_text(path), is_deb822(path))
+        (path, source)
+        for path in source_files()
+        for source in apt_sources_text.parse(files.read_text(path), deb822=is_deb822(path))
     ]
 
 
@@ -74,7 +76,7 @@ def is_deb822(path: str) -> bool:
 
 
 class Apt:
-    """With `scratch`, apt works on a copy of its configuration and lists there, which is how check mode asks it."""
+    """Runs apt. With `scratch`, as in check mode, it works on a copy of its configuration and lists there."""
 
     def __init__(self, lock_timeout: int, scratch: str | None = None) -> None:
         self.lock_timeout = lock_timeout
@@ -84,7 +86,7 @@ class Apt:
         self._dpkg_options: list[str] = []
 
     def stage(self, planned: Mapping[str, bytes]) -> None:
-        """Gives the scratch copy the files under /etc/apt that a real run would have written by now."""
+        """Give the scratch copy the files under /etc/apt that a real run would have written by now."""
         if not self.scratch:
             return
         if not os.path.isdir(f"{self.scratch}/etc"):
@@ -104,14 +106,14 @@ class Apt:
             files.replace(copy, content)
 
     def update(self) -> None:
-        """A site's source that fails is no reason to stop. The output is kept, in case a package is missing."""
+        """Fetch the lists. A source that fails is no reason to stop; the output may explain a missing package."""
         result = self._run(["apt-get", "update", "--quiet"], timeout=600)
         self.update_output = result.stderr.strip()
         if "could not be read" in result.stderr:
             raise GpufleetError(f"apt cannot read its sources. Correct the entry it names:\n{self.update_output}")
 
     def offers(self, package: str) -> list[Offer]:
-        """Newest first."""
+        """List the versions on offer, newest first."""
         rows = (line.split("|") for line in self._run(["apt-cache", "madison", package]).stdout.splitlines())
         return [
             Offer(row[1].strip(), row[2].split()[0])
@@ -124,15 +126,14 @@ class Apt:
         return " ".join(re.findall(r"^Depends: (.*)", shown, re.M))
 
     def suites(self, origin: str) -> list[tuple[str, str]]:
-        """The addresses and suites whose release files name this origin."""
+        """List the addresses and suites whose release files name this origin."""
         listing = self._run(["apt-get", "indextargets", "--format", "$(ORIGIN)|$(REPO_URI)|$(RELEASE)"]).stdout
-        return [(row[1], row[2]) for line in listing.splitlines() if (row := line.split("|"))[0] == origin]
+        rows = (line.split("|") for line in listing.splitlines())
+        return [(row[1], row[2]) for row in rows if row[0] == origin]
 
     def simulate(self, verb: str, requests: Sequence[str]) -> list[Change]:
-        result = self._run(
-            ["apt-get", "--simulate", verb.replace("exchange", "install"), *_VERBS[verb], *requests],
-            timeout=120,
-        )
+        command = "install" if verb == "exchange" else verb
+        result = self._run(["apt-get", "--simulate", command, *_VERBS[verb], *requests], timeout=120)
         if not result.ok:
             raise GpufleetError(
                 f"apt cannot {verb} {' '.join(requests)} without removing, or lacking, another package. "
@@ -142,10 +143,10 @@ class Apt:
         return [Change(name or removed, version or None) for name, version, removed in found]
 
     def simulate_exchange(self, requests: Sequence[str], leaving: Sequence[str]) -> list[Change]:
-        """Which may remove packages, and move held ones."""
+        """Work out an install that may remove packages, and move held ones."""
         return self.simulate("exchange", [*requests, *(f"{name}-" for name in leaving)])
 
-    def download(self, requests: Sequence[str], folder: str, are_installed: bool) -> None:
+    def download(self, requests: Sequence[str], folder: str, *, are_installed: bool) -> None:
         if not (result := self._run(["apt-get", "download", *requests], INSTALL_SECONDS, folder)).ok:
             raise GpufleetError(f"`apt-get download` failed:\n{result.tail(5)}")
 
@@ -160,7 +161,7 @@ class Apt:
 
     @contextmanager
     def leaving_initramfs(self) -> Iterator[None]:
-        """For a caller that rebuilds it afterwards. Debian's driver packages would do so three times."""
+        """Keep packages from rebuilding the initramfs, for a caller that does. Debian's would, three times."""
         usual = commands.run(["apt-config", "dump", "--format=%v", "DPkg::Path"]).stdout.strip()
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as first:
             files.replace(f"{first}/update-initramfs", _ONLY_CREATES_INITRAMFS, mode=0o755)
@@ -171,7 +172,7 @@ class Apt:
                 self._dpkg_options = []
 
     def configure_pending(self) -> None:
-        """What still fails is reported by the transaction that needs it."""
+        """Finish what dpkg has begun. What still fails is reported by the transaction that needs it."""
         commands.run(["dpkg", "--configure", "--pending", "--force-confold"], INSTALL_SECONDS, QUIET)
 
     def _run(self, argv: list[str], timeout: float = 60, cwd: str | None = None) -> commands.Result:
@@ -193,7 +194,7 @@ def is_locked(result: commands.Result) -> bool:
 
 @contextmanager
 def starting_nothing() -> Iterator[None]:
-    """Keeps the packages that this process installs from starting services, unless the site has a policy of its own.
+    """Keep the packages that this process installs from starting services, unless the site has a policy of its own.
 
     The policy is reached through /run, so that one left by a killed run has no effect after a boot.
     """

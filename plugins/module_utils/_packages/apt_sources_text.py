@@ -1,4 +1,4 @@
-"""apt's source files, in the one-line and the deb822 style."""
+"""Reads and edits apt's source files, in the one-line and the deb822 style."""
 
 from __future__ import annotations
 
@@ -26,32 +26,33 @@ class Source(NamedTuple):
     end: int
 
 
-def parse(text: str, deb822: bool) -> list[Source]:
+def parse(text: str, *, deb822: bool) -> list[Source]:
     return list(_stanzas(text) if deb822 else _lines(text))
 
 
 def disabled(text: str, sources: Sequence[Source]) -> str:
-    """Comments the entries out, so that an administrator can bring them back."""
+    """Comment the entries out, so that an administrator can bring them back."""
     for source in sorted(sources, key=lambda source: -source.start):
         entry = re.sub(r"^(?=.)", "# disabled by gpufleet: ", text[source.start : source.end], flags=re.M)
         text = text[: source.start] + entry + text[source.end :]
     return text
 
 
-def with_components(text: str, deb822: bool, places: Collection[str], wanted: Sequence[str]) -> str:
-    """Adds to the entries for `places` the components that no entry there has."""
+def with_components(text: str, places: Collection[str], wanted: Sequence[str], *, deb822: bool) -> str:
+    """Add to the entries for `places` the components that no entry there has."""
     pattern = _COMPONENTS_FIELD if deb822 else _COMPONENTS_WORDS
-    entries = [(s, pattern.search(text, s.start, s.end)) for s in parse(text, deb822) if set(s.locations) & set(places)]
+    sources = [source for source in parse(text, deb822=deb822) if set(source.locations) & set(places)]
+    entries = [(source, match) for source in sources if (match := pattern.search(text, source.start, source.end))]
     for source, match in reversed(entries):
-        present = {word for other, m in entries if m and other.locations == source.locations for word in m[1].split()}
-        if match and "main" in match[1].split():
+        present = {word for other, found in entries if other.locations == source.locations for word in found[1].split()}
+        if "main" in match[1].split():
             added = "".join(f" {name}" for name in wanted if name not in present)
             text = text[: match.end(1)] + added + text[match.end(1) :]
     return text
 
 
 def location(address: str, suite: str = "/") -> str:
-    """apt treats http and https as one source."""
+    """Join an address and a suite without the scheme, since apt treats http and https as one source."""
     place = re.sub(r"^\w+:/*", "", address).rstrip("/")
     return "/".join(part for part in (place, suite.removeprefix(".").strip("/")) if part)
 

@@ -1,4 +1,4 @@
-"""dnf and rpm."""
+"""Runs dnf and rpm."""
 
 from __future__ import annotations
 
@@ -37,28 +37,24 @@ def repository_files() -> list[str]:
     return [f"{REPOSITORIES}/{name}" for name in files.names_in(REPOSITORIES) if name.endswith(".repo")]
 
 
-def enabled_stream(module: str) -> str | None:
-    state = settings(f"/etc/dnf/modules.d/{module}.module").get(module, {})
-    return state.get("stream") if state.get("state") == "enabled" else None
-
-
 def lock_list() -> str:
     plugin = settings(f"{_PLUGINS}/versionlock.conf").get("main", {})
     return plugin.get("locklist") or f"{_PLUGINS}/versionlock.list"
 
 
 class Dnf:
-    """With `scratch`, dnf keeps its repositories, cache and logs there, which is how check mode asks it."""
+    """Runs dnf. With `scratch`, as in check mode, it keeps its repositories, cache and logs there."""
 
     def __init__(self, lock_timeout: int, scratch: str | None = None) -> None:
-        self.lock_timeout, self.scratch = lock_timeout, scratch
+        self.lock_timeout = lock_timeout
+        self.scratch = scratch
         self.update_output = ""
         self.locks: str | None = None  # in place of the versionlock list, for this object's commands alone
         self.also_enabled: list[str] = []
         self._offers: dict[str, list[Offer]] = {}
 
     def stage(self, planned: Mapping[str, bytes]) -> None:
-        """Gives the scratch copy the repositories and keys that a real run would have written by now."""
+        """Give the scratch copy the repositories and keys that a real run would have written by now."""
         if not self.scratch:
             return
         keys = [path for path in planned if path.startswith("/etc/pki/")]
@@ -76,7 +72,7 @@ class Dnf:
             self._offers[name].append(offer)
 
     def offers(self, package: str) -> list[Offer]:
-        """Newest first, from every module stream."""
+        """List the versions that any module stream offers, newest first."""
         return sorted(self._offers.get(package, []), key=lambda offer: versions.rpm_order(offer.version), reverse=True)
 
     def providers(self, capability: str) -> list[tuple[str, Offer]]:
@@ -92,10 +88,10 @@ class Dnf:
         return [Change(r.name, None if r.is_removal else r.version) for r in dnf_text.transaction(result.stdout)]
 
     def simulate_exchange(self, requests: Sequence[str], leaving: Sequence[str]) -> list[Change]:
-        """Which may remove packages, and leave a module stream."""
+        """Work out an install that may remove packages, and leave a module stream."""
         return self.simulate("install", requests, _ACROSS_STREAMS)
 
-    def download(self, requests: Sequence[str], folder: str, are_installed: bool) -> None:
+    def download(self, requests: Sequence[str], folder: str, *, are_installed: bool) -> None:
         options = [*_ACROSS_STREAMS, "--downloadonly", f"--destdir={folder}"]
         self.transact("reinstall" if are_installed else "install", requests, options)
 
@@ -117,8 +113,8 @@ class Dnf:
         if self.scratch:
             options += [f"reposdir={self.scratch}{REPOSITORIES}"]
             options += [f"{name}dir={self.scratch}/{name}" for name in ("cache", "log", "persist")]
+            arguments = [*arguments, "--disableplugin=generate_completion_cache"]  # it has a path of its own
         options += [f"{name}.enabled=1" for name in self.also_enabled]
-        arguments += ["--disableplugin=generate_completion_cache"] * bool(self.scratch)  # it has a path of its own
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as plugins:
             if self.locks is not None:
                 shutil.copytree(_PLUGINS, plugins, dirs_exist_ok=True, ignore=shutil.ignore_patterns("versionlock.*"))

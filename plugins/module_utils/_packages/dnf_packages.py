@@ -1,4 +1,4 @@
-"""Packages on the RHEL family and Amazon Linux."""
+"""Manages packages on the RHEL family and Amazon Linux."""
 
 from __future__ import annotations
 
@@ -11,17 +11,16 @@ from .._base import download, files, versions
 from .._base.config_file import edit_text, write_binary
 from .._base.errors import GpufleetError, about
 from .._base.run import Run
-from .._driver import package_rules
 from .._editors import ini, marked_block
 from .._system.platform import Platform
 from . import dnf, kernel_package_rules, openpgp_text
 from .apt_sources_text import location
+from .family_rules import Family
 from .package_tool import Change, Offer
 from .packages import Packages, fetch_key, holds_key
 from .repository_rules import Repository
 
-MODULE = "nvidia-driver"
-_LOCKS_TITLE = "NVIDIA driver"
+_STREAM_FILE = "/etc/dnf/modules.d/{}.module"
 _REPOSITORY_TEXT = """\
 [gpufleet-{name}]
 name={name}, added by gpufleet
@@ -40,12 +39,13 @@ class DnfPackages(Packages):
     def __init__(self, run: Run, platform: Platform, scratch: str | None) -> None:
         super().__init__(run, platform)
         self.tool = dnf.Dnf(platform.settings.package_lock_timeout, scratch)
-        self.installed, self.unfinished = dnf.installed(), {}
+        self.installed = dnf.installed()
+        self.unfinished = {}
         self._steering: list[str] = []
         self._preview_options: list[str] = []
         self._stream_to_enable: str | None = None
 
-    def tend(self, repository: Repository, needed: bool) -> None:
+    def ensure_repository(self, repository: Repository, *, needed: bool) -> None:
         path = f"{dnf.REPOSITORIES}/gpufleet-{repository.name}.repo"
         keyring = f"/etc/pki/rpm-gpg/gpufleet-{repository.name}.asc"
         theirs = {name: entry for name, entry in self._entries(repository).items() if not name.startswith("gpufleet-")}
@@ -56,77 +56,91 @@ class DnfPackages(Packages):
         if not (holds_key(keyring, repository.fingerprint) if repository.fingerprint else os.path.exists(keyring)):
             description = f"trust key {repository.fingerprint or repository.key_url} for {repository.url}"
             write_binary(self.run, keyring, openpgp_text.armoured(fetch_key(repository)).encode(), description)
-        signs = {"packages": repository.signs_packages, "index": not repository.signs_packages}
         # Left on, EPEL would replace the site's own builds of Slurm and the like at the next update.
-        is_on = repository.name != "epel"
+        is_enabled = repository.name != "epel"
         text = _REPOSITORY_TEXT.format(
-            name=repository.name, url=repository.url, keyring=keyring, enabled=is_on, **signs
+            name=repository.name,
+            url=repository.url,
+            keyring=keyring,
+            enabled=is_enabled,
+            packages=repository.signs_packages,
+            index=not repository.signs_packages,
         )
-        self.tool.also_enabled += [f"gpufleet-{repository.name}"] * (not is_on)
-        self._lists_are_current &= is_on
-        self._lists_are_current &= not edit_text(self.run, path, lambda _: text)
+        if not is_enabled:
+            self.tool.also_enabled.append(f"gpufleet-{repository.name}")
+        if edit_text(self.run, path, lambda _: text) or not is_enabled:
+            self._lists_are_current = False
 
     def is_from(self, offer: Offer, repository: Repository) -> bool:
         return offer.origin == f"gpufleet-{repository.name}" or offer.origin in self._entries(repository)
 
     def headers(self, kernel: str) -> list[str]:
-        """Left to itself, dnf gives DKMS the newest kernel-devel-matched, and with it a new kernel."""
+        # Left to itself, dnf gives DKMS the newest kernel-devel-matched, and with it a new kernel.
         self.refresh()
-        for name, offer in self.tool.providers(f"kernel-devel-uname-r = {kernel}")[:1]:
-            names = [name, f"{name}-matched"]
-            if self.platform.system.family == "amazon":  # its drm modules, which NVIDIA's need, come apart
-                names.append(name.replace("-devel", "-modules-extra"))
-            return [f"{n}={offer.version}" for n in names if any(o.version == offer.version for o in self.offers(n))]
-        return []
+        if not (providers := self.tool.providers(f"kernel-devel-uname-r = {kernel}")):
+            return []
+        name, offer = providers[0]
+        names = [name, f"{name}-matched"]
+        if self.platform.system.family == "amazon":  # its drm modules, which NVIDIA's need, come apart
+            names.append(name.replace("-devel", "-modules-extra"))
+        return self._offered_at(names, offer.version)
 
     def kernel(self, release: str) -> list[str]:
-        """The requests for that kernel, with the parts that the installed one has."""
         self.refresh()
-        for name, offer in self.tool.providers(f"kernel-uname-r = {release}")[:1]:
-            names = dict.fromkeys([name, *kernel_package_rules.following(self.installed)])
-            return [f"{n}={offer.version}" for n in names if any(o.version == offer.version for o in self.offers(n))]
-        return []
+        if not (providers := self.tool.providers(f"kernel-uname-r = {release}")):
+            return []
+        name, offer = providers[0]
+        return self._offered_at([name, *kernel_package_rules.following(self.installed)], offer.version)
 
-    def _steer(self, version: str, offers: Sequence[Offer], stream: str | None) -> None:
+    def _offered_at(self, names: Sequence[str], version: str) -> list[str]:
+        return [f"{name}={version}" for name in dict.fromkeys(names) if version in self.offered_versions(name)]
+
+    def steer_to(self, family: Family, version: str, offers: Sequence[Offer], stream: str | None = None) -> None:
+        super().steer_to(family, version, offers)
         others = {versions.find(offer.version) for offer in offers} - {version}
         self._steering = sorted(f"--exclude=*-{other}-*" for other in others if other)
         with about(dnf.lock_list()):
             locks = files.read_text(dnf.lock_list())
-            if (sites_locks := marked_block.replaced(locks, _LOCKS_TITLE, [])) != locks:
+            if (sites_locks := marked_block.replaced(locks, family.title, [])) != locks:
                 self.tool.locks = sites_locks
-        if stream and not dnf.enabled_stream(MODULE):
-            self._stream_to_enable = f"{MODULE}:{stream}"
+        if stream and not self.enabled_stream(family):
+            self._stream_to_enable = f"{family.name}:{stream}"
             # Until the stream is enabled, only this shows its packages.
             self._preview_options += sorted({f"--setopt={offer.origin}.module_hotfixes=1" for offer in offers})
 
     def install(
-        self, requests: Sequence[str], start_services: bool = True, label: str = "", brings_kernel: bool = False
+        self, requests: Sequence[str], *, start_services: bool = True, label: str = "", brings_kernel: bool = False
     ) -> None:
         if self._stream_to_enable and self.run.act(f"enable the module stream {self._stream_to_enable}"):
-            self.run.remember({"kind": "stream", "name": MODULE, "written": self._stream_to_enable.partition(":")[2]})
+            module, _, stream = self._stream_to_enable.partition(":")
+            self.run.remember({"kind": "stream", "name": module, "written": stream})
             self.tool.transact("module enable", [self._stream_to_enable])
         self._stream_to_enable = None
-        super().install(requests, start_services, label, brings_kernel)
-        self._lists_are_current &= not any(request.endswith("-release") for request in requests)
+        super().install(requests, start_services=start_services, label=label, brings_kernel=brings_kernel)
+        if any(request.endswith("-release") for request in requests):  # such a package brings a repository
+            self._lists_are_current = False
 
-    def reset_stream(self) -> None:
-        if dnf.enabled_stream(MODULE) and self.run.act(f"reset the module {MODULE}"):
-            self.tool.transact("module reset", [MODULE])
+    def enabled_stream(self, family: Family) -> str | None:
+        state = dnf.settings(_STREAM_FILE.format(family.name)).get(family.name, {})
+        return state.get("stream") if state.get("state") == "enabled" else None
 
-    def follow_stream(self, branch: str) -> None:
-        """After the packages have moved to that branch."""
-        stream = dnf.enabled_stream(MODULE) or ""
+    def reset_stream(self, family: Family) -> None:
+        if self.enabled_stream(family) and self.run.act(f"reset the module {family.name}"):
+            self.tool.transact("module reset", [family.name])
+
+    def follow_stream(self, family: Family, branch: str) -> None:
+        stream = self.enabled_stream(family) or ""
         if (wanted := re.sub(r"^\d+", branch, stream)) != stream:
-            edit_text(self.run, f"/etc/dnf/modules.d/{MODULE}.module", lambda text: text.replace(stream, wanted))
+            edit_text(self.run, _STREAM_FILE.format(family.name), lambda text: text.replace(stream, wanted))
 
-    def hold(self, version: str | None) -> None:
-        names = package_rules.of_version(self.installed, version) if version else []
+    def hold(self, family: Family, version: str | None) -> None:
+        names = family.members(self.installed, version) if version else []
         entries = [f"{name}-{self.installed[name]}.*" for name in names]
         if entries or os.path.exists(dnf.lock_list()):
-            edit_text(self.run, dnf.lock_list(), lambda text: marked_block.replaced(text, _LOCKS_TITLE, entries))
+            edit_text(self.run, dnf.lock_list(), lambda text: marked_block.replaced(text, family.title, entries))
 
     def _entries(self, repository: Repository) -> dict[str, dict[str, str]]:
-        """The enabled entries for the repository's address."""
+        """Find the enabled entries for the repository's address."""
         return {
             name: entry
             for path in dnf.repository_files()
@@ -143,12 +157,12 @@ class DnfPackages(Packages):
         offline = ["--disablerepo=*"] if verb == "remove" else []
         return self.tool.simulate(verb, requests, [*self._steering, *self._preview_options, *offline])
 
-    def _transact(self, verb: str, requests: Sequence[str], start_services: bool) -> None:
+    def _transact(self, verb: str, requests: Sequence[str], *, start_services: bool) -> None:
         self.tool.transact(verb, requests, ["--disablerepo=*"] if verb == "remove" else self._steering)
 
 
 def _check_keys(entries: dict[str, dict[str, str]], repository: Repository) -> None:
-    """dnf imports whatever key an entry names."""
+    """Refuse a site's entry that names another key, since dnf imports whichever it names."""
     for name, entry in entries.items():
         addresses = entry.get("gpgkey", "").replace(",", " ").split()
         found: list[str] = []

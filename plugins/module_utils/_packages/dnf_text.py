@@ -1,4 +1,4 @@
-"""The table in which dnf shows a transaction."""
+"""Reads the table in which dnf shows a transaction."""
 
 from __future__ import annotations
 

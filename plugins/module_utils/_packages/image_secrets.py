@@ -1,4 +1,4 @@
-"""Secrets and ids that packages make as they are installed, and that every node cloned from an image would share."""
+"""Keeps out of an image the secrets and ids that packages make, which every node cloned from it would share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from .._system import kernel
 
 SSH_HOST_KEYS = "/etc/ssh/ssh_host_*"
 MUNGE_KEY = "/etc/munge/munge.key"  # the package makes one, which matches no cluster's
-_MACHINE_ID, _ISCSI_NAME = "/etc/machine-id", "/etc/iscsi/initiatorname.iscsi"
+_MACHINE_ID = "/etc/machine-id"
+_ISCSI_NAME = "/etc/iscsi/initiatorname.iscsi"
 _SIGNING_KEYS = ("/var/lib/dkms/mok.*", "/var/lib/shim-signed/mok/MOK.*")
 _UNSET = ("", "uninitialized", "GenerateName=yes")
 _PATTERNS = (
@@ -45,7 +46,7 @@ def is_signing_key(path: str) -> bool:
 
 
 def clear(path: str) -> None:
-    """So that each node makes its own. It is not recorded, since the record stays in the image."""
+    """Clear a secret, so that each node makes its own. That is not recorded, since the record stays in the image."""
     if path == _MACHINE_ID:  # systemd fills an empty one in; without one it would ask questions at the console
         files.replace(path, b"")
     elif path == _ISCSI_NAME and kernel.is_debians():  # there iscsid does not start without the file

@@ -1,4 +1,4 @@
-"""What an air-gapped site has to bring inside."""
+"""Lists what an air-gapped site has to bring inside."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def report(by_host: Mapping[str, Iterable[Mapping[str, Any]]], unanswered: Seque
         for needs in of_roles:
             listed = systems.setdefault(needs["system"], {kind: [] for kind in ("hosts", *_KINDS)})
             for kind, items in listed.items():
-                items += [item for item in needs.get(kind, [host]) if item not in items]
+                more = [host] if kind == "hosts" else needs[kind]
+                items += [item for item in more if item not in items]
                 items.sort(key=str)
     return {"format": FORMAT, "unanswered": sorted(unanswered), "systems": dict(sorted(systems.items()))}

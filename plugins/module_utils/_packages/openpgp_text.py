@@ -1,4 +1,4 @@
-"""Fingerprints of OpenPGP public keys (RFC 4880), since a fresh node may have no gpg."""
+"""Works out the fingerprints of OpenPGP public keys (RFC 4880), since a fresh node may have no gpg."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _NOT_A_KEY = "not an OpenPGP public key. Check the address, and that no proxy an
 
 
 def keys(raw: bytes) -> dict[str, bytes]:
-    """Each primary key in an armoured or binary keyring, with its subkeys and signatures, by fingerprint."""
+    """Give each primary key in an armoured or binary keyring, with its subkeys and signatures, by fingerprint."""
     found: dict[str, bytes] = {}
     fingerprint = ""
     for tag, body, packet in _packets(_binary(raw)):
@@ -32,7 +32,7 @@ def keys(raw: bytes) -> dict[str, bytes]:
 
 
 def armoured(packets: bytes) -> str:
-    """rpm imports no other form, and older releases insist on the checksum."""
+    """Armour a key. rpm imports no other form, and its older releases insist on the checksum."""
     checksum = 0xB704CE
     for byte in packets:
         checksum ^= byte << 16

@@ -1,9 +1,8 @@
-"""Packages as files: fetched now, and installed later with no repository and whatever is held."""
+"""Fetches packages as files, and installs them later with no repository and whatever is held."""
 
 from __future__ import annotations
 
 import glob
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -18,15 +17,13 @@ def fetch(tool: apt.Apt | dnf.Dnf, versions: Mapping[str, str], folder: str, ins
     shutil.rmtree(folder, ignore_errors=True)
     files.make_directory(folder)
     for are_installed in (False, True):
-        requests = [
-            f"{n}={version}" for n, version in versions.items() if (installed.get(n) == version) == are_installed
-        ]
-        if requests:
-            tool.download(requests, folder, are_installed)
+        names = [name for name in versions if (installed.get(name) == versions[name]) == are_installed]
+        if names:
+            tool.download([f"{name}={versions[name]}" for name in names], folder, are_installed=are_installed)
 
 
 def lacking(uses_apt: bool, folder: str, versions: Mapping[str, str]) -> list[str]:
-    """The packages that the folder has no sound file of."""
+    """List the packages that the folder has no sound file of."""
     sound = {_identity(path) for path in _files(uses_apt, folder)}
     return [name for name, version in versions.items() if f"{name} {version}" not in sound]
 
@@ -41,9 +38,10 @@ def _files(uses_apt: bool, folder: str) -> list[str]:
 
 
 def _identity(path: str) -> str | None:
-    """The first command reads all of it."""
-    if os.path.splitext(path)[1] == ".deb":
-        check, show = ["dpkg-deb", "--contents"], ["dpkg-deb", "--show", "--showformat=${Package} ${Version}"]
+    """Give a file's package and version, if all of it can be read."""
+    if path.endswith(".deb"):
+        check = ["dpkg-deb", "--contents"]
+        show = ["dpkg-deb", "--show", "--showformat=${Package} ${Version}"]
     else:
         check = ["rpm", "--checksig", "--nosignature"]
         show = ["rpm", "--query", "--nosignature", "--queryformat=%{NAME} %{VERSION}-%{RELEASE}", "--package"]
@@ -59,9 +57,12 @@ def install(
         removal = ["dpkg", "--remove", "--force-depends", "--force-remove-reinstreq"]
         installation = ["dpkg", "--install", "--force-confold"]
     else:
-        removal, installation = ["rpm", "--erase", "--nodeps"], ["rpm", "--upgrade", "--oldpackage", "--replacepkgs"]
-    steps = [(removal, leaving), (installation, _files(uses_apt, folder))]
-    for argv in ([*command, *arguments] for command, arguments in steps if arguments):
-        result = once_unlocked(partial(commands.run, argv, INSTALL_SECONDS, apt.QUIET), apt.is_locked, lock_timeout)
+        removal = ["rpm", "--erase", "--nodeps"]
+        installation = ["rpm", "--upgrade", "--oldpackage", "--replacepkgs"]
+    for command, arguments in ((removal, leaving), (installation, _files(uses_apt, folder))):
+        if not arguments:
+            continue
+        attempt = partial(commands.run, [*command, *arguments], INSTALL_SECONDS, apt.QUIET)
+        result = once_unlocked(attempt, apt.is_locked, lock_timeout)
         if not result.ok:
-            raise TransactionError(f"`{' '.join(argv[:2])}` failed:\n{result.tail(15)}")
+            raise TransactionError(f"`{' '.join(command[:2])}` failed:\n{result.tail(15)}")

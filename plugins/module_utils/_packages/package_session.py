@@ -1,4 +1,4 @@
-"""Opening the system's package manager."""
+"""Opens the system's package manager."""
 
 from __future__ import annotations
 
@@ -10,8 +10,6 @@ from contextlib import ExitStack, contextmanager
 from .._base.run import Run
 from .._system.platform import Platform
 from . import apt, image_secrets
-from .apt_packages import AptPackages
-from .dnf_packages import DnfPackages
 from .packages import Packages
 
 
@@ -28,4 +26,11 @@ def session(run: Run, platform: Platform) -> Iterator[Packages]:
                 if platform.system.uses_apt:
                     with apt.starting_nothing():
                         apt.Apt(platform.settings.package_lock_timeout).configure_pending()
-        yield AptPackages(run, platform, scratch) if platform.system.uses_apt else DnfPackages(run, platform, scratch)
+        if platform.system.uses_apt:
+            from .apt_packages import AptPackages  # late, since a node compiles what it imports
+
+            yield AptPackages(run, platform, scratch)
+        else:
+            from .dnf_packages import DnfPackages
+
+            yield DnfPackages(run, platform, scratch)

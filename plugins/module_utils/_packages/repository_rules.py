@@ -1,4 +1,4 @@
-"""The package repositories that the roles may add, and which apt sources stand in their way."""
+"""Describes a repository that a role may add, and finds the sources that would break apt for every role."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Repository(NamedTuple):
 
 
 def in_the_way(sources: Sequence[Source], repository: Repository | None, usable_keys: Sequence[str]) -> list[Source]:
-    """Retired toolkit sources, and those that give one of NVIDIA's addresses a second Signed-By.
+    """Find the retired toolkit sources, and those that give one of NVIDIA's addresses a second Signed-By.
 
     With two values for one address apt refuses all work. The one that stays has the earliest of `usable_keys`.
     """
@@ -69,36 +69,38 @@ def driver(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://developer.download.nvidia.com/compute/cuda/repos"
     url = site.whole_url.rstrip("/") or f"{base}/{system.repository}/{REPOSITORY_ARCHITECTURES[machine]}"
     stock = Repository("nvidia-driver", url, f"{url}/{system.key_file}", system.fingerprint, "nvidia_driver")
-    return _overridden(stock._replace(key_checksum=system.key_checksum), site)
+    return with_overrides(stock._replace(key_checksum=system.key_checksum), site)
 
 
 def toolkit(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://nvidia.github.io/libnvidia-container"
     url = f"{base}/stable/deb/{_DEBIAN_ARCHITECTURES[machine]}" if system.uses_apt else f"{base}/stable/rpm/{machine}"
     name = "nvidia-container-toolkit"
-    return _overridden(Repository(name, url, f"{base}/gpgkey", _TOOLKIT_KEY, name.replace("-", "_"), False), site)
+    return with_overrides(Repository(name, url, f"{base}/gpgkey", _TOOLKIT_KEY, name.replace("-", "_"), False), site)
 
 
 def epel(system: Distribution, machine: str, site: Overrides) -> Repository:
-    base, release = site.url.rstrip("/") or "https://dl.fedoraproject.org/pub/epel", system.release
-    url, key_url = f"{base}/{release}/Everything/{machine}", f"{base}/RPM-GPG-KEY-EPEL-{release}"
-    return _overridden(Repository("epel", url, key_url, _EPEL_KEYS[release], "gpufleet_epel"), site)
+    base = site.url.rstrip("/") or "https://dl.fedoraproject.org/pub/epel"
+    url = f"{base}/{system.release}/Everything/{machine}"
+    key_url = f"{base}/RPM-GPG-KEY-EPEL-{system.release}"
+    return with_overrides(Repository("epel", url, key_url, _EPEL_KEYS[system.release], "gpufleet_epel"), site)
 
 
 def docker(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://download.docker.com/linux/rhel"
     url = f"{base}/{system.release}/{machine}/stable"
-    return _overridden(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
+    return with_overrides(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
 
 
 def slurm(site: Overrides) -> Repository:
     """The site's own, for which there is no vendor's default."""
     if not (site.key_url and site.fingerprint):
         raise GpufleetError("slurm_gpu_repo_url needs slurm_gpu_key_url and slurm_gpu_key_fingerprint. Set both.")
-    return _overridden(Repository("slurm", site.url.rstrip("/"), "", "", "slurm_gpu"), site)
+    return with_overrides(Repository("slurm", site.url.rstrip("/"), "", "", "slurm_gpu"), site)
 
 
-def _overridden(stock: Repository, site: Overrides) -> Repository:
+def with_overrides(stock: Repository, site: Overrides) -> Repository:
+    """Take the site's key in place of the vendor's, and check the addresses."""
     key_url = site.key_url or stock.key_url
     for url in (stock.url, key_url):
         if re.match(r"\w+://[^/]*@", url):

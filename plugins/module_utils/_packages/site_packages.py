@@ -1,4 +1,4 @@
-"""Installing by name from the sources that a host has. It also serves old systems, as on head nodes."""
+"""Installs by name from the sources that a host has. It also serves old systems, as on head nodes."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ _RPM_TOOLS = {"dnf": ("--assumeyes",), "yum": ("--assumeyes",), "zypper": ("--no
 
 
 def ensure(run: Run, names: Sequence[str], lock_timeout: int, start_services: bool = True) -> list[str]:
-    """Gives those that were missing."""
-    if uses_apt := bool(commands.which("apt-get")):
-        installed = apt.installed()
+    """Install those that are missing, and list them."""
+    uses_apt = bool(commands.which("apt-get"))
+    if uses_apt:
+        installed, _ = apt.database()
         lacking = [name for name in names if name not in installed]
     else:
         lacking = [name for name in names if not commands.run(["rpm", "--query", "--whatprovides", name]).ok]
     if lacking and run.act(f"install {' '.join(lacking)}"):
         run.remember(*({"kind": "package", "name": name} for name in lacking))
         if uses_apt:
-            (tool := apt.Apt(lock_timeout)).update()
+            tool = apt.Apt(lock_timeout)
+            tool.update()
             with nullcontext() if start_services else apt.starting_nothing():
                 if apt.is_half_installed(*lacking):
                     tool.transact("install", apt.MEND)

@@ -1,75 +1,87 @@
-"""Getting the driver's packages in, with a module for each kernel that matters."""
+"""Gets the driver's packages in, with a module for each kernel that matters."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from .._base import commands, files, versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._packages import kernel_package_rules
-from .._packages.apt_packages import AptPackages
 from .._packages.package_tool import Offer, TransactionError
 from .._packages.packages import Packages, epel
 from .._packages.repository_rules import Repository
 from .._system import kernel
 from .._system.machine_rules import Machine
-from . import build_log_text, package_rules
+from . import build_log_text, package_rules, request_rules
 from .choice_rules import Choice
+from .survey import Survey
 
 _AMAZONS_REPOSITORY = "nvidia-release"
 _FROM_CONTRIB, _FIRST_WITHOUT_CONTRIB = "nvidia-installer-cleanup", 580  # which NVIDIA's packages for Debian need
+_COMPONENTS = {"debian": ("contrib", "non-free", "non-free-firmware"), "ubuntu": ("restricted", "multiverse")}
 
 
-@dataclass
 class Installer:
-    run: Run
-    packages: Packages
-    machine: Machine
-    choice: Choice
-    names: package_rules.Packages
-    repository: Repository
-    add_repos: bool
+    """Works out the requests for one choice of driver."""
+
+    def __init__(self, host: Survey, choice: Choice) -> None:
+        self.run = host.run
+        self.packages = host.packages
+        self.machine = host.machine
+        self.system = host.platform.system
+        self.add_repos = host.settings.add_repos
+        self.choice = choice
+        self.names = package_rules.names(self.system, choice, host.machine.fabric, host.packages.installed, imex=host.imex)
+        if host.settings.hold:
+            self.names.unversioned.extend(host.packages.hold_needs)
+        site = request_rules.repository_overrides(host.settings, self.system)
+        self.repository = request_rules.repository(self.system, host.platform.architecture, site)
 
     @property
     def missing(self) -> list[str]:
         return [name for name in self.names.matched + self.names.unversioned if name not in self.packages.installed]
 
-    def open_sources(self, needed: bool) -> bool:
-        """False in check mode, where the repository is itself a package that is yet to come."""
+    def open_sources(self, *, needed: bool) -> bool:
+        """Set the repositories up. Say whether they can be asked, which one that is yet to be installed cannot."""
         packages = self.packages
         if not self.add_repos:
             return True
         if self.choice.source == "nvidia":
-            packages.tend(self.repository, needed)
-            if needed:
-                packages.offer_from_epel(["dkms"] * bool(epel(packages.platform)))
-            if needed and isinstance(packages, AptPackages) and self._lacks_contrib():
-                packages.add_driver_components(only=["contrib"])
-        elif isinstance(packages, AptPackages):
+            packages.ensure_repository(self.repository, needed=needed)
+            if needed and epel(packages.platform):
+                packages.offer_from_epel(["dkms"])
+            if needed and self._lacks_contrib():
+                packages.add_components(["contrib"])
+        elif self.system.uses_apt:
             if needed and not all(map(self._offers, self.names.matched + self.names.unversioned)):
-                packages.add_driver_components()
+                packages.add_components(_COMPONENTS[self.system.family])
         elif needed and _AMAZONS_REPOSITORY not in packages.installed:
             if not packages.may_install([_AMAZONS_REPOSITORY]):
                 return False
             packages.install([_AMAZONS_REPOSITORY])
-            return not self.run.check_mode or self.run.act(f"install {' '.join(self.missing)} from that repository")
+            if self.run.check_mode:
+                self.run.act(f"install {' '.join(self.missing)} from that repository")
+                return False
         return True
 
     def _lacks_contrib(self) -> bool:
-        is_old = self.packages.platform.system.family == "debian" and self.choice.branch < _FIRST_WITHOUT_CONTRIB
+        is_old = self.system.family == "debian" and self.choice.branch < _FIRST_WITHOUT_CONTRIB
         return is_old and not (_FROM_CONTRIB in self.packages.installed or self.packages.offers(_FROM_CONTRIB))
 
     def newest(self, asked: str | None) -> str:
-        """Fabric Manager can reach a repository later than its driver, so the version must suit every package."""
-        offered = [[versions.find(offer.version) for offer in self._offers(name)] for name in self.names.matched]
-        shared = list(dict.fromkeys(v for v in offered[0] if v and all(v in others for others in offered)))
-        asked = self._version_of_prebuilt(asked, shared) if self.choice.prebuilt else asked
-        for version in sorted(shared, key=versions.parse, reverse=True):
-            if version == asked if asked else versions.parse(version)[0] == self.choice.branch:
-                return version
+        """Find the newest version that every package has: Fabric Manager can be published later than its driver."""
+        offered = [{versions.find(offer.version) for offer in self._offers(name)} for name in self.names.matched[1:]]
+        first = dict.fromkeys(versions.find(offer.version) for offer in self._offers(self.names.matched[0]))
+        shared = [version for version in first if version and all(version in others for others in offered)]
+        if self.choice.prebuilt:
+            asked = self._version_of_prebuilt(asked, shared)
+        if asked in shared:
+            return asked
+        of_branch = [version for version in shared if versions.parse(version)[0] == self.choice.branch]
+        if of_branch and not asked:
+            return max(of_branch, key=versions.parse)
         raise GpufleetError(
             f"No repository offers {', '.join(self.names.matched)} at "
             f"{asked or f'one version of branch {self.choice.branch}'}. "
@@ -78,8 +90,9 @@ class Installer:
         )
 
     def requests(self, version: str, earlier: str | None) -> list[str]:
-        """`earlier` is the version that is installed."""
-        packages, requests = self.packages, []
+        """List the requests that lead from the version `earlier` to `version`, and steer the session to it."""
+        packages = self.packages
+        requests = []
         moving = package_rules.of_version(packages.installed, earlier) if earlier and earlier != version else []
         for name in dict.fromkeys([*self.names.matched, *self.names.optional, *moving]):
             offers = [offer for offer in self._offers(name) if versions.find(offer.version) == version]
@@ -89,46 +102,44 @@ class Installer:
                 self.newest(version)  # says what is on offer instead
         requests += [name for name in self.names.unversioned if name in self.missing]
         requests += self._prebuilt() if self.choice.prebuilt else header_requests(self.run, packages, self.machine)
-        has_streams = packages.platform.system.has_streams and self.choice.source == "nvidia"
+        has_streams = self.system.has_streams and self.choice.source == "nvidia"
         stream = package_rules.stream(self.choice) if has_streams else None
-        packages.steer_to(version, self._offers(self.names.matched[0]), stream)
+        packages.steer_to(package_rules.DRIVER_FAMILY, version, self._offers(self.names.matched[0]), stream)
         return requests
 
     def needs(self, version: str | None) -> tuple[list[str], list[Repository]]:
-        """What would be asked for, as far as that is known without a repository."""
-        here, choice = self.packages.platform, self.choice
-        listed = [f"{name}={version or f'{choice.branch}.*'}" for name in self.names.matched + self.names.optional]
+        """List what would be asked for, as far as that is known without a repository."""
+        version = version or f"{self.choice.branch}.*"
+        listed = [f"{name}={version}" for name in self.names.matched + self.names.optional]
         for release in self.machine.kernels:
-            if choice.prebuilt:
-                listed += self._prebuilt_modules(release)
-            elif here.system.uses_apt:
-                listed += [
-                    "dkms",
-                    f"linux-headers-{release}",
-                    *kernel_package_rules.compilers(kernel.configuration(release)),
-                    *kernel_package_rules.header_metapackages(self.packages.installed),
-                ]
-            else:
-                extra = "modules-extra" if here.system.family == "amazon" else "devel-matched"
-                listed += [
-                    "dkms",
-                    f"kernel-devel-{release}",
-                    *[f"kernel-{extra}-{release}"] * (here.system.release != "8"),
-                ]
-        if choice.source == "nvidia":
-            return listed + self.names.unversioned, [self.repository, *epel(here)]
-        return listed + self.names.unversioned + [_AMAZONS_REPOSITORY] * (here.system.family == "amazon"), []
+            listed += self._prebuilt_modules(release) if self.choice.prebuilt else self._needs_to_build(release)
+        listed += self.names.unversioned
+        if self.choice.source == "nvidia":
+            return listed, [self.repository, *epel(self.packages.platform)]
+        if self.system.family == "amazon":
+            listed.append(_AMAZONS_REPOSITORY)
+        return listed, []
+
+    def _needs_to_build(self, release: str) -> list[str]:
+        if self.system.uses_apt:
+            compilers = kernel_package_rules.compilers(kernel.configuration(release))
+            metapackages = kernel_package_rules.header_metapackages(self.packages.installed)
+            return ["dkms", f"linux-headers-{release}", *compilers, *metapackages]
+        if self.system.release == "8":
+            return ["dkms", f"kernel-devel-{release}"]
+        extra = "modules-extra" if self.system.family == "amazon" else "devel-matched"
+        return ["dkms", f"kernel-devel-{release}", f"kernel-{extra}-{release}"]
 
     def _offers(self, name: str) -> list[Offer]:
-        packages, from_nvidia = self.packages, self.choice.source == "nvidia"
-        offers = packages.offers(name)
+        from_nvidia = self.choice.source == "nvidia"
+        offers = self.packages.offers(name)
         if self.add_repos or not from_nvidia:
             one_each = {offer.origin: offer for offer in offers}.values()
-            nvidias = {offer.origin for offer in one_each if packages.is_from(offer, self.repository)}
+            nvidias = {offer.origin for offer in one_each if self.packages.is_from(offer, self.repository)}
             offers = [offer for offer in offers if (offer.origin in nvidias) == from_nvidia]
         if self.add_repos and from_nvidia:
             return offers
-        return packages.of_one_vendor(offers, not from_nvidia, self.names.matched[0])
+        return offers_of_vendor(self.packages, offers, self.names.matched[0], from_distribution=not from_nvidia)
 
     def _prebuilt_modules(self, release: str) -> tuple[str, str]:
         return package_rules.prebuilt_modules(self.choice, release, self.packages.installed)
@@ -136,7 +147,7 @@ class Installer:
     def _version_of_prebuilt(self, asked: str | None, offered: Sequence[str]) -> str:
         name, _ = self._prebuilt_modules(self.machine.kernel)
         common = f"nvidia-kernel-common-{package_rules.canonicals_series(self.choice, self.packages.installed)}"
-        version = self.packages.version_needed_by(name, common) if isinstance(self.packages, AptPackages) else None
+        version = self.packages.version_needed_by(name, common)
         if not version or asked not in (None, version):
             raise GpufleetError(
                 f"Secure Boot needs signed modules, and no repository offers {name}{f' for {asked}' if asked else ''}. "
@@ -153,15 +164,29 @@ class Installer:
         return version
 
     def _prebuilt(self) -> list[str]:
-        packages, requests = self.packages, []
+        requests = []
         for release in self.machine.kernels:
             name, follower = self._prebuilt_modules(release)
-            own = [offer.version for offer in packages.offers(name)[:1]]
-            requests += [name] * len(own)
+            if not (offered := self.packages.offered_versions(name)):
+                continue
+            requests.append(name)
             # At another version, the metapackage would bring another kernel.
-            if own and release == self.machine.kernels[-1] and own[0] in [o.version for o in packages.offers(follower)]:
-                requests.append(f"{follower}={own[0]}")
+            if release == self.machine.kernels[-1] and offered[0] in self.packages.offered_versions(follower):
+                requests.append(f"{follower}={offered[0]}")
         return requests
+
+
+def offers_of_vendor(packages: Packages, offers: list[Offer], anchor: str, *, from_distribution: bool) -> list[Offer]:
+    """Keep one vendor's offers. Canonical's and Debian's names overlap NVIDIA's, and the packages do not mix.
+
+    All count where the wanted side has no `anchor`, since a site's mirror may hide where its packages are from.
+    """
+    anchors = packages.offers(anchor)
+    if not any(packages.is_distributions(offer) == from_distribution for offer in anchors):
+        return offers
+    # Only Canonical builds that series, so a PPA or a site's repository that has it is on Canonical's side.
+    also = {offer.origin for offer in anchors if "-server" in anchor}
+    return [one for one in offers if packages.is_distributions(one) == from_distribution or one.origin in also]
 
 
 def header_requests(run: Run, packages: Packages, machine: Machine) -> list[str]:
@@ -176,24 +201,29 @@ def header_requests(run: Run, packages: Packages, machine: Machine) -> list[str]
                 f"Install them, or move to a current kernel.{packages.update_notes()}"
             )
         requests += found
-    if isinstance(packages, AptPackages):
-        requests += [*_compilers(run, packages, machine), *packages.future_headers()]
+    if packages.platform.system.uses_apt:
+        requests += _compilers(run, packages, machine)
+        for name, version in kernel_package_rules.header_metapackages(packages.installed).items():
+            if version in packages.offered_versions(name):
+                requests.append(f"{name}={version}")
+            else:
+                run.warnings.append(f"Install {name} with the next kernel, or that kernel gets no NVIDIA module.")
     return requests
 
 
 def _compilers(run: Run, packages: Packages, machine: Machine) -> list[str]:
-    """A kernel may be built with another than the system's default, as Ubuntu 22.04's 6.x are."""
-    names = (
-        name for release in machine.kernels for name in kernel_package_rules.compilers(kernel.configuration(release))
-    )
+    """List those to install. A kernel may be built with another than the default, as Ubuntu 22.04's 6.x are."""
+    names = []
+    for release in machine.kernels:
+        names += kernel_package_rules.compilers(kernel.configuration(release))
     lacking = [name for name in dict.fromkeys(names) if name not in packages.installed]
     if unoffered := [name for name in lacking if not packages.offers(name)]:
         run.warnings.append(f"The kernel's modules are built with {', '.join(unoffered)}, which no repository offers.")
     return [name for name in lacking if name not in unoffered]
 
 
-def transact(packages: Packages, requests: Sequence[str]) -> None:
-    """The services wait, since they would fail while the module cannot load."""
+def install_packages(packages: Packages, requests: Sequence[str]) -> None:
+    """Install them and start no service, since they would fail while the module cannot load."""
     started = time.time() - 1
     try:
         packages.install(requests, start_services=False)
@@ -203,14 +233,15 @@ def transact(packages: Packages, requests: Sequence[str]) -> None:
         raise
 
 
-def require_module(run: Run, packages: Packages, machine: Machine, version: str, just_installed: bool) -> None:
-    """Packages build for the kernel that uname names, and some hide a failure. So the result is what counts."""
+def require_module(run: Run, packages: Packages, machine: Machine, version: str, *, just_installed: bool) -> None:
+    """Build each kernel's missing module. Packages build only for the running one, and some hide a failure."""
     if run.check_mode and just_installed:
         return
     for release in machine.kernels:
         if has_module(release, version):
             continue
-        said, started = "", time.time() - 1
+        said = ""
+        started = time.time() - 1
         if kernel.has_headers(release) and commands.which("dkms"):
             if not run.act(f"build the module for kernel {release}"):
                 continue
@@ -224,7 +255,8 @@ def require_module(run: Run, packages: Packages, machine: Machine, version: str,
 
 
 def has_module(release: str, version: str) -> bool:
-    return (module := kernel.nvidia_module(release)) is not None and module.version == version
+    module = kernel.nvidia_module(release)
+    return module is not None and module.version == version
 
 
 def _compiler_errors(since: float) -> str:

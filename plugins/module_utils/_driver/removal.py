@@ -1,29 +1,29 @@
-"""nvidia_driver_package_state: absent."""
+"""Removes the driver from an idle node, or from an image."""
 
 from __future__ import annotations
 
 from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._packages.dnf_packages import DnfPackages
+from .._drain.api import drain
 from .._packages.package_tool import Change
 from .._packages.packages import Packages
 from .._system import hardware, kernel
-from . import driver_boot, package_rules
+from . import boot, package_rules
 
 HOLDING_MODULES = ("nvidia_peermem", "nvidia_drm", "nvidia_modeset", "nvidia_uvm")  # those that hold the main one
 
 
-def remove(run: Run, packages: Packages, version: str | None, is_drained: bool = False) -> bool:
-    """`version` is that of the installed packages. Says whether they are gone."""
+def remove_driver(run: Run, packages: Packages, version: str | None, *, is_drained: bool = False) -> bool:
+    """Remove the driver's packages, which have that version, and its hold. Say whether they are gone."""
     if version:
-        if (changes := _changes(run, packages, version, is_drained)) is None:
+        changes = _changes(run, packages, version, is_drained=is_drained)
+        if changes is None:
             return False
-        driver_boot.take_down(run)
+        boot.take_down(run)
         packages.remove(changes)
-        if isinstance(packages, DnfPackages):
-            packages.reset_stream()
-    packages.hold(None)
+        packages.reset_stream(package_rules.DRIVER_FAMILY)
+    packages.hold(package_rules.DRIVER_FAMILY, None)
     if version and hardware.loaded_module() and run.act("unload the kernel module"):
         commands.run(["rmmod", *filter(kernel.is_loaded, HOLDING_MODULES), "nvidia"], timeout=180)
     if hardware.loaded_module() and not (version and run.check_mode):
@@ -31,15 +31,16 @@ def remove(run: Run, packages: Packages, version: str | None, is_drained: bool =
     return True
 
 
-def _changes(run: Run, packages: Packages, version: str, is_drained: bool) -> list[Change] | None:
-    """None while the node has work."""
-    from .._drain.api import drain  # late, since a node compiles what it imports
-
-    here = packages.platform
-    if not here.is_image and (obstacle := drain.obstacle(here, False, is_drained)):
+def _changes(run: Run, packages: Packages, version: str, *, is_drained: bool) -> list[Change] | None:
+    """Work out what would go, or give None while the node has work."""
+    platform = packages.platform
+    if not platform.is_image and (obstacle := drain.obstacle(platform, every=False, is_drained_by_us=is_drained)):
         run.pending.append(f"removing driver {version}: {obstacle}.")
         return None
     changes = packages.removal(package_rules.of_version({**packages.installed, **packages.unfinished}, version))
     if others := [change.name for change in changes if not package_rules.is_of_family(change.name)]:
         raise GpufleetError(f"Removing the driver would also remove {', '.join(others)}. Remove those first.")
     return changes
+
+
+remove = remove_driver
