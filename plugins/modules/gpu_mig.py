@@ -40,7 +40,7 @@ EXAMPLES = r"""
         mig-devices: {3g.40gb: 2}
 """
 
-from ..module_utils._gpu_config import mig
+from ..module_utils._gpu_config import mig, mig_rules
 from ..module_utils._module import LIBRARY_OPTIONS, Options, run_module
 
 OPTIONS: Options = {
@@ -50,4 +50,4 @@ OPTIONS: Options = {
 }
 
 if __name__ == "__main__":
-    run_module(OPTIONS, lambda run, options: mig.apply(run, options["layout"]))
+    run_module(OPTIONS, lambda run, options: mig.apply(run, mig_rules.parse(options["layout"])))

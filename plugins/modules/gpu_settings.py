@@ -50,10 +50,10 @@ EXAMPLES = r"""
     power_limit: 500
 """
 
-from ..module_utils._gpu_config import tuning
+from ..module_utils._gpu_config import tuning, tuning_rules
 from ..module_utils._module import GPU_SETTINGS, LIBRARY_OPTIONS, Options, run_module
 
 OPTIONS: Options = {**GPU_SETTINGS, "query": {"type": "str"}, **LIBRARY_OPTIONS}
 
 if __name__ == "__main__":
-    run_module(OPTIONS, lambda run, options: tuning.apply(run, [options]))
+    run_module(OPTIONS, lambda run, options: tuning.apply(run, tuning_rules.parse([options])))

@@ -64,7 +64,6 @@ backup_file:
   type: str
 """
 
-from ..module_utils._base.data import key_paths, merged
 from ..module_utils._base.run import Run
 from ..module_utils._module import EDITOR_OPTIONS, LIBRARY_OPTIONS, SETTINGS_OPTIONS, Options, run_module
 from ..module_utils._toolkit import toml_config
@@ -79,8 +78,7 @@ OPTIONS: Options = {
 
 
 def work(run: Run, options: Options) -> None:
-    settings = merged(options["settings"], toml_config.parse_literals(options["literals"]))
-    toml_config.edit(run, options["path"], settings, key_paths(options["absent"]), options["root"])
+    toml_config.apply(run, toml_config.Request(**{name: options[name] for name in toml_config.Request._fields}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the controller works out for gpu_settings and gpu_mig: JMESPath, and nvidia-mig-parted's files."""
+"""Answers JMESPath queries and reads nvidia-mig-parted's files, on the controller, for gpu_settings and gpu_mig."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..module_utils._module import GPU_SETTINGS
 
 
 def with_uuids(entries: list[dict[str, Any]], gather: Callable[[], Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """`gather` gives the result of gpu_facts, and is called only if an entry has a query."""
+    """Answer the entries' queries. `gather` gives the result of gpu_facts, and is called only for a query."""
     facts = gather() if any(entry.get("query") for entry in entries) else {}
     return [resolved(entry, facts.get("ansible_facts", {}).get("gpufleet", {}).get("gpus", [])) for entry in entries]
 
@@ -36,7 +36,7 @@ def with_layout(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def resolved(entry: Mapping[str, Any], gpus: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """With the UUIDs of the GPUs that its query selects."""
+    """Replace the entry's query with the UUIDs of the GPUs that it selects."""
     rest = {name: value for name, value in entry.items() if name != "query"}
     if not (query := entry.get("query")):
         return rest
@@ -56,7 +56,8 @@ def resolved(entry: Mapping[str, Any], gpus: Sequence[Mapping[str, Any]]) -> dic
 
 
 def layout_in(path: str, name: str) -> list[Any]:
-    if not os.path.isfile(path := os.path.expanduser(path)):
+    path = os.path.expanduser(path)
+    if not os.path.isfile(path):
         raise GpufleetError(f"{path}: no such file on the controller. Check the path.")
     try:
         content = yaml.safe_load(files.read_text(path))

@@ -32,6 +32,7 @@ _COMPANION_REMEDIES = {
     "nvidia-peermem": "It needs NVIDIA's OFED, installed before the driver is built",
     "ib_umad": "Install the kernel's InfiniBand modules",
 }
+_DEVICES_PATH = f"/etc/systemd/system/{DEVICES_UNIT}"
 _DEVICES_UNIT_TEXT = """\
 # Written by gpufleet. The device files otherwise appear on first use, which is too late for containers.
 [Unit]
@@ -144,8 +145,8 @@ def load_companions(run: Run, machine: Machine, *, peermem: bool, now: bool) -> 
 
 def bring_up_services(run: Run, others: Sequence[str], *, start: bool) -> None:
     text = _DEVICES_UNIT_TEXT + (_PERSISTENCE_MODE if PERSISTENCE in others else "")
-    if not systemd.Unit(DEVICES_UNIT).state().enablement.startswith("masked"):
-        edit_text(run, f"/etc/systemd/system/{DEVICES_UNIT}", lambda _: text)
+    if files.peek(_DEVICES_PATH) != text.strip() and not systemd.Unit(DEVICES_UNIT).state().enablement.startswith("masked"):
+        edit_text(run, _DEVICES_PATH, lambda _: text)
     for name in sorted([*others, DEVICES_UNIT], key=_START_ORDER.index):
         units.bring_up(run, name, start=start)
 
@@ -153,7 +154,7 @@ def bring_up_services(run: Run, others: Sequence[str], *, start: bool) -> None:
 def take_down(run: Run) -> None:
     for name in reversed(_START_ORDER):
         units.take_down(run, name)
-    for path in (f"/etc/systemd/system/{DEVICES_UNIT}", _COMPANIONS_PATH, _OPTIONS_PATH, grace.PATH):
+    for path in (_DEVICES_PATH, _COMPANIONS_PATH, _OPTIONS_PATH, grace.PATH):
         remove_text(run, path)
 
 

@@ -99,14 +99,13 @@ def _make_way(image: Survey) -> tuple[Choice | None, str | None]:
 def _settle(host: Survey, chosen: Choice | None = None) -> Outcome:
     """Decide whose driver the host is to have, and see to it."""
     lists_needs = host.platform.lists_needs
-    module = host.on_disk or (kernel.Module(**host.loaded) if host.loaded else None)
-    version = host.packaged or (module.version if module else host.runfile_version(has_begun=os.path.exists(CHOICE_PATH)))
+    version, modules = host.found_driver()
     if host.settings.package_state == "absent":
         return _list_needs(host) if lists_needs else _remove(host, version)
     if not (host.packaged or host.loaded) and (package := package_rules.bright_package(host.packages.installed)):
         return _leave_to_bright(host, package)
     if version:
-        _check_present(host, version, module.modules if module else None)
+        _check_present(host, version, modules)
     if version and not host.own_choice:
         return _list_needs(host) if lists_needs else _adopt(host, version)
     # The Operator's driver comes and goes with a pod, and one on the host would take its place.
@@ -130,8 +129,6 @@ def _leave_to_bright(host: Survey, package: str) -> Outcome:
 def _check_present(host: Survey, version: str, modules: str | None) -> None:
     """Refuse a driver that is not the one asked for, or does not serve the GPUs."""
     request, own = host.request, host.own_choice
-    if own:
-        modules = own.modules
     branch = versions.parse(version)[0]
     if request.branch not in (None, branch) or request.modules not in ("auto", modules):
         choice_rules.check_fit(host.machine, request.branch or branch, request.modules)  # before removal is advised

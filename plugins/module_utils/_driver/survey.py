@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from .._base import commands, state_file, versions
 from .._base.config_file import edit_text
 from .._base.run import Run
@@ -37,16 +39,23 @@ class Survey:
         noted = _noted_choice()
         self.own_choice = noted if noted and versions.parse(self.packaged)[:1] == (noted.branch,) else None
 
+    def found_driver(self) -> tuple[str | None, str | None]:
+        """Give the version of the driver that is there, by whatever means, and its kind of modules."""
+        if self.own_choice:
+            return self.packaged, self.own_choice.modules
+        if self.on_disk:
+            return self.packaged or self.on_disk.version, self.on_disk.modules
+        if self.loaded:
+            return self.packaged or self.loaded["version"], self.loaded["modules"]
+        # A transaction of ours that was cut short leaves libraries that no package owns, as a runfile does.
+        is_cut_short = os.path.exists(CHOICE_PATH) and not commands.which("nvidia-uninstall")
+        return self.packaged or (None if is_cut_short else self.runfile_version()), None
+
     def lacks_a_module(self) -> bool:
         return not (self.on_disk and all(map(kernel.nvidia_module, self.machine.other_kernels)))
 
-    def runfile_version(self, *, has_begun: bool = False) -> str | None:
-        """Find libraries that no package owns, which is all that shows of a runfile install after a kernel update.
-
-        Our own transaction leaves such too, if it `has_begun` and was cut before the package manager noted them.
-        """
-        if has_begun and not commands.which("nvidia-uninstall"):
-            return None
+    def runfile_version(self) -> str | None:
+        """Find libraries that no package owns, which is all that shows of a runfile install after a kernel update."""
         present = {**self.packages.installed, **self.packages.unfinished}
         unowned = [version for version in kernel.library_versions() if not package_rules.of_version(present, version)]
         return unowned[-1] if unowned else None

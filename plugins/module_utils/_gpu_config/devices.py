@@ -1,4 +1,4 @@
-"""Asking and changing GPUs, under a time limit."""
+"""Asks and changes GPUs, under a time limit."""
 
 from __future__ import annotations
 

@@ -1,11 +1,11 @@
-"""MIG layouts, written as nvidia-mig-parted's are."""
+"""Reads MIG layouts, written as nvidia-mig-parted's are, and works out each GPU's."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from .._base.errors import GpufleetError
 from .tuning_rules import Gpu, chosen
@@ -14,15 +14,29 @@ _KEYS = ("devices", "mig-enabled", "mig-devices", "device-filter")
 Layout = Optional[list[str]]  # a profile for each instance, in order. None where MIG is off
 
 
-def wanted(gpus: Sequence[Gpu], entries: Sequence[Mapping[str, Any]]) -> dict[int, Layout]:
-    """By index. A later entry outranks an earlier one."""
-    layouts: dict[int, Layout] = {}
+class Entry(NamedTuple):
+    layout: Layout
+    filters: list[list[int]]
+    devices: Any  # all, or indexes and UUIDs
+
+
+def parse(entries: Sequence[Mapping[str, Any]]) -> list[Entry]:
+    parsed = []
     for number, entry in enumerate(entries, 1):
         place = f"entry {number} of the MIG layout"
-        layout, filters = _layout(entry, place), _filters(entry, place)
+        parsed.append(Entry(_layout(entry, place), _filters(entry, place), entry["devices"]))
+    return parsed
+
+
+def wanted(gpus: Sequence[Gpu], entries: Sequence[Entry]) -> dict[int, Layout]:
+    """Give the layouts by the GPUs' indexes. A later entry outranks an earlier one."""
+    layouts: dict[int, Layout] = {}
+    for layout, filters, devices in entries:
         suiting = [gpu for gpu in gpus if not filters or any(_passes(gpu, one) for one in filters)]
-        for gpu in chosen(gpus, entry["devices"]) if suiting else ():
-            if gpu not in suiting or (gpu["mig"] is None and entry["devices"] == "all"):
+        if not suiting:
+            continue
+        for gpu in chosen(gpus, devices):
+            if gpu not in suiting or (gpu["mig"] is None and devices == "all"):
                 continue
             if gpu["mig"] is None and layout is not None:
                 raise GpufleetError(f"GPU {gpu['index']} ({gpu['model']}) has no MIG, so nothing was changed.")
@@ -31,7 +45,7 @@ def wanted(gpus: Sequence[Gpu], entries: Sequence[Mapping[str, Any]]) -> dict[in
 
 
 def _filters(entry: Mapping[str, Any], place: str) -> list[list[int]]:
-    """Each has the device and its vendor in one number, and may have the subsystem and its vendor in a second."""
+    """Read the filters. Each has the device and its vendor in one number, and may have the subsystem's in a second."""
     asked = entry.get("device-filter") or []
     filters = []
     for one in asked if isinstance(asked, list) else [asked]:
@@ -50,7 +64,7 @@ def _passes(gpu: Gpu, ids: list[int]) -> bool:
 
 
 def _layout(entry: Mapping[str, Any], place: str) -> Layout:
-    has_keys = isinstance(entry, Mapping) and {*_KEYS[:2]} <= entry.keys() <= {*_KEYS}
+    has_keys = isinstance(entry, Mapping) and {"devices", "mig-enabled"} <= entry.keys() <= {*_KEYS}
     if not has_keys or entry["devices"] is None or not isinstance(entry["mig-enabled"], bool):
         raise GpufleetError(f"The {place} needs devices and mig-enabled (true or false), and takes only {_KEYS}.")
     counts = entry.get("mig-devices") or {}
@@ -76,7 +90,7 @@ def entry_for(gpu: Gpu) -> dict[str, Any]:
 
 
 def placements(layout: Sequence[str], offered: Mapping[str, Mapping[str, Any]]) -> list[tuple[str, list[int]]]:
-    """A start and a size for each. `offered` has the GPU's own `places` and the `most` of each profile."""
+    """Find a start and a size for each. `offered` has the GPU's own `places` and the `most` of each profile."""
     if unknown := [name for name in layout if name not in offered]:
         raise GpufleetError(f"it has no profile {unknown[0]}. It has {', '.join(offered)}")
 

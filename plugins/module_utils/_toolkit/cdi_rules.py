@@ -1,4 +1,4 @@
-"""What the CDI spec has to hold, and which engines can read it."""
+"""Decides what the CDI spec has to hold, and which engines can read it."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def engines_needing_old_spec(engines: Mapping[str, Mapping[str, Any]]) -> list[s
 
 
 def spec_fault(
-    spec: cdi_text.Spec, gpus: Sequence[Mapping[str, Any]], gone: Iterable[str], old_spec: bool
+    spec: cdi_text.Spec, gpus: Sequence[Mapping[str, Any]], gone: Iterable[str], *, old_spec: bool
 ) -> str | None:
-    """Why the spec does not describe this host, if it does not."""
+    """Say why the spec does not describe this host, if it does not."""
     if not spec.version:
         return "there is none"
     if missing := sorted(gone):
@@ -42,13 +42,14 @@ def spec_fault(
     # A site may generate names without UUIDs; then the device file has to do.
     by_uuid = any(name.startswith(("GPU-", "MIG-")) for name in spec.names)
     for uuid, path in spec_devices(gpus):
-        if uuid not in spec.names if by_uuid else path not in spec.host_paths:
+        is_listed = uuid in spec.names if by_uuid else path in spec.host_paths
+        if not is_listed:
             return f"it lacks {uuid}"
     return None
 
 
 def spec_devices(gpus: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
-    """The UUID and the GPU's device file of each that the generator lists."""
+    """Give the UUID and the GPU's device file for each device that the generator lists."""
     found = []
     for gpu in gpus:
         if gpu.get("responding", True) and gpu["model"] not in _DISPLAY_CARDS:
@@ -58,7 +59,7 @@ def spec_devices(gpus: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
 
 
 def clashing_specs(names: Mapping[str, Collection[str]]) -> list[str]:
-    """By the specs' paths. A name that two in one directory define is lost, even if a later directory has it once."""
+    """List the specs that share a name within one directory. It is then lost, even if a later directory has it."""
     by_place: dict[tuple[str, str], list[str]] = {}
     for path, own in names.items():
         for name in own:

@@ -1,4 +1,4 @@
-"""What a CDI spec refers to. JSON is read as the YAML that it also is."""
+"""Reads what a CDI spec refers to. JSON is read as the YAML that it also is."""
 
 from __future__ import annotations
 
@@ -37,13 +37,15 @@ def _host_path(entry: Mapping[str, Any]) -> str:
 
 
 def _text(owner: Mapping[str, Any], key: str) -> str:
-    if not isinstance(value := owner.get(key) or "", str):
+    value = owner.get(key) or ""
+    if not isinstance(value, str):
         raise ContentError(f"{key} must be a single value. Generate the spec again.")
     return value
 
 
 def _edits(owner: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not isinstance(edits := owner.get("containerEdits") or {}, dict):
+    edits = owner.get("containerEdits") or {}
+    if not isinstance(edits, dict):
         raise ContentError("containerEdits must be a mapping. Generate the spec again.")
     return edits
 

@@ -1,4 +1,4 @@
-"""The units that generate the CDI spec: NVIDIA's from toolkit 1.18 on, and ours before."""
+"""Keeps the units that generate the CDI spec: NVIDIA's from toolkit 1.18 on, and ours before."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from .._base.versions import Version
 from .._system import systemd, units
 from .._system.flag_text import flag_values, flags
 
-VENDOR, OWN = systemd.Unit("nvidia-cdi-refresh.service"), systemd.Unit("gpufleet-cdi-refresh.service")
+VENDOR = systemd.Unit("nvidia-cdi-refresh.service")
+OWN = systemd.Unit("gpufleet-cdi-refresh.service")
 WATCHER = systemd.Unit("nvidia-cdi-refresh.path")
 SPEC_PATH = "/var/run/cdi/nvidia.yaml"
 _FIRST_WITH_VENDOR_UNIT = (1, 18)
@@ -75,19 +76,20 @@ def generator_of(toolkit: Version) -> systemd.Unit:
 
 
 def enabled_generator() -> systemd.Unit | None:
-    """Ours stands down once NVIDIA's is there."""
+    """Give the unit that generates the spec, if it is enabled. Ours stands down once NVIDIA's is there."""
     unit = VENDOR if VENDOR.state().exists else OWN
     return unit if unit.state().enablement == "enabled" else None
 
 
 def output_of(unit: systemd.Unit) -> Output:
-    given, environment = flags(systemd.command_line(unit), {}), systemd.environment(unit)
+    given = flags(systemd.command_line(unit), {})
+    environment = systemd.environment(unit)
     path = [environment.get("NVIDIA_CTK_CDI_OUTPUT_FILE_PATH"), *flag_values(given, "output")][-1]
     devices = ",".join(flag_values(given, "device-id")) or environment.get("NVIDIA_CTK_CDI_GENERATE_DEVICE_IDS")
-    return Output(path or SPEC_PATH, "all" not in (devices or "all").split(","))
+    return Output(path or SPEC_PATH, is_partial="all" not in (devices or "all").split(","))
 
 
-def install(run: Run, unit: systemd.Unit, state: systemd.State, start: bool) -> None:
+def install(run: Run, unit: systemd.Unit, state: systemd.State, *, start: bool) -> None:
     if unit == OWN:
         edit_text(run, _OWN_PATH, lambda _: _OWN_TEXT)
         units.enable(run, unit, state)
@@ -95,8 +97,9 @@ def install(run: Run, unit: systemd.Unit, state: systemd.State, start: bool) -> 
     update_own(run)
     if state.exists:  # in check mode it may not yet; the package enables both
         units.enable(run, unit, state)
-        units.bring_up(run, WATCHER.name, start)
-    if not (at_boot := AT_BOOT.state()).enablement.startswith("masked"):
+        units.bring_up(run, WATCHER.name, start=start)
+    at_boot = AT_BOOT.state()
+    if not at_boot.enablement.startswith("masked"):
         edit_text(run, f"/etc/systemd/system/{AT_BOOT.name}", lambda _: _AT_BOOT_TEXT)
         units.enable(run, AT_BOOT, at_boot)
     if any(_DEBIANS_MODULE in files.peek(index) for index in glob.glob("/lib/modules/*/modules.dep")):
@@ -104,13 +107,13 @@ def install(run: Run, unit: systemd.Unit, state: systemd.State, start: bool) -> 
 
 
 def update_own(run: Run) -> None:
-    """It stays after an upgrade of the toolkit, for the way back, and must then leave the spec alone."""
+    """Update our unit. It stays after an upgrade of the toolkit, for the way back, and must then leave the spec be."""
     if os.path.isfile(_OWN_PATH):
         edit_text(run, _OWN_PATH, lambda _: _OWN_TEXT)
 
 
 def awaits_reload(run: Run) -> bool:
-    """Whether systemd still has the condition by which NVIDIA's unit skips itself."""
+    """Say whether systemd still has the condition by which NVIDIA's unit skips itself."""
     is_written = _CONDITION_PATH in run.written or os.path.exists(_CONDITION_PATH)
     return is_written and _CONDITION_PATH not in VENDOR.loaded_drop_ins()
 

@@ -1,16 +1,15 @@
-"""Links under /dev/char. Older runc tells systemd only of devices that have one; a reload takes the others."""
+"""Links devices under /dev/char. Older runc tells systemd only of those with a link; a reload takes the others."""
 
 from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Mapping
-from typing import Any
 
 from .._base.config_file import edit_text
 from .._base.run import Run
 from .._base.versions import Version
 from .._system import systemd, units
+from .._system.fact_types import Facts
 
 _FIRST_WITH_COMMAND = (1, 12)
 UNIT = systemd.Unit("gpufleet-device-links.service")
@@ -32,7 +31,7 @@ WantedBy=multi-user.target
 """
 
 
-def ensure(run: Run, toolkit: Version, facts: Mapping[str, Any]) -> None:
+def ensure(run: Run, toolkit: Version, facts: Facts) -> None:
     state = UNIT.state()
     if toolkit < _FIRST_WITH_COMMAND or state.enablement.startswith("masked"):
         return

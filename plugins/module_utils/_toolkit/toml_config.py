@@ -1,4 +1,4 @@
-"""Setting and removing keys in a TOML file."""
+"""Sets and removes keys in a TOML file."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import datetime
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._base import data, files
 from .._base.config_file import ConfigFile, editing
@@ -15,6 +15,21 @@ from .._base.errors import ContentError, GpufleetError, about
 from .._base.run import Run
 from .._editors import toml_text
 from . import nvidia_runtime, toolkit_rules
+
+
+class Request(NamedTuple):
+    """The options of the module toml_config."""
+
+    path: str
+    settings: Table
+    literals: Table
+    absent: list[Any]
+    root: str
+
+
+def apply(run: Run, request: Request) -> None:
+    settings = data.merged(request.settings, parse_literals(request.literals))
+    edit(run, request.path, settings, data.key_paths(request.absent), request.root)
 
 
 def edit(run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), root: str = "/") -> None:
@@ -36,7 +51,7 @@ def edit(run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), r
 
 
 def load(path: str) -> Table:
-    """Empty where there is no such file."""
+    """Parse the file. A missing one is empty."""
     with about(path):
         return toml_text.parse(files.read_text(path, strict=True))
 
@@ -48,7 +63,7 @@ def read(file: ConfigFile) -> Table:
 
 
 def _check_with_runtime(file: ConfigFile, text: str) -> None:
-    """Before the write, since each start of a container, and each `docker exec`, reads the file anew."""
+    """Ask the runtime before the write, since each start of a container, and each `docker exec`, reads the file."""
     if not (complaint := nvidia_runtime.complaint(text)):
         return
     earlier = nvidia_runtime.complaint(file.text)
@@ -94,7 +109,7 @@ def parse_literals(literals: Any, path: KeyPath = ()) -> Any:
 
 
 def _typed_as(old: Any, new: Any) -> Any:
-    """Dates reach a module as strings, so a string that replaces a date is read as one where it can be."""
+    """Read a string that replaces a date as a date where it can be, since dates reach a module as strings."""
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: _typed_as(old.get(key), value) for key, value in new.items()}
     if isinstance(old, (datetime.date, datetime.time)) and isinstance(new, str):

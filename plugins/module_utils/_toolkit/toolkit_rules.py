@@ -1,4 +1,4 @@
-"""Decisions about the NVIDIA Container Toolkit."""
+"""Decides which toolkit to install and from where, and judges its config.toml."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 from .._base import versions
 from .._base.data import lookup
 from .._base.errors import GpufleetError
+from .._packages.repository_rules import Overrides, Repository, with_overrides
+from .._system.platform_rules import Distribution
 
 PACKAGES = (
     "nvidia-container-toolkit",
@@ -20,21 +22,33 @@ CONFIG_PATH = "/etc/nvidia-container-runtime/config.toml"
 MINIMUM_SAFE = "1.19.1"
 _FIRST_WITH_HOSTS_LDCONFIG = (1, 17, 3)
 _MODES = ("auto", "legacy", "cdi", "jit-cdi", "csv")
+_KEY = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
+_DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def repository(system: Distribution, machine: str, site: Overrides) -> Repository:
+    base = site.url.rstrip("/") or "https://nvidia.github.io/libnvidia-container"
+    url = f"{base}/stable/deb/{_DEBIAN_ARCHITECTURES[machine]}" if system.uses_apt else f"{base}/stable/rpm/{machine}"
+    stock = Repository(PACKAGES[0], url, f"{base}/gpgkey", _KEY, "nvidia_container_toolkit", signs_packages=False)
+    return with_overrides(stock, site)
 
 
 def kept_version(installed: Mapping[str, str], asked: str) -> str | None:
-    """The installed version that satisfies `asked`, if there is one."""
+    """Give the installed version that satisfies `asked`, if there is one."""
     present = [installed[name] for name in PACKAGES if name in installed]
     newest = max(present, key=versions.parse, default=None)
     return newest if newest and (not asked or _matches(newest, asked)) else None
 
 
 def choose_version(offered: Mapping[str, Sequence[str]], asked: str) -> str:
-    """The newest version that all four packages share, and that satisfies `asked`."""
+    """Choose the newest version that all four packages share, and that satisfies `asked`."""
     shared = [version for version in offered[PACKAGES[0]] if all(version in offered[name] for name in PACKAGES)]
-    for version in shared:
-        if _matches(version, asked) if asked not in ("", "latest") else "~" not in version:
-            return version
+    if asked in ("", "latest"):
+        suiting = [version for version in shared if "~" not in version]  # which marks a release candidate
+    else:
+        suiting = [version for version in shared if _matches(version, asked)]
+    if suiting:
+        return suiting[0]
     raise GpufleetError(
         f"No repository offers the toolkit's four packages at {asked or 'one version'}. "
         f"On offer: {', '.join(shared[:8]) or 'nothing'}. Check nvidia_container_toolkit_version and the repository."
@@ -47,18 +61,18 @@ def mode_fault(config: Mapping[str, Any]) -> str | None:
 
 
 def runtime_reason(output: str) -> str:
-    """The gist of what the runtime has logged."""
+    """Give the gist of what the runtime has logged."""
     messages = re.findall(r'msg="((?:[^"\\]|\\.)*)"', output)
     return " ".join((messages[-1] if messages else output).replace("\\n", ": ").replace('\\"', '"').split())
 
 
 def lacks_runc(reason: str | None) -> bool:
-    """The runtime has then taken its settings, and finds none of the `runtimes` that they name."""
+    """Say whether the runtime has taken its settings, and finds none of the `runtimes` that they name."""
     return "no runtime binary found" in (reason or "")
 
 
 def check_upgrade(config: Mapping[str, Any], old: str, new: str) -> None:
-    """The new runtime cannot be asked before it is there, and from then on no container would start."""
+    """Refuse an upgrade to a runtime that would reject config.toml. It cannot be asked before it is there."""
     ldconfig = str(lookup(config, ("nvidia-container-cli", "ldconfig"), "@"))
     is_allowed = ldconfig.startswith("@") or lookup(config, ("features", "allow-ldconfig-from-container"))
     if versions.parse(old) < _FIRST_WITH_HOSTS_LDCONFIG <= versions.parse(new) and not is_allowed:
