@@ -27,7 +27,9 @@ def bring_up(host: Survey, driver: Driver, services: list[str], option_files: li
     is_image = host.platform.is_image
     is_own = driver.choice is not None
     settings = [boot.BLOCKLIST_PATH, *option_files]
-    boot.refresh_initramfs(run, machine, settings, is_image=is_image, is_own=is_own, installs=is_own and driver.installs)
+    boot.refresh_initramfs(
+        run, machine, settings, is_image=is_image, is_own=is_own, installs=is_own and driver.installs
+    )
     reason = None if is_image else boot.reboot_reason(run, machine, driver.version, option_files)
     starts_now = not (is_image or reason)
     if starts_now and is_own:

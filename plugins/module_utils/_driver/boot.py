@@ -145,7 +145,9 @@ def load_companions(run: Run, machine: Machine, *, peermem: bool, now: bool) -> 
 
 def bring_up_services(run: Run, others: Sequence[str], *, start: bool) -> None:
     text = _DEVICES_UNIT_TEXT + (_PERSISTENCE_MODE if PERSISTENCE in others else "")
-    if files.peek(_DEVICES_PATH) != text.strip() and not systemd.Unit(DEVICES_UNIT).state().enablement.startswith("masked"):
+    if files.peek(_DEVICES_PATH) != text.strip() and not systemd.Unit(DEVICES_UNIT).state().enablement.startswith(
+        "masked"
+    ):
         edit_text(run, _DEVICES_PATH, lambda _: text)
     for name in sorted([*others, DEVICES_UNIT], key=_START_ORDER.index):
         units.bring_up(run, name, start=start)

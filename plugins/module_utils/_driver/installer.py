@@ -33,7 +33,9 @@ class Installer:
         self.system = host.platform.system
         self.add_repos = host.settings.add_repos
         self.choice = choice
-        self.names = package_rules.names(self.system, choice, host.machine.fabric, host.packages.installed, imex=host.imex)
+        self.names = package_rules.names(
+            self.system, choice, host.machine.fabric, host.packages.installed, imex=host.imex
+        )
         if host.settings.hold:
             self.names.unversioned.extend(host.packages.hold_needs)
         site = request_rules.repository_overrides(host.settings, self.system)

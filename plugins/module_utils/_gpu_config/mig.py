@@ -9,8 +9,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import nvml_control
 from .._toolkit.api import cdi
-from . import devices
-from . import mig_rules
+from . import devices, mig_rules
 
 
 def differing(gpus: Sequence[dict[str, Any]], entries: Sequence[mig_rules.Entry]) -> dict[int, mig_rules.Layout]:

@@ -44,7 +44,9 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings, tool: str)
         run.pending.append("the GPUs' settings, which are checked and applied at the boot that loads the driver.")
     node_tool.install(run, tool)
     given = [{name: value for name, value in entry.items() if value is not None} for entry in settings.settings]
-    edit_text(run, gpu_state.PATH, lambda _: state_file.dumps(gpu_state.FORMAT, {"settings": given, "mig": mig_at_boot}))
+    edit_text(
+        run, gpu_state.PATH, lambda _: state_file.dumps(gpu_state.FORMAT, {"settings": given, "mig": mig_at_boot})
+    )
     edit_text(run, _UNIT_PATH, lambda _: units_text.CONFIG_TEXT)
     units.bring_up(run, units_text.CONFIG, start=False)
     _hold_engines(run, has_mig=bool(mig_at_boot))

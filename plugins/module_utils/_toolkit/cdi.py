@@ -15,8 +15,7 @@ from .._base.versions import Version
 from .._editors import key_value
 from .._system import facts, systemd, units
 from .._system.fact_types import Facts, GpuFacts
-from . import cdi_rules
-from . import cdi_text, cdi_units
+from . import cdi_rules, cdi_text, cdi_units
 
 ENV_PATH = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
 KIND = "nvidia.com/gpu"
@@ -52,7 +51,9 @@ def ensure(run: Run, toolkit: Version, found: Facts, *, refresh: bool = True, st
     _warn_of_others(run, output.path)
 
 
-def _keep_current(run: Run, unit: systemd.Unit, output: cdi_units.Output, gpus: list[GpuFacts], *, old_spec: bool) -> None:
+def _keep_current(
+    run: Run, unit: systemd.Unit, output: cdi_units.Output, gpus: list[GpuFacts], *, old_spec: bool
+) -> None:
     def fault() -> str | None:
         try:
             spec = read(output.path)

@@ -21,7 +21,9 @@ def complaint(text: str | None = None) -> str | None:
         return None
     with about(toolkit_rules.CONFIG_PATH):
         text = files.read_text(toolkit_rules.CONFIG_PATH, strict=True) if text is None else text
-        if fault := toolkit_rules.mode_fault(toml_text.parse(text)):  # which it notices only when it creates a container
+        if fault := toolkit_rules.mode_fault(
+            toml_text.parse(text)
+        ):  # which it notices only when it creates a container
             return fault
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         os.mkdir(f"{scratch}/{PROGRAM}")
