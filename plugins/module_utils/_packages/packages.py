@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from .._base import download, files, versions
 from .._base.data import MISSING
+from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError, about
 from .._base.run import Run
 from .._system import units
@@ -211,12 +212,11 @@ class Packages(ABC):
         self, action: str, verb: str, requests: Sequence[str], changes: Sequence[Change], *, start_services: bool
     ) -> None:
         if self.run.act(action):
-            self.run.remember(
-                *(
-                    {"kind": "package", "name": n, "earlier": self.installed.get(n, MISSING), "written": v or MISSING}
-                    for n, v in changes
-                )
-            )
+            entries = [
+                Entry(kind="package", name=name, earlier=self.installed.get(name, MISSING), written=version or MISSING)
+                for name, version in changes
+            ]
+            self.run.remember(*entries)
             with self.keeping_no_secrets():
                 self._transact(verb, requests, start_services=start_services and not self.platform.is_image)
         after = {**self.installed, **self.unfinished, **dict(changes)}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from .._base import commands
+from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from . import apt
@@ -23,7 +24,7 @@ def ensure(run: Run, names: Sequence[str], lock_timeout: int, start_services: bo
     else:
         lacking = [name for name in names if not commands.run(["rpm", "--query", "--whatprovides", name]).ok]
     if lacking and run.act(f"install {' '.join(lacking)}"):
-        run.remember(*({"kind": "package", "name": name} for name in lacking))
+        run.remember(*(Entry(kind="package", name=name) for name in lacking))
         if uses_apt:
             tool = apt.Apt(lock_timeout)
             tool.update()

@@ -1,20 +1,18 @@
-"""Which kernel boots next, and what stops a reboot."""
+"""What stops a reboot."""
 
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._driver import role as driver
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import activation
+from ansible_collections.gpufleet.core.plugins.module_utils._driver.settings import DriverSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.machine_rules import Machine
 from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 
 from tests.simulated import GPU_SPEC, PLAIN_SPEC
 
 OLD, NEW = "6.1-amd64", "6.1-cloud-amd64"
-SETTINGS = {"next_kernel": "", "drained_by_site": False, "in_kubernetes": False, "allow_container_stop": False}
-
-
-def here(**settings):
-    return Platform(None, "", False, SETTINGS | settings, {})
 
 
 @pytest.mark.parametrize(
@@ -31,14 +29,16 @@ def here(**settings):
         ({"spec": GPU_SPEC, "allow_container_stop": True}, "container web"),
     ],
 )
-def test_the_driver_roles_reboot(node, facts, obstacle):
+def test_the_driver_roles_reboot(node, monkeypatch, facts, obstacle):
     if "spec" in facts:
         node.start_in_podman("web", facts["spec"])
-    own = SimpleNamespace(
-        _next_kernel_lacks=lambda *_: "lacks" in facts,
+    monkeypatch.setattr(activation, "_next_kernel_lacks", lambda *_, **__: "lacks" in facts)
+    shared = SharedSettings(allow_container_stop="allow_container_stop" in facts)
+    host = SimpleNamespace(
         machine=Machine([], OLD, next_kernel=NEW, boot_doubt=facts.get("doubt", "")),
-        options={name: name in facts for name in ("has_rebooted", "skip_reboot", "is_local")},
-        platform=here(allow_container_stop="allow_container_stop" in facts),
+        has_rebooted="has_rebooted" in facts,
+        settings=DriverSettings(skip_reboot="skip_reboot" in facts),
+        platform=Platform(None, "", False, shared, Situation(is_local="is_local" in facts), {}),
     )
-    found = driver._Driver._reboot_obstacle(own, "595.1", False)
+    found = activation.reboot_obstacle(host, activation.Driver("595.1", None), foresee=False)
     assert obstacle in found if obstacle else found is None

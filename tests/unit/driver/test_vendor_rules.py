@@ -29,8 +29,8 @@ def test_grace(tmp_path, monkeypatch, model, version, onlining, sites, written, 
     monkeypatch.setattr(grace, "_ONLINING", str(tmp_path / "onlining"))
     monkeypatch.setattr(grace, "PATH", str(path := tmp_path / "grace.conf"))
     monkeypatch.setattr(grace.hardware, "loaded_module", lambda: None)
-    machine = machine_rules.declared(model, "6.8", False)
-    needed = grace.needs(machine.has_multi_node_nvlink, is_image=False) if machine.has_grace else []
+    machine = machine_rules.declared(model, "6.8", secure_boot=False)
+    needed = grace.needs(imex=machine.has_multi_node_nvlink, is_image=False) if machine.has_grace else []
     grace.ensure(run := Run(), needed, version, sites, is_own=True)
     assert (path.read_text().rpartition("options nvidia ")[2].strip() if path.exists() else "") == written
     assert [pending in line for line in run.pending] == [True] * bool(pending)

@@ -1,16 +1,20 @@
-"""A node's work is seen, or the guard says that it cannot tell."""
+"""No MIG layout changes under work."""
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._gpu_config import devices, mig, role
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 
 from tests.simulated import GPU_SPEC
 
 
 def test_a_mig_change(node, monkeypatch):
     def obstacle(has_controller=True, drained_by_site=False):
-        return role._obstacle({"has_controller": has_controller, "platform": {"drained_by_site": drained_by_site}})
+        shared = SharedSettings(drained_by_site=drained_by_site)
+        return role._obstacle(Platform(None, "", False, shared, Situation(slurm_follows=has_controller), {}))
 
     monkeypatch.setattr(role.drain, "jobs", list)
     assert obstacle(has_controller=False) is None

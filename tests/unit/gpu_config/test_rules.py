@@ -12,6 +12,10 @@ GPUS = [
 ON = {"devices": "all", "mig-enabled": True}
 
 
+def wanted(gpus, entries):
+    return mig_rules.wanted(gpus, mig_rules.parse(entries))
+
+
 @pytest.mark.parametrize(
     ("present", "result"),
     [
@@ -21,7 +25,7 @@ ON = {"devices": "all", "mig-enabled": True}
     ],
 )
 def test_a_text_loses_our_lines_and_keeps_the_sites(present, result):
-    assert undo_rules.of_text("a\nb\nc\nd\n", "a\nB\nc\nd\nours\n", present) == result
+    assert undo_rules.undo_text("a\nb\nc\nd\n", "a\nB\nc\nd\nours\n", present) == result
 
 
 @pytest.mark.parametrize(
@@ -36,7 +40,7 @@ def test_a_text_loses_our_lines_and_keeps_the_sites(present, result):
     ],
 )
 def test_a_value_that_the_site_has_changed_since_stays(earlier, written, present, result):
-    assert undo_rules.of_value(earlier, written, present) == result
+    assert undo_rules.undo_value(earlier, written, present) == result
 
 
 def test_an_edit_between_two_runs_is_the_sites(tmp_path):
@@ -61,7 +65,7 @@ def test_an_edit_between_two_runs_is_the_sites(tmp_path):
 )
 def test_a_wrong_layout(entry, complaint):
     with pytest.raises(GpufleetError, match=complaint):
-        mig_rules.wanted(GPUS, [entry])
+        wanted(GPUS, [entry])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -69,23 +73,23 @@ def test_a_file_of_mig_parted_with_filters(tmp_path, encoding):
     entries = ["{device-filter: [0x233010DE], devices: [1], mig-enabled: true, mig-devices: {7G.80gb: 1}}"]
     entries += ['{device-filter: "0x20B010DE", devices: [5], mig-enabled: false}']
     (path := tmp_path / "a.yml").write_text(f"version: v1\r\nmig-configs:\r\n  a: [{','.join(entries)}]\r\n", encoding)
-    assert mig_rules.wanted(GPUS, _gpu_choice.layout_in(str(path), "a")) == {1: ["7g.80gb"]}
+    assert wanted(GPUS, _gpu_choice.layout_in(str(path), "a")) == {1: ["7g.80gb"]}
     with pytest.raises(GpufleetError, match="Name one of: a"):
         _gpu_choice.layout_in(str(path), "b")
 
 
-def test_c13_all_means_those_with_mig():
+def test_all_means_those_with_mig():
     gpus = [*GPUS, {**GPUS[0], "index": 2, "uuid": "GPU-2", "mig": None}]
-    assert [*mig_rules.wanted(gpus, [{**ON, "mig-devices": {"1g.10gb": 7}}])] == [0, 1]
+    assert [*wanted(gpus, [{**ON, "mig-devices": {"1g.10gb": 7}}])] == [0, 1]
     with pytest.raises(GpufleetError, match="has no MIG"):
-        mig_rules.wanted(gpus, [{**ON, "devices": [2]}])
+        wanted(gpus, [{**ON, "devices": [2]}])
 
 
-def test_c14_a_filter_with_a_subsystem():
+def test_a_filter_with_a_subsystem():
     gpus = [{**gpu, "subsystem_id": one, "subsystem_vendor": "10de"} for gpu, one in zip(GPUS, ("16c1", "16c0"))]
-    assert [*mig_rules.wanted(gpus, [{**ON, "device-filter": "0x233010DE:0x16C110DE"}])] == [0]
+    assert [*wanted(gpus, [{**ON, "device-filter": "0x233010DE:0x16C110DE"}])] == [0]
     with pytest.raises(GpufleetError, match="device-filter 'H100'"):
-        mig_rules.wanted(gpus, [{**ON, "device-filter": "H100"}])
+        wanted(gpus, [{**ON, "device-filter": "H100"}])
 
 
 def test_a_query_that_selects_nothing_sets_nothing():

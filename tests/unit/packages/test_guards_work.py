@@ -1,24 +1,23 @@
-"""A node's work is seen, or the guard says that it cannot tell."""
-
-from types import SimpleNamespace
+"""A transaction harms no job, brings no kernel and removes nothing."""
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._driver.package_rules import DRIVER_FAMILY
 from ansible_collections.gpufleet.core.plugins.module_utils._packages.apt_packages import AptPackages
 from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
 from ansible_collections.gpufleet.core.plugins.module_utils._system import units
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 
 from tests.simulated import GPU_SPEC, PLAIN_SPEC
 
-SITE = {"drained_by_site": False, "in_kubernetes": False}
 HOOKED = {"linux": {**GPU_SPEC["linux"], "cgroupsPath": "system.slice:docker:job"}}
 
 
-def packages_with(changes, **settings):
-    packages = AptPackages(
-        Run(), SimpleNamespace(settings={"lock_timeout": 0, **SITE, **settings}, is_image=False), None
-    )
+def packages_with(changes, is_image=False, **settings):
+    packages = AptPackages(Run(), Platform(None, "", is_image, SharedSettings(**settings), Situation(), {}), None)
     packages._simulate = lambda *_: changes
     return packages
 
@@ -46,12 +45,14 @@ def test_no_package_comes_while_its_reload_of_systemd_would_take_gpus(node):
         ("570.1.1", Change("nvidia-dkms-580-open", "580.1.1-1"), "is retired"),
         ("580.1.1", Change("nvidia-dkms-580-open", "580.1.1-1"), None),
         (None, Change("nvidia-dkms-580-open", "580.1.1-1"), None),
+        ("580.1.1", Change("libnvidia-container1", "1.20.2-1"), None),
         ("580.1.1", Change("dkms", "3.2.2-1"), None),
     ],
 )
 def test_a_transaction_brings_no_kernel_and_removes_nothing(node, steered, change, complaint):
     packages = packages_with([change])
-    packages._driver_version = steered
+    if steered:
+        packages.steer_to(DRIVER_FAMILY, steered, [])
     if complaint:
         with pytest.raises(GpufleetError, match=complaint):
             packages.may_install(["a"])

@@ -47,7 +47,10 @@ def test_a_broken_repository_file_is_named_with_the_line(tmp_path):
 def test_components_are_added_to_the_distributions_entries_once(text, deb822, newline):
     before, after = (text.format(more).replace("\n", newline) for more in (" contrib", " contrib non-free"))
     for given in (before, after):
-        assert apt_sources_text.with_components(given, deb822, ["d/debian/trixie"], ["contrib", "non-free"]) == after
+        assert (
+            apt_sources_text.with_components(given, ["d/debian/trixie"], ["contrib", "non-free"], deb822=deb822)
+            == after
+        )
 
 
 def test_dnfs_table_with_a_wrapped_row_and_removals():

@@ -1,19 +1,21 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import request_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
     apt_sources_text,
     openpgp_text,
     repository_rules,
 )
 from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import toolkit_rules
 
 NOBLE = platform_rules.DISTRIBUTIONS["ubuntu", "24.04"]
 
 
 def test_default_addresses_are_nvidias():
-    arm = repository_rules.driver(NOBLE, "aarch64", repository_rules.Overrides())
+    arm = request_rules.repository(NOBLE, "aarch64", repository_rules.Overrides())
     assert arm.key_url == "https://developer.download.nvidia.com/compute/cuda/repos/ubuntu2404/sbsa/3bf863cc.pub"
-    tools = repository_rules.toolkit(NOBLE, "x86_64", repository_rules.Overrides())
+    tools = toolkit_rules.repository(NOBLE, "x86_64", repository_rules.Overrides())
     assert tools.is_at(apt_sources_text.location("http://nvidia.github.io/libnvidia-container/stable/deb/amd64/", "./"))
 
 
@@ -36,7 +38,7 @@ def test_only_retired_and_clashing_nvidia_sources_are_in_the_way():
 )
 def test_addresses_and_fingerprints_are_checked(site):
     with pytest.raises(GpufleetError) as caught:
-        repository_rules.toolkit(NOBLE, "x86_64", repository_rules.Overrides(*site))
+        toolkit_rules.repository(NOBLE, "x86_64", repository_rules.Overrides(*site))
     assert "secret" not in str(caught.value)
 
 
@@ -45,10 +47,10 @@ def test_both_styles_of_source_are_read_and_disabled(newline):
     one_line = "#deb http://old /\n\tdeb\t[arch=amd64 signed-by=/k]  https://a/b/ /  # note\n".replace("\n", newline)
     stanzas = "URIs: http://off\nEnabled: No\n\n# note\nTypes: deb\nuris: http://a/b\nSuites: /\nSigned-By: /k\n"
     for text, deb822 in ((one_line, False), (stanzas.replace("\n", newline), True)):
-        (source,) = apt_sources_text.parse(text, deb822)
+        (source,) = apt_sources_text.parse(text, deb822=deb822)
         assert (source.locations, source.signed_by) == (("a/b",), "/k")
         disabled = apt_sources_text.disabled(text, [source])
-        assert apt_sources_text.parse(disabled, deb822) == []
+        assert apt_sources_text.parse(disabled, deb822=deb822) == []
         assert disabled.replace("# disabled by gpufleet: ", "") == text
 
 

@@ -2,6 +2,7 @@ import hashlib
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import request_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
     kernel_package_rules,
     openpgp_text,
@@ -24,7 +25,7 @@ def test_the_compiler_is_the_kernels(text, names):
 
 
 def test_rhel_10s_key_is_known_by_its_checksum(tmp_path):
-    stock = repository_rules.driver(platform_rules.DISTRIBUTIONS["el", "10"], "x86_64", repository_rules.Overrides())
+    stock = request_rules.repository(platform_rules.DISTRIBUTIONS["el", "10"], "x86_64", repository_rules.Overrides())
     assert stock.key_checksum.startswith("afbea87d")
     text = openpgp_text.armoured(packet := b"\x99\x00\x02\x04a")
     (path := tmp_path / "key").write_text(text.replace("-----\n", "-----\nVersion: GnuPG v2\n", 1))

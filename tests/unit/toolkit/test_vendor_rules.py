@@ -64,4 +64,5 @@ def test_a_spec_with_anchors_spaces_and_mig_names():
     ],
 )
 def test_the_mode_that_serves_docker_gpus(version, is_default, docker, mode):
-    assert mode_rules.of_docker(mode_rules.of_runtime(version, "auto"), is_default, docker, has_spec=True) == mode
+    runtime_mode = mode_rules.of_runtime(version, "auto")
+    assert mode_rules.of_docker(runtime_mode, nvidia_is_default=is_default, docker=docker, has_spec=True) == mode
