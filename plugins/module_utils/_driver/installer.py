@@ -19,7 +19,8 @@ from .choice_rules import Choice
 from .survey import Survey
 
 _AMAZONS_REPOSITORY = "nvidia-release"
-_FROM_CONTRIB, _FIRST_WITHOUT_CONTRIB = "nvidia-installer-cleanup", 580  # which NVIDIA's packages for Debian need
+_FROM_CONTRIB = "nvidia-installer-cleanup"  # which NVIDIA's older packages for Debian need
+_FIRST_WITHOUT_CONTRIB = 580
 _COMPONENTS = {"debian": ("contrib", "non-free", "non-free-firmware"), "ubuntu": ("restricted", "multiverse")}
 
 

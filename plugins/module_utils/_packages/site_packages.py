@@ -15,7 +15,7 @@ from .package_tool import INSTALL_SECONDS
 _RPM_TOOLS = {"dnf": ("--assumeyes",), "yum": ("--assumeyes",), "zypper": ("--non-interactive",)}
 
 
-def ensure(run: Run, names: Sequence[str], lock_timeout: int, start_services: bool = True) -> list[str]:
+def ensure(run: Run, names: Sequence[str], lock_timeout: int, *, start_services: bool = True) -> list[str]:
     """Install those that are missing, and list them."""
     uses_apt = bool(commands.which("apt-get"))
     if uses_apt:

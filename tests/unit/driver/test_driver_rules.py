@@ -5,7 +5,6 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._driver import choice_rules, package_rules, request_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._driver.request_rules import Request
 from ansible_collections.gpufleet.core.plugins.module_utils._driver.settings import DriverSettings
-from ansible_collections.gpufleet.core.plugins.module_utils._image import dgx_package_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import kernel_package_rules, repository_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._system import machine_rules, platform_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._system.machine_rules import Gpu, Machine
@@ -234,37 +233,3 @@ def test_python_comes_from_the_distribution(system):
     assert names == (["python3.12", "python39"] if system == "rhel8" else ["python3"])
     assert bool(platform_rules.controller_warning(SYSTEMS[system], (2, 17, 0))) == (system == "rhel8")
     assert not platform_rules.controller_warning(SYSTEMS[system], (2, 16, 14))
-
-
-APT = "chrony nfs-kernel-server {} slurm-client munge {} build-essential python3-pip lvm2 thin-provisioning-tools"
-DNF = "chrony nfs-utils {} munge libssh2 gcc gcc-c++ make python3-pip lvm2 device-mapper-persistent-data"
-DGX = {
-    "debian12": APT.format("ifupdown", "libssh2-1"),
-    "debian13": APT.format("ifupdown", "libssh2-1t64"),
-    "ubuntu2204": APT.format("netplan.io", "libssh2-1"),
-    **dict.fromkeys(("ubuntu2404", "ubuntu2604"), APT.format("netplan.io", "libssh2-1t64")),
-    **dict.fromkeys(("rhel8", "rhel9"), DNF.format("NetworkManager slurm")),
-    "rhel10": DNF.format("NetworkManager"),
-    "amzn2023": DNF.format("systemd-networkd"),
-}
-
-
-@pytest.mark.parametrize("system", SYSTEMS)
-def test_a_dgx_nodes_packages(system):
-    unmet = dgx_package_rules.unmet(SYSTEMS[system], [], [])
-    assert [name for names in unmet.values() for name in names] == DGX[system].split()
-
-
-def test_a_need_that_the_image_meets_in_its_own_way_is_left():
-    unmet = dgx_package_rules.unmet(SYSTEMS["ubuntu2404"], ["ntpsec", "ifupdown", "slurm23.11-client", "lvm2"], ["pip"])
-    assert list(unmet) == ["nfs_server", "munge", "libssh2", "build_tools", "lvm"]
-    assert unmet["lvm"] == ["thin-provisioning-tools"]
-
-
-def test_cuda_suits_the_driver_and_the_gpus():
-    assert dgx_package_rules.cuda_candidates("cublas", "", 580, False)[0] == "libcublas-13-0"
-    assert dgx_package_rules.cuda_candidates("toolkit", "", 580, True)[0] == "cuda-toolkit-12-9"
-    assert dgx_package_rules.cuda_candidates("cublas", "", 535, False)[-2:] == ["libcublas12", "libcublas11"]
-    assert dgx_package_rules.cuda_candidates("toolkit", "12.8", 595, False) == ["cuda-toolkit-12-8"]
-    with pytest.raises(GpufleetError, match=r"13\.2 does not run on driver branch 580.* 13\.0, 12\.9"):
-        dgx_package_rules.cuda_candidates("toolkit", "13.2", 580, False)

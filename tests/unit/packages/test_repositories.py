@@ -1,9 +1,12 @@
+import hashlib
+
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._driver import request_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import (
     apt_sources_text,
     openpgp_text,
+    packages,
     repository_rules,
 )
 from ansible_collections.gpufleet.core.plugins.module_utils._system import platform_rules
@@ -58,3 +61,14 @@ def test_both_styles_of_source_are_read_and_disabled(newline):
 def test_what_is_not_a_key_is_refused(raw):
     with pytest.raises(ContentError, match="not an OpenPGP public key"):
         openpgp_text.keys(raw)
+
+
+def test_rhel_10s_key_is_known_by_its_checksum(tmp_path):
+    stock = request_rules.repository(platform_rules.DISTRIBUTIONS["el", "10"], "x86_64", repository_rules.Overrides())
+    assert stock.key_checksum.startswith("afbea87d")
+    text = openpgp_text.armoured(packet := b"\x99\x00\x02\x04a")
+    (path := tmp_path / "key").write_text(text.replace("-----\n", "-----\nVersion: GnuPG v2\n", 1))
+    repository = stock._replace(key_url=path.as_uri())
+    with pytest.raises(GpufleetError, match="does not have the checksum"):
+        packages.fetch_key(repository)
+    assert packages.fetch_key(repository._replace(key_checksum=hashlib.sha256(text.encode()).hexdigest())) == packet
