@@ -1,4 +1,4 @@
-"""Running a step on hosts outside the play, many at once.
+"""Runs a step on hosts outside the play, many at once.
 
 Ansible has no way to do that: a loop that delegates takes one host after another, and waits for each dead one. So each
 host gets a connection of its own here, set up from its variables as Ansible would.
@@ -22,8 +22,8 @@ from ansible.plugins.loader import become_loader, connection_loader
 from ..module_utils._base import printable
 from ..module_utils._base.errors import GpufleetError
 from ..module_utils._system import platform_rules
-from ._step_action import StepAction
-from ._step_options import Options
+from ._notes import HostNotes
+from ._step_action import Result, StepAction
 
 
 class Variables:
@@ -41,19 +41,17 @@ class Variables:
         except AnsibleError as error:
             raise GpufleetError(f"{name} of {self.host.name} cannot be worked out: {error}") from error
 
-    def options_of(self, kind: str, plugin: Any) -> Options:
+    def options_of(self, kind: str, plugin: Any) -> dict[str, Any]:
         names = constants.config.get_plugin_vars(kind, plugin._load_name)
         return {name: self.get(name) for name in names if name in self.raw}
 
 
-def run(
-    action: StepAction, pythons: Mapping[str, str], work: Callable[[StepAction, str], Options]
-) -> dict[str, Options]:
-    """`pythons` has each host's Python, or is empty for one where that is not known yet.
+def run(action: StepAction, pythons: Mapping[str, str], work: Callable[[StepAction], Result]) -> dict[str, Result]:
+    """Do `work` on each host of `pythons`, which has its Python, or is empty where that is not known yet.
 
     A result has `python` too. Where the step could not be run, it has `unreached` alone, with the cause.
     """
-    results: dict[str, Options] = {}
+    results: dict[str, Result] = {}
     with ThreadPoolExecutor(int(action.variables.get("ansible_forks", constants.DEFAULT_FORKS))) as pool:
         running = {}
         for name, python in pythons.items():
@@ -62,15 +60,15 @@ def run(
             except (AnsibleError, GpufleetError) as error:
                 results[name] = {"unreached": printable.line(error, 200)}
             else:
-                running[name] = pool.submit(contextvars.copy_context().run, _attempt, there, name, python, work)
+                running[name] = pool.submit(contextvars.copy_context().run, _attempt, there, python, work)
     return results | {name: future.result() for name, future in running.items()}
 
 
-def _attempt(there: StepAction, name: str, python: str, work: Callable[[StepAction, str], Options]) -> Options:
+def _attempt(there: StepAction, python: str, work: Callable[[StepAction], Result]) -> Result:
     try:
         python = python or _find_python(there)
-        there.variables["ansible_python_interpreter"] = python
-        result = work(there, name)
+        there.notes = HostNotes(python=python)  # which are never saved
+        result = work(there)
         there._remove_tmp_path(there._connection._shell.tmpdir)
     except (AnsibleError, GpufleetError) as error:
         return {"unreached": printable.line(error, 200)}
@@ -122,11 +120,14 @@ def _action_on(action: StepAction, variables: Variables) -> StepAction:
         **variables.raw,
         "ansible_python_interpreter": variables.get("ansible_python_interpreter", "auto"),
     }
+    there.host = variables.host.name
+    there.shared = action.shared
+    there.secrets = action.secrets
     return there
 
 
 def _asked_passwords(action: StepAction) -> dict[str, str]:
-    """Those from the command line. One that is set for the host in the play must not go to another."""
+    """Give the passwords from the command line. One that is set for the play's host must not go to another."""
     own = action.variables["hostvars"][action.variables["inventory_hostname"]]
     keys = {"conn_pass": "password", "become_pass": "become_pass"}
     return {

@@ -16,27 +16,26 @@ TIMER = """
 import json, sys, time
 {imports}
 start = time.perf_counter()
-given = json.load(sys.stdin)
+text = sys.stdin.read()
 result = {call}
 assert {check}
 json.dumps(result)
 print(time.perf_counter() - start, open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 PLAN = TIMER.format(
-    imports="sys.path.append('/root/library'); "
-    "from gpufleet._base import run; from gpufleet._slurm.cluster import planning",
-    call="planning.plan(run.Run(), given)['plan']",
-    check="[node['gpus'] for node in result['nodes'].values()] == [8] * len(given['hosts'])",
+    imports="sys.path.append('/root/library'); from gpufleet._node import dispatch",
+    call="dispatch.answer('_slurm.cluster.planning.plan', text, check_mode=False, with_diff=False, logs=False)",
+    check="[node['gpus'] for node in result['plan']['nodes'].values()] == [8] * text.count('host_name')",
 )
 REPORT = TIMER.format(
     imports="from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet_files",
-    call="_fleet_files.publish(given, '', sys.argv[1], False)",
+    call="_fleet_files.publish(given := json.loads(text), '', sys.argv[1], is_preview=False)",
     check="result['summary'][0].startswith(f'{len(given)} nodes')",
 )
-ROLE = {"settings": {}, "cgroup_settings": {}, "oversubscribe": [], "config_path": ""}
-ROLE |= dict.fromkeys(("configless", "spank", "allow_unsafe_changes"), False)
-ROLE |= {"compute_modes": ["default", "exclusive"]}
-OWN_GRES = {"gres_text": "Name=gpu Type=h100 File=/dev/nvidia[0-7]\n", "copies": {"gres.conf": ["own", "own"]}}
+OWN_GRES = {
+    "own_gres": "Name=gpu Type=h100 File=/dev/nvidia[0-7]\n",
+    "copies": {"gres.conf": {"text": "own", "meaning": "own"}},
+}
 
 
 def measured(name, once, inputs):
@@ -54,12 +53,13 @@ def planning(host, size):
     hosts = [
         {**new, "name": name, "host_name": name, "address": f"10.1.{n >> 8}.{n & 255}"} for n, name in enumerate(names)
     ]
-    return json.dumps({"cluster": ROLE, "hosts": hosts, "inventory": names})
+    arguments = {"cluster": {}, "hosts": hosts, "inventory": names, "are_releases_checked": False}
+    return json.dumps({"shared": {}, "situation": {}, "arguments": arguments})
 
 
 def rows(cluster):
     head, played = cluster.lab["head"], site(cluster.lab, *cluster.inventory, "--limit", "slurm1").ok()
-    host = next(result["described"] for result in played.results if result["described"])
+    host = next(result["description"] for result in played.results if "description" in result)
     head.copy_in(CHECKOUT / "plugins/module_utils", "/root/library/gpufleet")
     head.write("/root/plan.py", PLAN)
     for name, one in (("GRES of a cluster", host), ("The same, with a gres.conf on each", host | OWN_GRES)):

@@ -4,33 +4,32 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 from .._base import printable
 from .._base.run import Run
-from .._doctor.api import diagnosis, report_text
-from .._slurm.api import OUR_SCRIPTS, Plan, client, copies, daemons, running_rules
-from .._slurm.api import scripts as slurm_scripts
-from . import slurm_health_rules
+from .._doctor.api import catalogue, diagnosis, report_text
+from .._slurm.api import OUR_SCRIPTS, Member, Plan, PlannedNode, client, copies, daemons, running_rules, scripts
+from .._system.settings import SharedSettings
 
 _FOR_THE_SITE = "ready, and left drained for the site's own tests"
 
 
-def admit(run: Run, options: Mapping[str, Any]) -> None:
-    plan, own = Plan.of(options), options["host"]
-    node = plan.nodes[own["name"]]
-    name, config = node["name"], daemons.nodes_config()
-    is_coming = run.check_mode and (node["is_arriving"] or not daemons.is_running(daemons.NODE))
+def admit(run: Run, shared: SharedSettings, plan: Plan, member: Member, doctor_ignores: list[str]) -> None:
+    node = plan.nodes[member.name]
+    name = node.name
+    config = daemons.nodes_config()
+    is_coming = run.check_mode and (node.is_arriving or not daemons.is_running(daemons.NODE))
     if not is_coming and not daemons.is_running(daemons.NODE):
         run.pending.append(f"{name} stays drained, since its slurmd does not run. Start it, and run again.")
         return
     live = {} if is_coming else client.node(config, name)
     if live and not running_rules.is_joining(live):
         return  # someone else has resumed it, or given a reason of their own
-    obstacles = _lacks(run, plan, node, copies.config_path(own))
+    obstacles = _lacks(run, plan, node, copies.config_path(member))
     if not obstacles and not (run.check_mode and (is_coming or plan.has_work)):
-        obstacles = _faults(live, options["doctor"])
-    if not obstacles and own["resume_new_nodes"]:
+        request = diagnosis.Request(gpus=shared.expected_gpus, ignore=doctor_ignores, timeout=shared.doctor_timeout)
+        obstacles = _faults(live, request)
+    if not obstacles and member.settings.resume_new_nodes:
         if run.act(f"resume {name}, once the doctor finds it fit"):
             _update(config, name, "State=RESUME" if "DOWN" in live["State"] else "State=UNDRAIN")
         return
@@ -44,27 +43,27 @@ def admit(run: Run, options: Mapping[str, Any]) -> None:
         _update(config, name, "State=DRAIN", f"Reason={reason}")
 
 
-def _lacks(run: Run, plan: Plan, node: Mapping[str, Any], config: str) -> list[tuple[str, str]]:
-    """Each cause with its remedy."""
+def _lacks(run: Run, plan: Plan, node: PlannedNode, config: str) -> list[tuple[str, str]]:
+    """List what the node lacks, each with its remedy."""
     main = copies.planned("slurm.conf", plan, config)
-    scripts = slurm_scripts.missing(main, os.path.dirname(config if run.check_mode else daemons.nodes_config()))
+    lacking = scripts.missing(main, os.path.dirname(config if run.check_mode else daemons.nodes_config()))
     if run.check_mode:  # ours are still to come, and so is what a configless controller sends
-        scripts = [
+        lacking = [
             (key, path)
-            for key, path in scripts
+            for key, path in lacking
             if not (path in OUR_SCRIPTS or (plan.config_server and "/" not in path))
         ]
-    found = [(f"it lacks the site's {key} {path}", "Put that there, executable") for key, path in scripts]
-    if node["unplaced_in"]:
-        cause = f"it is on no switch and in no block of {node['unplaced_in']}"
+    found = [(f"it lacks the site's {key} {path}", "Put that there, executable") for key, path in lacking]
+    if node.unplaced_in:
+        cause = f"it is on no switch and in no block of {node.unplaced_in}"
         found.append((cause, "Set slurm_gpu_switch or slurm_gpu_like for it"))
     return found
 
 
-def _faults(live: Mapping[str, str], doctor: Mapping[str, Any]) -> list[tuple[str, str]]:
+def _faults(live: Mapping[str, str], request: diagnosis.Request) -> list[tuple[str, str]]:
     if not running_rules.is_responding(live) and "DOWN" not in live["State"]:
         return [("the controller gets no answer from its slurmd", "Check its address and firewall")]
-    errors = slurm_health_rules.draining_errors(diagnosis.diagnose(diagnosis.Request.of(doctor)))
+    errors = catalogue.draining_errors(diagnosis.diagnose(request))
     return [(report_text.headline(error), "Mend that") for error in errors[:1]]
 
 

@@ -2,7 +2,8 @@
 
 from . import client, copies, daemons, default_rules, identity, image, keys, running_rules, scripts, trial
 from .cluster.host import REGROUPED
-from .cluster.plan_rules import Plan
+from .cluster.host_rules import Member
+from .cluster.plan_rules import Plan, PlannedNode
 from .cluster.removal import entries
 from .conf import edit_rules, edited_files, value_rules
 from .conf.document_text import Document
@@ -16,7 +17,9 @@ __all__ = [
     "REGROUPED",
     "SPANK_PLUGIN",
     "Document",
+    "Member",
     "Plan",
+    "PlannedNode",
     "client",
     "copies",
     "daemons",

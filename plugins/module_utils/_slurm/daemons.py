@@ -37,6 +37,14 @@ def is_running(unit: systemd.Unit) -> bool:
     return bool(daemons(unit))
 
 
+def is_any_running() -> bool:
+    return is_running(NODE) or is_running(CONTROLLER)
+
+
+def runs_as_node() -> bool:
+    return is_running(NODE) and not is_unconfigured()
+
+
 def is_waiting(unit: systemd.Unit) -> bool:
     """Whether it is meant to run and does not. One that was stopped on purpose, or runs by other means, is not."""
     if is_running(unit):

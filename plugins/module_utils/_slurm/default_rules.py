@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._base.versions import Version
 from .._system.own_names import TOOL
 from .conf import value_rules
 from .conf.slurm_text import name_of
+
+if TYPE_CHECKING:
+    from .cluster.host_rules import Host
 
 HOOKS = {"Prolog": "/usr/local/lib/gpufleet/prolog", "Epilog": "/usr/local/lib/gpufleet/epilog"}
 # A configless controller sends a script that has no path to its nodes, so none of them can lack it.
@@ -45,12 +48,14 @@ def translated(settings: Mapping[str, Any], version: Version) -> dict[str, Any]:
     return found
 
 
-def new_cluster(controller: Mapping[str, Any], version: Version, has_cgroups: bool) -> dict[str, str]:
+def new_cluster(controller: Host, version: Version, *, has_cgroups: bool) -> dict[str, str]:
     user_runs_it = version >= (23, 11)  # its unit then gives it a folder for its process id
     return {
         "ClusterName": "gpu",
-        "SlurmctldHost": controller["host_name"] + f"({controller['address']})" * bool(controller["address"]),
-        "SlurmUser": "slurm" if controller["uses_apt"] or user_runs_it else "root",
+        "SlurmctldHost": f"{controller.host_name}({controller.address})"
+        if controller.address
+        else controller.host_name,
+        "SlurmUser": "slurm" if controller.uses_apt or user_runs_it else "root",
         "SlurmctldPidFile": "/run/slurmctld/slurmctld.pid" if user_runs_it else "/run/slurmctld.pid",
         "StateSaveLocation": "/var/lib/slurm/slurmctld",
         "SlurmdSpoolDir": "/var/lib/slurm/slurmd",
@@ -64,18 +69,18 @@ def new_cluster(controller: Mapping[str, Any], version: Version, has_cgroups: bo
     }
 
 
-def new_node(name: str, host: Mapping[str, Any], taken: Mapping[str, str]) -> dict[str, Any]:
+def new_node(name: str, host: Host, taken: Mapping[str, str]) -> dict[str, Any]:
     """`taken` holds values from other records, which the node's own settings override."""
-    found, own = host["discovered"], host["node_settings"]
+    found, own = host.discovered, host.settings.node_settings
     shape = {key: found[field] for key, field in _SHAPE.items()}
     shape["CPUs"] = math.prod(shape.values())
     has_own_shape = {"cpus", "boards", "socketsperboard", *map(name_of, _SHAPE)} & set(map(name_of, own))
     # A little is left over, since a new kernel takes more and Slurm drains a node that has less than it should.
-    memory = host["memory_mib"] * 97 // 100
+    memory = host.memory_mib * 97 // 100
     memory -= memory % (1024 if memory > 16384 else 64)
-    address = {"NodeAddr": host["address"]} if host["address"] else {}
-    if name != host["host_name"]:  # slurmd is started with -N
-        address["NodeHostname"] = host["host_name"]
+    address = {"NodeAddr": host.address} if host.address else {}
+    if name != host.host_name:  # slurmd is started with -N
+        address["NodeHostname"] = host.host_name
     return overridden({**address, **({} if has_own_shape else shape), "RealMemory": memory, **taken}, own)
 
 

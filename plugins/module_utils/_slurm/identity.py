@@ -5,29 +5,28 @@ from __future__ import annotations
 import os
 import socket
 from contextlib import suppress
-from typing import Any
 
 from .._base.errors import GpufleetError
 from . import client, copies, daemons, flags_text, name_rules, trial
 from .conf.document_text import Document
 
 
-def describe(config: str) -> dict[str, Any]:
-    """What `slurm_names` needs to find this host in the controller's files."""
+def describe(config: str) -> name_rules.Slurmd:
     require_one_node()
-    flags, found = daemons.flags(daemons.NODE), ""
+    flags = daemons.flags(daemons.NODE)
+    found = ""
     if not _given_name(flags) and daemons.is_running(daemons.NODE):
         path = daemons.SENT_PATH if "--conf-server" in flags or not os.path.exists(config) else config
         found = _found_name(Document(path, copies.read))
     aliases, addresses = _own_names()
-    return {
-        "given_name": _given_name(flags),
-        "found_name": "" if "-F" in flags else found,
-        "is_dynamic": "-Z" in flags,
-        "is_mapped": "-F" in flags,  # the controller picks one of its FUTURE nodes
-        "aliases": aliases,
-        "addresses": addresses,
-    }
+    return name_rules.Slurmd(
+        given_name=_given_name(flags),
+        found_name="" if "-F" in flags else found,
+        is_dynamic="-Z" in flags,
+        is_mapped="-F" in flags,
+        aliases=aliases,
+        addresses=addresses,
+    )
 
 
 def require_one_node() -> None:

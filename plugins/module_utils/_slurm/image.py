@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from .._base import files
 from .._base.config_file import edit_text, remove_text, write_binary
@@ -16,9 +15,11 @@ from .._system import units
 from .._system.own_names import DEVICES_UNIT, TOOL
 from .._system.platform import Platform
 from . import copies, daemons, munge_key
+from .cluster.host_rules import Member, Supplies
 from .conf import gres_edit, gres_request_rules
 from .default_rules import HOOKS
 from .job_mode import hook_rules
+from .settings import BootSettings, ClusterSettings, HostSettings
 
 GRES_UNIT = "gpufleet-slurm-gres.service"
 _GRES_TEXT = """\
@@ -52,31 +53,46 @@ RestartSec=10
 _SERVER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?"
 
 
-def check(run: Run, options: Mapping[str, Any]) -> None:
-    munge_key.check(boot := options["boot"])
-    if not re.fullmatch(rf"(?:{_SERVER}(?:,{_SERVER})*)?", boot["config_server"], re.ASCII):
-        raise GpufleetError(f"slurm_gpu_config_server is {boot['config_server']!r}. Write it like head or head:6817.")
+def check(boot: BootSettings) -> None:
+    munge_key.check(boot)
+    if not re.fullmatch(rf"(?:{_SERVER}(?:,{_SERVER})*)?", boot.config_server, re.ASCII):
+        raise GpufleetError(f"slurm_gpu_config_server is {boot.config_server!r}. Write it like head or head:6817.")
 
 
-def ensure(run: Run, here: Platform, config: str, options: Mapping[str, Any]) -> None:
-    own, boot = options["host"], options["boot"]
-    is_configless = bool(boot["configless"] or boot["config_server"] or daemons.has_config_server())
+def ensure(
+    run: Run,
+    platform: Platform,
+    member: Member,
+    supplies: Supplies,
+    *,
+    cluster: ClusterSettings,
+    boot: BootSettings,
+    key: str,
+) -> None:
+    """Install Slurm's node daemon, and have each boot give it its files and its key."""
+    from .installer import Installer  # late, since other features want only GRES_UNIT
+
+    Installer(run, platform, member, supplies).ensure(None, wants_spank=cluster.spank)
+    if platform.lists_needs:
+        return
+    config = copies.config_path(member)
+    is_configless = bool(cluster.configless or boot.config_server or daemons.has_config_server())
     if is_configless:
-        _make_configless(run, here, config, boot["config_server"], own)
+        _make_configless(run, platform, config, boot.config_server, member.settings)
     else:
-        _give_gres(run, config, own)
+        _give_gres(run, config, member.settings)
     if is_configless or munge_key.is_fetched(boot):
         edit_text(run, _DROP_IN_PATH, lambda _: _DROP_IN)
     else:
         remove_text(run, _DROP_IN_PATH)
-    munge_key.arrange(run, boot, options["key"])
-    _give_hooks(run, options["cluster"]["compute_modes"])
+    munge_key.arrange(run, boot, key)
+    _give_hooks(run, cluster.compute_modes)
 
 
-def _make_configless(run: Run, here: Platform, config: str, server: str, own: Mapping[str, Any]) -> None:
+def _make_configless(run: Run, platform: Platform, config: str, server: str, settings: HostSettings) -> None:
     units.take_down(run, GRES_UNIT)
     remove_text(run, f"/etc/systemd/system/{GRES_UNIT}")
-    if own["gpus"] is not None:
+    if settings.declares_gpus:
         run.warnings.append(
             "slurm_gpu_gpus has no effect on a configless image. Put its GPUs in the controller's files."
         )
@@ -86,7 +102,7 @@ def _make_configless(run: Run, here: Platform, config: str, server: str, own: Ma
         if not daemons.has_config_server():
             run.warnings.append("Nodes will look for the DNS record _slurmctld._tcp. Or set slurm_gpu_config_server.")
         return
-    path = "/etc/default/slurmd" if here.system.uses_apt else "/etc/sysconfig/slurmd"
+    path = "/etc/default/slurmd" if platform.system.uses_apt else "/etc/sysconfig/slurmd"
     if daemons.flags(daemons.NODE).get("--conf-server") != server:
         edit_text(run, path, lambda text: _with_server(text, server))
     if not run.check_mode and daemons.flags(daemons.NODE).get("--conf-server") != server:
@@ -99,19 +115,19 @@ def _with_server(text: str, server: str) -> str:
     return key_value.with_value(text, "SLURMD_OPTIONS", f'"{value}"')
 
 
-def _give_gres(run: Run, config: str, own: Mapping[str, Any]) -> None:
+def _give_gres(run: Run, config: str, settings: HostSettings) -> None:
     path = copies.path_of("gres.conf", config)
-    if own["gpus"] is not None:
-        options = {"path": path, "root": "/", "autodetect": own["autodetect"], "shards": 0, "mps": 0}
-        gres_edit.edit(run, {**options, "nodes": {gres_request_rules.THIS_FILES_NODE: own["gpus"]}})
+    if settings.declares_gpus:
+        options = {"path": path, "root": "/", "autodetect": settings.autodetect, "shards": 0, "mps": 0}
+        gres_edit.edit(run, {**options, "nodes": {gres_request_rules.THIS_FILES_NODE: settings.gpus}})
         return
-    text = _GRES_TEXT.format(path=path, devices=DEVICES_UNIT, tool=TOOL, method=own["autodetect"])
+    text = _GRES_TEXT.format(path=path, devices=DEVICES_UNIT, tool=TOOL, method=settings.autodetect)
     edit_text(run, f"/etc/systemd/system/{GRES_UNIT}", lambda _: text)
     units.bring_up(run, GRES_UNIT, start=False)
 
 
 def _give_hooks(run: Run, modes: Sequence[str]) -> None:
-    """A node that rejoins by itself would be drained for lack of them."""
+    """Write the prolog and epilog. A node that rejoins by itself would be drained for lack of them."""
     for key, path in HOOKS.items():
         if files.read(path) != (script := hook_rules.script(key, modes, None, finds_site=True).encode()):
             write_binary(run, path, script, f"write {path}", mode=0o755)

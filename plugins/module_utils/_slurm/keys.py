@@ -6,13 +6,13 @@ import base64
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 
 from .._base import files
 from .._base.config_file import write_binary
 from .._base.run import Run
 from . import copies, daemons
+from .cluster.plan_rules import Key
 from .conf.document_text import Document
 
 MUNGE = "munge"
@@ -27,39 +27,45 @@ def digests(config: str) -> dict[str, str]:
     return {kind: _digest(path_of(kind, config)) for kind in (MUNGE, *SLURMS_OWN)}
 
 
-def of_controller(main: Document) -> dict[str, str]:
+def of_controller(main: Document) -> Key:
     kind = MUNGE
     if main.get("AuthType").lower().endswith("slurm"):
         kind = next((name for name in SLURMS_OWN if os.path.exists(path_of(name, main.path))), SLURMS_OWN[-1])
     path = path_of(kind, main.path)
-    return {"kind": kind, "path": path, "digest": _digest(path), "owner": main.get("SlurmUser", "root")}
+    return Key(kind, path, _digest(path), main.get("SlurmUser", "root"))
 
 
-def is_to_be_made(key: Mapping[str, str]) -> bool:
+def read(key: Key) -> dict[str, str]:
+    with open(key.path, "rb") as file:
+        return {"content": base64.b64encode(file.read()).decode()}
+
+
+def is_to_be_made(key: Key) -> bool:
     """A running munged has a key, even where its file is gone."""
-    return key["kind"] == MUNGE and not key["digest"] and not daemons.is_running(daemons.MUNGE)
+    return key.kind == MUNGE and not key.digest and not daemons.is_running(daemons.MUNGE)
 
 
-def make(run: Run, key: Mapping[str, str]) -> None:
-    _write(run, key, key["path"], os.urandom(1024), f"create {key['path']}")
+def make(run: Run, key: Key) -> None:
+    _write(run, key, key.path, os.urandom(1024), f"create {key.path}")
 
 
-def is_lacking(key: Mapping[str, str], config: str) -> bool:
+def is_lacking(key: Key, config: str) -> bool:
     """The key of a host whose Slurm daemons run is never replaced."""
-    if daemons.is_running(daemons.CONTROLLER) or (daemons.is_running(daemons.NODE) and not daemons.is_unconfigured()):
+    if daemons.is_running(daemons.CONTROLLER) or daemons.runs_as_node():
         return False
-    return not key["digest"] or _digest(path_of(key["kind"], config)) != key["digest"]
+    return not key.digest or _digest(path_of(key.kind, config)) != key.digest
 
 
-def take(run: Run, key: Mapping[str, str], content: str | None, config: str, is_controller: bool) -> None:
+def take(run: Run, key: Key, content: str, config: str, *, is_controller: bool) -> None:
+    """Give this host the controller's key if it lacks that, and have munged run with it. `content` is in base64."""
     replaces = not is_controller and is_lacking(key, config)
     if replaces:
-        path, wanted = path_of(key["kind"], config), base64.b64decode(content or "")
+        path, wanted = path_of(key.kind, config), base64.b64decode(content)
         present = files.read(path)
         if present and wanted and present != wanted and not run.check_mode:
             files.back_up(path, present)
         _write(run, key, path, wanted, f"copy the controller's key to {path}")
-    if key["kind"] != MUNGE:
+    if key.kind != MUNGE:
         return
     if not daemons.is_running(daemons.MUNGE):
         if run.act(f"start {daemons.MUNGE.name}"):
@@ -68,15 +74,15 @@ def take(run: Run, key: Mapping[str, str], content: str | None, config: str, is_
         daemons.MUNGE.require("restart")
 
 
-def _write(run: Run, key: Mapping[str, str], path: str, content: bytes, description: str) -> None:
+def _write(run: Run, key: Key, path: str, content: bytes, description: str) -> None:
     write_binary(run, path, content, description, mode=0o400)
     if run.check_mode:
         return
-    if key["kind"] == MUNGE:
+    if key.kind == MUNGE:
         shutil.chown(path, "munge", "munge")
     else:
         with suppress(LookupError):  # slurmd takes one of root's too
-            shutil.chown(path, key["owner"])
+            shutil.chown(path, key.owner)
 
 
 def _digest(path: str) -> str:

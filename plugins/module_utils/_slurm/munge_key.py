@@ -8,8 +8,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .._base import commands, files, state_file
 from .._base.config_file import edit_text, remove_text, write_binary
@@ -18,6 +17,9 @@ from .._base.run import Run
 from .._system import units
 from .._system.own_names import TOOL
 from . import daemons
+
+if TYPE_CHECKING:
+    from .settings import BootSettings
 
 UNIT = "gpufleet-munge-key.service"
 _UNIT_PATH, _SOURCE_PATH = f"/etc/systemd/system/{UNIT}", "/etc/gpufleet/munge-key.json"
@@ -42,23 +44,23 @@ _PATIENCE, _PAUSE, _COMMAND_SECONDS = 120, 2, 60
 _LEAST_BYTES = 32  # munged takes no shorter key
 
 
-def check(boot: Mapping[str, Any]) -> None:
-    if sum(bool(boot[name]) for name in ("key_source", "key_command", "key_in_image")) > 1:
+def check(boot: BootSettings) -> None:
+    if sum(map(bool, (boot.munge_key_source, boot.munge_key_command, boot.munge_key_in_image))) > 1:
         raise GpufleetError("Set only one of slurm_gpu_munge_key_source, _munge_key_command and _munge_key_in_image.")
-    if boot["key_source"] and not os.path.isabs(boot["key_source"]):
-        raise GpufleetError(f"slurm_gpu_munge_key_source is {boot['key_source']!r}. Give its whole path on a node.")
-    if boot["key_command"] and re.search(r"\s", boot["key_command"][0]):
+    if boot.munge_key_source and not os.path.isabs(boot.munge_key_source):
+        raise GpufleetError(f"slurm_gpu_munge_key_source is {boot.munge_key_source!r}. Give its whole path on a node.")
+    if boot.munge_key_command and re.search(r"\s", boot.munge_key_command[0]):
         raise GpufleetError("Write slurm_gpu_munge_key_command as a list, with the program and each argument apart.")
 
 
-def is_fetched(boot: Mapping[str, Any]) -> bool:
-    return bool(boot["key_source"] or boot["key_command"])
+def is_fetched(boot: BootSettings) -> bool:
+    return bool(boot.munge_key_source or boot.munge_key_command)
 
 
-def arrange(run: Run, boot: Mapping[str, Any], key: str | None) -> None:
+def arrange(run: Run, boot: BootSettings, key: str) -> None:
     """In the image. `key` is in base64, and is given where it is to stay there."""
     path = daemons.munge_key_path()
-    if key and files.read(path) != (content := _checked(base64.b64decode(key), boot["key_in_image"])):
+    if key and files.read(path) != (content := _checked(base64.b64decode(key), boot.munge_key_in_image)):
         write_binary(run, path, content, f"put munge's key into the image, as {path}", mode=0o400)
         if not run.check_mode:
             shutil.chown(path, "munge", "munge")
@@ -67,7 +69,7 @@ def arrange(run: Run, boot: Mapping[str, Any], key: str | None) -> None:
         for ours in (_UNIT_PATH, _SOURCE_PATH):
             remove_text(run, ours)
         return
-    source = state_file.dumps(1, {"path": boot["key_source"], "command": boot["key_command"]}).encode()
+    source = state_file.dumps(1, {"path": boot.munge_key_source, "command": boot.munge_key_command}).encode()
     if files.read(_SOURCE_PATH) != source:  # a command may hold a token
         write_binary(run, _SOURCE_PATH, source, f"write {_SOURCE_PATH}", mode=0o600)
     edit_text(run, _UNIT_PATH, lambda _: _UNIT_TEXT)

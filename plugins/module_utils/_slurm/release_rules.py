@@ -22,7 +22,13 @@ def oldest_served(controller: str) -> versions.Version:
     return min(earlier[-3:] if own >= _FIRST_THAT_SERVES_THREE_BACK else earlier[-2:], default=own)
 
 
-def check(controller: str | None, version: str | None, is_installed: bool) -> None:
+def serves_all(controller: str | None, found: Iterable[str | None]) -> bool:
+    if not controller:
+        return False
+    return all(oldest_served(controller) <= release(version) <= release(controller) for version in found)
+
+
+def check(controller: str | None, version: str | None, *, is_installed: bool) -> None:
     """A package whose number is no release of Slurm's is judged once it is installed."""
     if not controller or not version or (not is_installed and release(version) < _BEFORE_HALF_YEARLY[0]):
         return

@@ -1,4 +1,4 @@
-"""The variables slurm_gpu_*."""
+"""The variables slurm_gpu_*. The class in which one is declared says how far it reaches."""
 
 from __future__ import annotations
 
@@ -8,19 +8,14 @@ from typing import Any
 from .._base.settings import Settings, option
 
 
-@dataclass(frozen=True)
-class SlurmSettings(Settings):
-    """Give Slurm the nodes' GPUs, in a new cluster or in the site's.
-
-    Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty
-    queue.
-
-    Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each other are
-    refused.
-    """
-
+class _Variables(Settings):
     ROLE = "slurm_gpu"
     PREFIX = "slurm_gpu_"
+
+
+@dataclass(frozen=True)
+class ClusterSettings(_Variables):
+    """One value holds for the cluster, whichever hosts set it. Mappings are merged."""
 
     settings: dict[str, Any] = option(
         {},
@@ -28,19 +23,7 @@ class SlurmSettings(Settings):
         "empty queue.",
     )
     cgroup_settings: dict[str, Any] = option({}, "As slurm_gpu_settings, for cgroup.conf.")
-    partition: str = option(
-        "", "The partition that a new node joins. Empty means the default one, and gpu in a new cluster."
-    )
-    oversubscribe: str = option("", "The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.")
-    shards: int = option(0, "Shards for each GPU of a node, which let jobs share it.")
-    mps: int = option(0, "MPS shares for each GPU of a node, usually 100.")
     configless: bool = option(False, "Whether to have nodes that are added fetch their files from the controller.")
-    config_server: str = option(
-        "", "For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817)."
-    )
-    munge_key_source: str = option("", "For an image, the file that its nodes take munge's key from at each boot.")
-    munge_key_command: list[str] = option([], "Or the words of a command that prints the key.")
-    munge_key_in_image: str = option("", "Or a file on the controller with the key, which is then kept in the image.")
     compute_modes: list[str] = option(
         ["default", "exclusive"],
         "The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.",
@@ -50,9 +33,30 @@ class SlurmSettings(Settings):
     allow_unsafe_changes: bool = option(
         False, "Whether to make the changes that are unsafe under jobs, when the queue is empty."
     )
+
+
+@dataclass(frozen=True)
+class InheritedSettings(_Variables):
+    """A host that does not set one of these has the controller's."""
+
+    partition: str = option(
+        "", "The partition that a new node joins. Empty means the default one, and gpu in a new cluster."
+    )
+    shards: int = option(0, "Shards for each GPU of a node, which let jobs share it.")
+    mps: int = option(0, "MPS shares for each GPU of a node, usually 100.")
     overwrite_node_files: bool = option(
         False, "Whether to replace, with a backup, a host's files that differ from the controller's."
     )
+    resume_new_nodes: bool = option(
+        True, "Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests."
+    )
+
+
+@dataclass(frozen=True)
+class HostSettings(InheritedSettings):
+    """Each host has its own."""
+
+    oversubscribe: str = option("", "The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.")
     config_path: str = option("", "slurm.conf. Empty takes the one that the host's daemon reads.")
     autodetect: str = option(
         "auto",
@@ -76,9 +80,16 @@ class SlurmSettings(Settings):
         "",
         "For each node that is on no switch: its leaf switch or block, or one for each topology with commas between.",
     )
-    resume_new_nodes: bool = option(
-        True, "Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests."
-    )
+
+    @property
+    def declares_gpus(self) -> bool:
+        return self.gpus not in (None, "discover")
+
+
+@dataclass(frozen=True)
+class SourceSettings(_Variables):
+    """Where a host gets Slurm from."""
+
     packages: dict[str, Any] = option(
         {},
         "The site's own packages of Slurm, in place of the distribution's, as lists under the keys client, node, "
@@ -87,3 +98,27 @@ class SlurmSettings(Settings):
     repo_url: str = option("", "The site's repository of Slurm, a flat one for apt or one for dnf. Empty adds none.")
     key_url: str = option("", "The key of that repository.")
     key_fingerprint: str = option("", "The fingerprint that this key has to have.")
+
+
+@dataclass(frozen=True)
+class BootSettings(_Variables):
+    """How the nodes that boot an image join their cluster."""
+
+    config_server: str = option(
+        "", "For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817)."
+    )
+    munge_key_source: str = option("", "For an image, the file that its nodes take munge's key from at each boot.")
+    munge_key_command: list[str] = option([], "Or the words of a command that prints the key.")
+    munge_key_in_image: str = option("", "Or a file on the controller with the key, which is then kept in the image.")
+
+
+@dataclass(frozen=True)
+class SlurmSettings(BootSettings, SourceSettings, HostSettings, ClusterSettings):
+    """Give Slurm the nodes' GPUs, in a new cluster or in the site's.
+
+    Sets up a new cluster, or adds to the site's only what GPUs need. Changes that could end jobs wait for an empty
+    queue.
+
+    Variables for the cluster are read from all its hosts, whatever the limit, and two that contradict each other are
+    refused.
+    """

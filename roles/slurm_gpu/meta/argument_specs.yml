@@ -19,43 +19,10 @@ argument_specs:
         description: As slurm_gpu_settings, for cgroup.conf.
         type: dict
         default: {}
-      slurm_gpu_partition:
-        description: The partition that a new node joins. Empty means the default one, and gpu in a new cluster.
-        type: str
-        default: ''
-      slurm_gpu_oversubscribe:
-        description: The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.
-        type: str
-        default: ''
-      slurm_gpu_shards:
-        description: Shards for each GPU of a node, which let jobs share it.
-        type: int
-        default: 0
-      slurm_gpu_mps:
-        description: MPS shares for each GPU of a node, usually 100.
-        type: int
-        default: 0
       slurm_gpu_configless:
         description: Whether to have nodes that are added fetch their files from the controller.
         type: bool
         default: false
-      slurm_gpu_config_server:
-        description: For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817).
-        type: str
-        default: ''
-      slurm_gpu_munge_key_source:
-        description: For an image, the file that its nodes take munge's key from at each boot.
-        type: str
-        default: ''
-      slurm_gpu_munge_key_command:
-        description: Or the words of a command that prints the key.
-        type: list
-        elements: str
-        default: []
-      slurm_gpu_munge_key_in_image:
-        description: Or a file on the controller with the key, which is then kept in the image.
-        type: str
-        default: ''
       slurm_gpu_compute_modes:
         description: The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.
         type: list
@@ -75,10 +42,31 @@ argument_specs:
         description: Whether to make the changes that are unsafe under jobs, when the queue is empty.
         type: bool
         default: false
+      slurm_gpu_partition:
+        description: The partition that a new node joins. Empty means the default one, and gpu in a new cluster.
+        type: str
+        default: ''
+      slurm_gpu_shards:
+        description: Shards for each GPU of a node, which let jobs share it.
+        type: int
+        default: 0
+      slurm_gpu_mps:
+        description: MPS shares for each GPU of a node, usually 100.
+        type: int
+        default: 0
       slurm_gpu_overwrite_node_files:
         description: Whether to replace, with a backup, a host's files that differ from the controller's.
         type: bool
         default: false
+      slurm_gpu_resume_new_nodes:
+        description: Whether a new node is resumed once it can run a job. False leaves it drained for the site's
+          own tests.
+        type: bool
+        default: true
+      slurm_gpu_oversubscribe:
+        description: The OverSubscribe of slurm_gpu_partition, such as YES:8. Empty leaves it.
+        type: str
+        default: ''
       slurm_gpu_config_path:
         description: slurm.conf. Empty takes the one that the host's daemon reads.
         type: str
@@ -115,11 +103,6 @@ argument_specs:
           commas between.'
         type: str
         default: ''
-      slurm_gpu_resume_new_nodes:
-        description: Whether a new node is resumed once it can run a job. False leaves it drained for the site's
-          own tests.
-        type: bool
-        default: true
       slurm_gpu_packages:
         description: The site's own packages of Slurm, in place of the distribution's, as lists under the keys client,
           node, controller and headers. A package is a name, or name=version.
@@ -135,5 +118,22 @@ argument_specs:
         default: ''
       slurm_gpu_key_fingerprint:
         description: The fingerprint that this key has to have.
+        type: str
+        default: ''
+      slurm_gpu_config_server:
+        description: For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817).
+        type: str
+        default: ''
+      slurm_gpu_munge_key_source:
+        description: For an image, the file that its nodes take munge's key from at each boot.
+        type: str
+        default: ''
+      slurm_gpu_munge_key_command:
+        description: Or the words of a command that prints the key.
+        type: list
+        elements: str
+        default: []
+      slurm_gpu_munge_key_in_image:
+        description: Or a file on the controller with the key, which is then kept in the image.
         type: str
         default: ''

@@ -1,28 +1,18 @@
 ---
-- name: Plan the cluster's files  # noqa: run-once[task]
-  gpufleet.core._slurm:
-    step: plan
-    cluster: "{{ __slurm_gpu_cluster }}"
-    hosts: >-
-      {{ ansible_play_batch | map('extract', hostvars, '__slurm_gpu_result')
-         | selectattr('host', 'defined') | map(attribute='host') | list }}
-    inventory: "{{ __slurm_gpu_members }}"
-  vars:
-    ansible_python_interpreter: "{{ __slurm_gpu_controllers_python }}"
-  delegate_to: "{{ __slurm_gpu_controller }}"
-  run_once: true
-  register: __slurm_gpu_planned
+- name: Install what the hosts lack
+  ansible.builtin.include_tasks: install.yml
+  when: __slurm_gpu_planned.needs_installing
 
-- name: Say what is pending  # noqa: run-once[task]
-  ansible.builtin.debug:
-    msg: "{{ __slurm_gpu_planned.pending | map('regex_replace', '^', 'PENDING: ') | list }}"
+- name: Report  # noqa: run-once[task]
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
+  vars:
+    __platform_result: "{{ __slurm_gpu_planned }}"
   run_once: true
-  when: __slurm_gpu_planned.pending != []
 
 - name: Carry out the plan
   ansible.builtin.include_tasks: change.yml
-  when: __slurm_gpu_plan.has_work
+  when: __slurm_gpu_planned.plan.has_work | default(false) and __slurm_gpu_described.description is defined
 
 - name: Put a new node into service, if it can run a job
   ansible.builtin.include_tasks: admit.yml
-  when: __slurm_gpu_plan.nodes[inventory_hostname].is_joining | default(false)
+  when: __slurm_gpu_planned.plan.nodes[inventory_hostname].is_joining | default(false)

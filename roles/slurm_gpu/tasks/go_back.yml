@@ -2,19 +2,30 @@
 - name: Put each host's files back
   ansible.builtin.import_tasks: on_members.yml
   vars:
-    __slurm_gpu_step: restore
+    __slurm_gpu_work: restore
 
-- name: Have the controller take them
-  ansible.builtin.import_tasks: on_controller.yml
+- name: Have the controller take them  # noqa: run-once[task]
+  gpufleet.core._step:
+    name: slurm_cluster.on_controller
+    work: recover
+  delegate_to: "{{ __slurm_gpu_controller }}"
+  run_once: true
+  register: __slurm_gpu_done
+
+- name: Report  # noqa: run-once[task]
+  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
   vars:
-    __slurm_gpu_step: recover
+    __platform_result: "{{ __slurm_gpu_done }}"
+  run_once: true
 
 - name: Bring back the daemons that have stopped
   ansible.builtin.import_tasks: on_members.yml
   vars:
-    __slurm_gpu_step: revive
+    __slurm_gpu_work: revive
 
 - name: Fail  # noqa: run-once[task]
   ansible.builtin.fail:
-    msg: "The earlier files were restored, since a daemon does not take the new ones. {{ __slurm_gpu_rejections[:3] | join(' ') }}"
+    msg: >-
+      The earlier files were restored, since a daemon does not take the new ones.
+      {{ __slurm_gpu_gathered.rejections[:3] | join(' ') }}
   run_once: true

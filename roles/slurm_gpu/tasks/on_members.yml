@@ -1,12 +1,8 @@
 ---
-- name: "On each host: {{ __slurm_gpu_step }}"
-  gpufleet.core._slurm:
-    step: "{{ __slurm_gpu_step }}"
-    host: "{{ __slurm_gpu_host }}"
-    found: "{{ __slurm_gpu_checked.found }}"
-    key: "{{ __slurm_gpu_key.content | default(omit) if __slurm_gpu_step == 'write' else omit }}"
-  vars:
-    ansible_python_interpreter: "{{ __any_host.python }}"
+- name: "On each host: {{ __slurm_gpu_work }}"
+  gpufleet.core._step:
+    name: slurm_cluster.on_member
+    work: "{{ __slurm_gpu_work }}"
   register: __slurm_gpu_done
 
 - name: Report
@@ -14,19 +10,15 @@
   vars:
     __platform_result: "{{ __slurm_gpu_done }}"
 
-- name: "On the hosts outside the play: {{ __slurm_gpu_step }}"  # noqa: run-once[task]
-  gpufleet.core._slurm:
-    step: "{{ __slurm_gpu_step }}"
-    outside: "{{ __slurm_gpu_outside.reached | list }}"
-    earlier: "{{ __slurm_gpu_outside.reached }}"
-    agreed: "{{ __slurm_gpu_agreed }}"
-    controller: "{{ __slurm_gpu_controller }}"
+- name: "On the hosts outside the play: {{ __slurm_gpu_work }}"  # noqa: run-once[task]
+  gpufleet.core._step:
+    name: slurm_cluster.on_members_outside
+    work: "{{ __slurm_gpu_work }}"
   run_once: true
-  register: __slurm_gpu_others
-  when: __slurm_gpu_outside.reached != {}
+  register: __slurm_gpu_done_outside
 
 - name: Report  # noqa: run-once[task]
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
   vars:
-    __platform_result: "{{ __slurm_gpu_others }}"
+    __platform_result: "{{ __slurm_gpu_done_outside }}"
   run_once: true

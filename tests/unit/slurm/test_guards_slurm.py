@@ -7,8 +7,13 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import client
-from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import controller, drift_rules, reloading
-from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import removal as undo_slurm
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import (
+    controller,
+    drift_rules,
+    reloading,
+    removal,
+)
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.plan_rules import Activation, Findings, Watch
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running
 
@@ -42,13 +47,13 @@ def test_a_removal_restarts_no_controller_on_an_untried_plugin(config, monkeypat
     monkeypatch.setattr(client, "is_up", lambda _: is_up)
     config.write_text(line)
     with pytest.raises(GpufleetError, match="names sched/backfil, where") if is_refused else nullcontext():
-        undo_slurm._refuse_untried_plugin(str(config))
+        removal._refuse_untried_plugin(str(config))
 
 
 def test_a_slurmd_that_stops_after_its_restart_is_a_rejection(node):
     node.unit("slurmd.service", ActiveState="active")
     with pytest.raises(GpufleetError, match="slurmd has stopped"):
-        reloading._restart(Run(), {}, {"since": 0, "logs": {}})
+        reloading._restart(Run(), "gpu1", Watch(1, "", 0, {}))
 
 
 def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
@@ -68,22 +73,19 @@ def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
     [
         ({"before": {"slurm.conf": "other"}}, Running(), True, "was edited during the run"),
         ({"needs_idle": True}, Running(True, ["7"]), True, "A job arrived"),
-        ({"activation": "restart"}, Running(True), False, "A backup controller is in charge"),
-        ({"needs_idle": True, "activation": "restart"}, Running(True), True, None),
-        ({"activation": "restart"}, Running(), False, None),
+        ({"activation": Activation.RESTART}, Running(True), False, "A backup controller is in charge"),
+        ({"needs_idle": True, "activation": Activation.RESTART}, Running(True), True, None),
+        ({"activation": Activation.RESTART}, Running(), False, None),
         ({}, Running(True, ["7"]), False, None),
     ],
 )
 def test_a_plan_that_no_longer_holds(config, monkeypatch, planned, running, reaches_controller, complaint):
-    plan = SimpleNamespace(
-        **{"before": {"slurm.conf": config.read_text()}, "needs_idle": False, "activation": "", **planned}
-    )
-    monkeypatch.setattr(controller.Plan, "of", lambda _: plan)
-    monkeypatch.setattr(controller.slurm_state, "running", lambda _: running)
-    monkeypatch.setattr(controller.slurm_state, "load", lambda: pytest.fail("it goes on"))
-    options = {"cluster": {"config_path": str(config)}, "findings": [{"runs_slurmctld": reaches_controller}]}
+    stock = {"before": {"slurm.conf": config.read_text()}, "needs_idle": False, "activation": Activation.NONE}
+    plan = SimpleNamespace(config=str(config), **stock | planned)
+    monkeypatch.setattr(controller.state, "running", lambda _: running)
+    monkeypatch.setattr(controller.state, "load", lambda: pytest.fail("it goes on"))
     with pytest.raises((GpufleetError, pytest.fail.Exception), match=complaint or "it goes on"):
-        controller.commit(Run(), options)
+        controller.commit(Run(), plan, [Findings([], None, runs_slurmctld=reaches_controller)])
 
 
 @pytest.mark.parametrize(
@@ -120,5 +122,5 @@ def test_slurmd_is_restarted_only_where_its_jobs_outlive_it(member, activity, ki
     if has_job:
         member.start("slurmstepd", title="slurmstepd: [8.0]")
     for run in (Run(check_mode=True), Run()):
-        reloading._restart(run, {"name": "gpu1"}, {})
+        reloading._restart(run, "gpu1", Watch(1, "", 0, {}))
     assert (len(member.called("^systemctl restart")), bool(run.pending)) == (restarts, not restarts)

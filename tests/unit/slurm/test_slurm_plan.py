@@ -9,15 +9,15 @@ from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.addre
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import gres_edit_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.default_rules import HOOKS
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.settings import HostSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.variable_rules import Oversubscribe
 
 from tests.planning import PATH, host, planned
 
 
 def test_a_new_node_takes_neither_gpus_nor_cpus_from_a_default_record():
     site = "GresTypes=gpu,nic\nNodeName=DEFAULT CPUs=128 Gres=nic:1,gpu:a100:4\nPartitionName=p Nodes=ALL Default=YES\n"
-    draft = planned(
-        {PATH: site}, {"a": host([1, 0]), "b": host([])}, oversubscribe=[{"partition": "", "value": "YES", "host": "a"}]
-    )
+    draft = planned({PATH: site}, {"a": host([1, 0]), "b": host([])}, oversubscribe=[Oversubscribe("", "YES", "a")])
     shown = [(draft.main.nodes[name].values["cpus"], draft.main.nodes[name].values["gres"]) for name in "ab"]
     assert shown == [("32", "nic:1,gpu:l4:2"), ("32", "nic:1")]
     assert (
@@ -58,7 +58,7 @@ def test_nodes_own_gres_files_are_taken_in_together(monkeypatch):
     edits, apply = [], gres_edit_rules.apply
     monkeypatch.setattr(gres_edit_rules, "apply", lambda *arguments: edits.append(1) or apply(*arguments))
     own = ["Name=gpu File=/dev/nvidia0\n", "Name=gpu File=/dev/nvidia0\nName=nic Count=2\n"]
-    nodes = {f"n{n}": {**host([0]), "own_gres": own[n % 2]} for n in range(40)}
+    nodes = {f"n{n}": host([0], own_gres=own[n % 2]) for n in range(40)}
     draft = planned({PATH: "GresTypes=gpu\nNodeName=n[0-39] Gres=gpu:1\n"}, nodes)
     kinds = [[record["name"] for record in gres_edit_rules.Lines(draft.gres).records(name)] for name in nodes]
     assert (kinds, len(edits) <= 3) == ([["gpu"], ["gpu", "nic"]] * 20, True)
@@ -88,10 +88,10 @@ def test_a_new_hosts_address(monkeypatch, known, given, trait, taken):
         return [(0, 0, 0, "", (known[name], 0))]
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
-    node = {**host([0]), "name": "a", "host_name": "a", "address": given}
-    node |= {name: name == trait for name in ("is_controller", "is_address_set")}
+    settings = HostSettings(address=given if trait == "is_address_set" else "")
+    node = host([0], address=given, is_controller=trait == "is_controller", settings=settings)
     if taken is None:
         with pytest.raises(GpufleetError, match=f"no address for .*{given}, .* set slurm_gpu_address for a"):
             with_needed_address(node)
     else:
-        assert with_needed_address(node)["address"] == taken
+        assert with_needed_address(node).address == taken

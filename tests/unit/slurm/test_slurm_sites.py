@@ -1,12 +1,13 @@
 """The tables behind tests/sites, which has one real cluster for each mechanism."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._base import outcome
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._node import dispatch
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import (
     flags_text,
     name_rules,
@@ -23,6 +24,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster impor
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import config_edit, gres_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.variable_rules import Oversubscribe
 
 from tests.planning import PATH, host, planned
 
@@ -50,10 +52,8 @@ def test_slurmds_flags(line, flags):
 
 
 def machine(runs=False, is_controller=False, **slurmd):
-    stock = {"given_name": "", "found_name": "", "is_dynamic": False, "is_mapped": False}
-    stock |= {"aliases": ["g1"], "addresses": []}
-    own = {"name": "g1", "host_name": "g1", "address": "10.0.0.1", "is_node": True, "is_controller": is_controller}
-    return {**own, "runs_slurmd": runs, "slurmd": stock | slurmd}
+    own = {"name": "g1", "host_name": "g1", "address": "10.0.0.1", "is_controller": is_controller}
+    return host([], **own, runs_slurmd=runs, slurmd=name_rules.Slurmd(**{"aliases": ["g1"], **slurmd}))
 
 
 class TestWhichNode:
@@ -83,8 +83,8 @@ class TestWhichNode:
             ("NodeName=x", [machine(runs=True, given_name="y")], "as the node y, which the controller's"),
             ("NodeName=st-1 NodeAddr=10.0.0.1", [machine()], "line 1: the node st-1 has the address of g1"),
             ("NodeName=g1 NodeHostname=h", [machine()], "has another NodeHostname"),
-            ("", [machine(), {**machine(), "name": "twin"}], "g1 and twin would both be"),
-            ("", [{**machine(), "host_name": "dyn"}], "as a dynamic node"),
+            ("", [machine(), replace(machine(), name="twin")], "g1 and twin would both be"),
+            ("", [replace(machine(), host_name="dyn")], "as a dynamic node"),
         ],
     )
     def test_what_is_refused(self, text, hosts, cause):
@@ -274,12 +274,14 @@ class TestLiveValues:
         earlier, main = (
             document(f"NodeName=a,b\nPartitionName=p {own}\n") for own in ("Nodes=a,b", "Nodes=a State=DOWN")
         )
-        assert drift_rules.of_partitions(main, {"p": {"State": "UP", "Nodes": "a,b"}}, False, earlier) is None
+        assert (
+            drift_rules.of_partitions(main, {"p": {"State": "UP", "Nodes": "a,b"}}, earlier, is_restart=False) is None
+        )
 
     @pytest.mark.parametrize("nodes", ["a,b", "ALL"])
     def test_a_node_that_scontrol_took_out_of_a_partition_is_not_put_back(self, nodes):
         main = document(f"NodeName=a,b\nPartitionName=p Nodes={nodes}\n")
-        loss = drift_rules.of_partitions(main, {"p": {"State": "UP", "Nodes": "a"}}, False, main)
+        loss = drift_rules.of_partitions(main, {"p": {"State": "UP", "Nodes": "a"}}, main, is_restart=False)
         assert loss == "the partition p lacks b only in the controller"
 
     def test_no_password_is_stored(self):
@@ -288,25 +290,24 @@ class TestLiveValues:
 
 
 class TestVariables:
-    DEFAULTS = dict.fromkeys(variable_rules.NAMES, "")
-
     def test_they_are_gathered_from_all_hosts(self):
         stated = {"a": {"settings": {"KillWait": 31}, "oversubscribe": "True"}, "b": {"spank": True, "mps": 100}}
         stated["head"] = {"settings": {"killwait": "31", "MinJobAge": 5}, "shards": 2, "partition": "p"}
-        cluster = variable_rules.for_the_cluster(stated, self.DEFAULTS, "head", "ab")
-        assert (cluster["settings"], cluster["spank"]) == ({"KillWait": 31, "MinJobAge": 5}, True)
-        assert cluster["oversubscribe"] == [{"partition": "p", "value": "YES", "host": "a"}]
-        assert [variable_rules.for_host(stated, self.DEFAULTS, "head", name)["shards"] for name in "ab"] == [2, ""]
+        agreement = variable_rules.agree(stated, "head", list(stated), "ab")
+        cluster = agreement.cluster
+        assert (cluster.settings, cluster.spank) == ({"KillWait": 31, "MinJobAge": 5}, True)
+        assert cluster.oversubscribe == [Oversubscribe("p", "YES", "a")]
+        assert [agreement.settings_of(name).shards for name in "ab"] == [2, 0]
 
     def test_oversubscribe_for_all_hosts_leaves_a_partition_without_such_nodes_alone(self):
         stated = {"head": {"oversubscribe": "YES"}, "a": {"oversubscribe": "YES", "partition": "q"}}
-        cluster = variable_rules.for_the_cluster(stated, self.DEFAULTS, "head", ["a"])
-        assert [one["partition"] for one in cluster["oversubscribe"]] == ["q"]
+        cluster = variable_rules.agree(stated, "head", list(stated), ["a"]).cluster
+        assert [one.partition for one in cluster.oversubscribe] == ["q"]
 
     def test_a_contradiction_names_both_hosts(self):
         with pytest.raises(GpufleetError, match="slurm_gpu_spank is True for a and False for b"):
-            variable_rules.for_the_cluster({"a": {"spank": True}, "b": {"spank": False}}, self.DEFAULTS, "head", "ab")
-        asked = [{"partition": "", "value": "NO", "host": "a"}, {"partition": "p", "value": "YES:2", "host": "b"}]
+            variable_rules.agree({"a": {"spank": True}, "b": {"spank": False}}, "a", "ab", "ab")
+        asked = [Oversubscribe("", "NO", "a"), Oversubscribe("p", "YES:2", "b")]
         with pytest.raises(GpufleetError, match="partition p is NO for a and YES:2 for b"):
             planned({PATH: "PartitionName=p Default=YES\n"}, {}, oversubscribe=asked)
 
@@ -324,10 +325,15 @@ class TestVariables:
     ],
 )
 def test_which_files_a_host_gets(name, copy, outcome):
-    have = {"slurm.conf": ["new"] * 2, **({name: [copy] * 2} if copy else {})}
+    have = {
+        "slurm.conf": spread_rules.Digest("new", "new"),
+        **({name: spread_rules.Digest(copy, copy)} if copy else {}),
+    }
     how = {"companions": spread_rules.COMPANIONS, "following": spread_rules.TOPOLOGY_FILES, "keeps_copies": True}
     for overwrites, expected in ((False, outcome), (True, "written")):
-        share = spread_rules.share(have, {name: ["new"] * 2}, ["old", "new"], overwrites=overwrites, **how)
+        share = spread_rules.share(
+            have, {name: spread_rules.Digest("new", "new")}, ["old", "new"], overwrites=overwrites, **how
+        )
         assert {kind: names for kind, names in vars(share).items() if names} == {expected: [name]}
 
 
@@ -364,11 +370,11 @@ class TestFiles:
 
     def test_a_byte_that_is_not_utf_8_travels_through_ansible(self, tmp_path):
         (path := tmp_path / "slurm.conf").write_bytes(b"# caf\xe9\nbad\xe9\n")
-        options = {"root": "/", "settings": {}, "nodes": {}, "partitions": {}, "absent": [], "replace": []}
-        step = {"function": "slurm_config.edit", "keeps_record": False, "secrets": []}
-        step |= {"_ansible_check_mode": False, "_ansible_diff": False}
         path.rename(tmp_path / "caf\udce9.conf")
-        said = json.loads(outcome.of_step({**step, "options": {**options, "path": f"{tmp_path}/caf\U0010fee9.conf"}}))
+        stock = {"root": "/", "settings": {}, "nodes": {}, "partitions": {}, "absent": [], "replace": []}
+        arguments = {"options": {**stock, "path": f"{tmp_path}/caf\U0010fee9.conf"}}
+        request = json.dumps({"shared": {}, "situation": {}, "arguments": arguments}, ensure_ascii=False)
+        said = dispatch.answer("_slurm.conf.config_edit.edit", request, check_mode=False, with_diff=False, logs=False)
         assert "caf\U0010fee9.conf, line 2" in said["msg"].encode().decode()
 
     def test_a_state_file_with_only_the_required_fields_opens(self, tmp_path, monkeypatch):

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import ipaddress
 import socket
+from dataclasses import replace
 
 from ..._base.errors import GpufleetError
-from ..name_rules import Host
+from .host_rules import Host
 
 _REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/hosts, or set slurm_gpu_address for"
 
 
 def with_needed_address(host: Host) -> Host:
     """Slurm is given an address that the site has set, or the inventory's for a name that leads to no other machine."""
-    if host["is_address_set"] or "nodeaddr" in map(str.lower, host["node_settings"]):
+    if host.settings.address or "nodeaddr" in map(str.lower, host.settings.node_settings):
         return host
-    by_name, given = _addresses(host["host_name"]), _addresses(host["address"])
+    by_name, given = _addresses(host.host_name), _addresses(host.address)
     if any(map(_leaves_the_machine, by_name)):
         # The controller may be alone in knowing its own name, and the same address cannot be wrong.
-        return host if host["is_controller"] and host["address"] in by_name else {**host, "address": ""}
+        return host if host.is_controller and host.address in by_name else replace(host, address="")
     if any(map(_leaves_the_machine, given)):
         return host
-    if by_name and host["is_controller"]:  # enough for a cluster of one machine
-        return {**host, "address": ""}
-    names = " or ".join(dict.fromkeys((host["host_name"], host["address"])))
-    raise GpufleetError(f"The controller finds no address for {names}, {_REMEDY} {host['name']}.")
+    if by_name and host.is_controller:  # enough for a cluster of one machine
+        return replace(host, address="")
+    names = " or ".join(dict.fromkeys((host.host_name, host.address)))
+    raise GpufleetError(f"The controller finds no address for {names}, {_REMEDY} {host.name}.")
 
 
 def check_controller_is_known(node: str, controller: str) -> None:

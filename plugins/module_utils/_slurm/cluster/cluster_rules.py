@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from ..._base.errors import GpufleetError, about
 from .. import default_rules
@@ -11,41 +10,41 @@ from ..conf import edit_rules, gres_edit_rules, gres_rules, value_rules
 from ..conf.document_text import Document
 from ..conf.slurm_text import name_of
 from ..job_mode import hook_rules
-from ..name_rules import Host
+from ..variable_rules import Cluster
 from . import node_gpu_rules, node_rules
 from .draft_rules import Draft
+from .host_rules import Host
+from .plan_rules import Activation
 
 _CONSTRAIN = "keeping jobs from each other's GPUs, with ConstrainDevices=yes and TaskPlugin=task/cgroup"
 
 
-def stronger(*activations: str) -> str:
-    return max(activations, key=("", "reconfigure", "restart").index)
-
-
-def plan(draft: Draft, controller: Host, nodes: Mapping[str, Host], options: Mapping[str, Any]) -> None:
-    """Each node's `own_gres` is the text of a gres.conf that it does not share with the controller."""
-    has_cgroups = draft.version >= default_rules.FIRST_WITH_CGROUP_V2 or not any(h["cgroup_v2"] for h in nodes.values())
+def plan(draft: Draft, controller: Host | None, nodes: Mapping[str, Host], cluster: Cluster) -> None:
+    """Edit the draft. `controller` is given for a new cluster, and only then."""
+    has_cgroups = draft.version >= default_rules.FIRST_WITH_CGROUP_V2 or not any(
+        host.has_cgroup_v2 for host in nodes.values()
+    )
     with about("slurm_gpu"):
-        if draft.is_new:
-            _start(draft, controller, nodes, options, has_cgroups)
+        if controller:
+            _start(draft, controller, nodes, cluster, has_cgroups=has_cgroups)
         _retire_old_recipes(draft)
-        draft.main = draft.with_asked(draft.main, options["settings"])
-        draft.cgroup = draft.with_asked(draft.cgroup, options["cgroup_settings"])
-        node_rules.define(draft, nodes, options)
-    node_gpu_rules.take_own_gres(draft, {name: h["own_gres"] for name, h in nodes.items() if h["own_gres"] is not None})
+        draft.main = draft.with_asked(draft.main, cluster.settings)
+        draft.cgroup = draft.with_asked(draft.cgroup, cluster.cgroup_settings)
+        node_rules.define(draft, nodes, cluster.oversubscribe)
+    node_gpu_rules.take_own_gres(
+        draft, {name: host.own_gres for name, host in nodes.items() if host.own_gres is not None}
+    )
     node_gpu_rules.give_gpus(draft, nodes)
-    _add_what_gpus_need(draft, options, has_cgroups)
-    hook_rules.plan(draft, nodes, options)
+    _add_what_gpus_need(draft, cluster, has_cgroups=has_cgroups)
+    hook_rules.plan(draft, nodes, cluster)
     _check_together(draft, nodes)
 
 
-def _start(
-    draft: Draft, controller: Host, nodes: Mapping[str, Host], options: Mapping[str, Any], has_cgroups: bool
-) -> None:
+def _start(draft: Draft, controller: Host, nodes: Mapping[str, Host], cluster: Cluster, *, has_cgroups: bool) -> None:
     if not nodes:
         raise GpufleetError("A new cluster needs a node. Add one to slurm_nodes, and to --limit.")
-    stock = default_rules.new_cluster(controller, draft.version, has_cgroups)
-    settings = default_rules.overridden(stock, default_rules.translated(options["settings"], draft.version))
+    stock = default_rules.new_cluster(controller, draft.version, has_cgroups=has_cgroups)
+    settings = default_rules.overridden(stock, default_rules.translated(cluster.settings, draft.version))
     draft.main = edit_rules.apply(draft.main, settings)
     if has_cgroups:
         draft.cgroup = edit_rules.apply(draft.cgroup, {"ConstrainDevices": "yes", "ConstrainCores": "yes"})
@@ -59,9 +58,9 @@ def _retire_old_recipes(draft: Draft) -> None:
         draft.cgroup = edit_rules.apply(draft.cgroup, {"CgroupAutomount": None})
 
 
-def _add_what_gpus_need(draft: Draft, options: Mapping[str, Any], has_cgroups: bool) -> None:
+def _add_what_gpus_need(draft: Draft, cluster: Cluster, *, has_cgroups: bool) -> None:
     main = draft.main
-    settings = {"SlurmctldParameters": "enable_configless"} if options["configless"] else {}
+    settings = {"SlurmctldParameters": "enable_configless"} if cluster.configless else {}
     if not value_rules.has(main.get("GresTypes"), "gpu"):
         draft.main = edit_rules.apply(main, settings)
         return
@@ -70,7 +69,7 @@ def _add_what_gpus_need(draft: Draft, options: Mapping[str, Any], has_cgroups: b
     constrains = value_rules.is_true(draft.cgroup.get("ConstrainDevices")) and value_rules.has(
         main.get("TaskPlugin"), "cgroup"
     )
-    asked = value_rules.checked(options["cgroup_settings"], "slurm_gpu_cgroup_settings")
+    asked = value_rules.checked(cluster.cgroup_settings, "slurm_gpu_cgroup_settings")
     is_decided = any(
         name_of(key) == "constraindevices" and not value_rules.is_true(v or "") for key, v in asked.items()
     )
@@ -101,32 +100,29 @@ def _check_together(draft: Draft, nodes: Mapping[str, Host]) -> None:
                     f"{name} has {kind}, which GresTypes does not list. Add it in slurm_gpu_settings."
                 )
         files = [file for file in lines.gpu_files(name) if file]
-        is_changed = draft.original["main"].nodes.get(name, record).values.get("gres") != record.values.get("gres")
+        is_changed = draft.original.main.nodes.get(name, record).values.get("gres") != record.values.get("gres")
         if is_changed and files and not lines.autodetect(name) and len(files) != gres_rules.gpu_count(have):
             raise record.entry.fault(f"{name} has Gres={have}, but gres.conf gives it {len(files)} GPUs. Correct one.")
 
 
-def activation(draft: Draft) -> str:
-    """What makes the daemons take the files: restart, reconfigure, or nothing."""
+def activation(draft: Draft) -> Activation:
     before = draft.original
     changed = {
         name
-        for old, new in ((before["main"], draft.main), (before["cgroup"], draft.cgroup))
+        for old, new in ((before.main, draft.main), (before.cgroup, draft.cgroup))
         for name in old.definitions.keys() | new.definitions.keys()
         if old.values(name) != new.values(name)
     }
-    shapes = [
-        {name: {**r.values, "features": ""} for name, r in one.nodes.items()} for one in (before["main"], draft.main)
-    ]
-    moves_nodes = shapes[0] != shapes[1] or before["gres"].texts != draft.gres.texts
+    moves_nodes = _nodes_less_features(before.main) != _nodes_less_features(draft.main)
+    moves_nodes |= before.gres.texts != draft.gres.texts
     is_old = draft.version < default_rules.FIRST_THAT_RECONFIGURES_ALL
-    if changed & default_rules.NEED_RESTART_ALWAYS or (
-        is_old and (moves_nodes or changed & default_rules.NEED_RESTART_BEFORE_23_11)
-    ):
-        return "restart"
+    need_restart = default_rules.NEED_RESTART_BEFORE_23_11 if is_old else default_rules.NEED_RESTART_ALWAYS
+    if changed & need_restart or (is_old and moves_nodes):
+        return Activation.RESTART
     hooks = default_rules.HOOKS.values()  # these are read anew for each job
-    return (
-        "reconfigure"
-        if any(draft.read(path) != text for path, text in draft.texts.items() if path not in hooks)
-        else ""
-    )
+    is_edited = any(draft.read(path) != text for path, text in draft.texts.items() if path not in hooks)
+    return Activation.RECONFIGURE if is_edited else Activation.NONE
+
+
+def _nodes_less_features(main: Document) -> dict[str, dict[str, str]]:
+    return {name: {**record.values, "features": ""} for name, record in main.nodes.items()}

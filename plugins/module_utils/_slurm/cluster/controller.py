@@ -14,74 +14,76 @@ from ..._editors import hostlist
 from .. import client, copies, daemons, keys, running_rules
 from ..conf import gres_rules
 from ..conf.document_text import Document
-from . import live_rules, member
-from . import state as slurm_state
+from . import live_rules, member, state
 from .draft_rules import listed
-from .plan_rules import Plan
+from .plan_rules import Activation, Findings, Kept, Plan, PlannedNode
 
-_KEPT_DIGESTS, _SECONDS = 1000, 90
+_KEPT_DIGESTS = 1000
+_SECONDS = 90
 _UNLISTED: Mapping[str, str] = {"State": "UNKNOWN to slurmctld, which has stopped or cannot resolve the name"}
 
 
-def commit(run: Run, options: Mapping[str, Any]) -> None:
-    plan, config = Plan.of(options), copies.controllers_path(options["cluster"])
-    running = slurm_state.running(config)
-    _require_plan_holds(plan, config, running, options["findings"])
-    state = slurm_state.load()
+def commit(run: Run, plan: Plan, findings: list[Findings]) -> None:
+    running = state.running(plan.config)
+    _require_plan_holds(plan, running, findings)
+    stored = state.load()
     if running.is_up and not run.check_mode:
-        state.note_loaded(config)
+        stored.note_loaded(plan.config)
     if plan.activation:
         in_service = [name for name, node in running.nodes.items() if "Reason" not in node]
-        corrected = [node["name"] for node in plan.nodes.values() if node["is_corrected"]]
-        state.in_service = sorted({*state.in_service, *in_service, *corrected})
-    state.in_service = sorted({*state.in_service, *state.missed})
-    state.joining = sorted({*state.joining, *(node["name"] for node in plan.nodes.values() if node["is_arriving"])})
-    state.digests, state.unapplied = plan.known[-_KEPT_DIGESTS:], plan.activation
-    state.change, state.kept = plan.change, plan.kept
-    state.save(run)
-    member.save(run, plan, plan.texts, config)
+        corrected = [node.name for node in plan.nodes.values() if node.is_corrected]
+        stored.in_service = sorted({*stored.in_service, *in_service, *corrected})
+    stored.in_service = sorted({*stored.in_service, *stored.missed})
+    stored.joining = sorted({*stored.joining, *(node.name for node in plan.nodes.values() if node.is_arriving)})
+    stored.digests = plan.known[-_KEPT_DIGESTS:]
+    stored.change = plan.change
+    stored.kept = plan.kept
+    stored.owe(plan.activation)
+    stored.save(run)
+    member.save(run, plan, plan.texts, plan.config)
     if keys.is_to_be_made(plan.key) and daemons.version():  # in a preview, the package may yet bring one
         keys.make(run, plan.key)
     if plan.is_new and not run.check_mode:
-        main = Document(config, copies.read)
-        files.make_directory(folder := main.get("StateSaveLocation", "/var/spool"))
+        main = Document(plan.config, copies.read)
+        folder = main.get("StateSaveLocation", "/var/spool")
+        files.make_directory(folder)
         if not files.names_in(folder):
             shutil.chown(folder, main.get("SlurmUser", "root"))
 
 
-def _require_plan_holds(
-    plan: Plan, config: str, running: running_rules.Running, findings: Sequence[Mapping[str, Any]]
-) -> None:
-    if any(copies.read(copies.path_of(name, config)) != text for name, text in plan.before.items()):
-        raise GpufleetError(f"{config} or a file beside it was edited during the run, so none was changed. Run again.")
+def _require_plan_holds(plan: Plan, running: running_rules.Running, findings: Sequence[Findings]) -> None:
+    if any(copies.read(copies.path_of(name, plan.config)) != text for name, text in plan.before.items()):
+        raise GpufleetError(
+            f"{plan.config} or a file beside it was edited during the run, so none was changed. Run again."
+        )
     if plan.needs_idle and not running.is_idle:
         raise GpufleetError("A job arrived during the run, so none of Slurm's files was changed. Run again.")
-    if plan.activation and running.is_up and not any(found["runs_slurmctld"] for found in findings):
+    if plan.activation and running.is_up and not any(found.runs_slurmctld for found in findings):
         raise GpufleetError(
             "A backup controller is in charge, and the run does not reach its host, so none of Slurm's files was "
             "changed. List that host in slurm_controllers, or start the primary controller."
         )
 
 
-def apply(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def apply(run: Run, plan: Plan) -> dict[str, Any]:
     """Gives `rejection` where the controller does not take the files."""
-    plan, config = Plan.of(options), copies.controllers_path(options["cluster"])
     starts = plan.is_new or (not plan.is_up and daemons.is_waiting(daemons.CONTROLLER))
     try:
         if starts or (plan.activation and plan.is_up):
-            _activate(run, plan, config, "start" if starts else plan.activation)
+            _activate(run, plan, starts=starts)
         elif plan.activation:
             run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
     except GpufleetError as error:
         return {"is_up": False, "rejection": str(error)}
-    new = [node["name"] for node in plan.nodes.values() if node["is_arriving"]]
+    new = [node.name for node in plan.nodes.values() if node.is_arriving]
     if new and (starts or plan.is_up):
         run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed")
-        hold(run, options)
+        hold(run, plan)
     return {"is_up": starts or plan.is_up}
 
 
-def _activate(run: Run, plan: Plan, config: str, verb: str) -> None:
+def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
+    verb = "start" if starts else plan.activation.name.lower()
     unit, since = daemons.CONTROLLER, time.time()
     if verb == "restart" and not daemons.is_running(unit):  # a backup is in charge, which its own host restarts
         return
@@ -89,88 +91,85 @@ def _activate(run: Run, plan: Plan, config: str, verb: str) -> None:
         return
     is_local = verb != "reconfigure" or daemons.is_running(unit)
     if verb == "reconfigure":
-        result = client.run(config, "scontrol", "reconfigure", timeout=300)
+        result = client.run(plan.config, "scontrol", "reconfigure", timeout=300)
         worked, said = result.ok, result.tail(3)
     else:
         worked, said = unit.control(verb), ""
 
     def has_ended() -> bool:
-        return client.answers(config) or (is_local and not daemons.is_running(unit))
+        return client.answers(plan.config) or (is_local and not daemons.is_running(unit))
 
-    if not (worked and commands.wait_until(has_ended, _SECONDS, 0.2) and client.answers(config)):
+    if not (worked and commands.wait_until(has_ended, _SECONDS, 0.2) and client.answers(plan.config)):
         raise GpufleetError(f"slurmctld does not take the new files. {said}\n{unit.log(since)}")
-    _set_again(run, plan.kept, config)  # at once, or power saving could stop a node that was excluded from it
+    _set_again(run, plan.kept, plan.config)  # at once, or power saving could stop a node that was excluded from it
 
 
-def _set_again(run: Run, kept: Mapping[str, Any], config: str) -> None:
-    for arguments in live_rules.updates(kept, slurm_state.running(config)) if kept else []:
+def _set_again(run: Run, kept: Kept, config: str) -> None:
+    for arguments in live_rules.updates(kept, state.running(config)) if kept else []:
         if not (result := client.run(config, "scontrol", "update", *arguments)).ok:
             line = f"`scontrol update {' '.join(arguments)}`, which was set before and now fails: {result.tail(1)}"
             run.pending.append(line)
 
 
-def hold(run: Run, options: Mapping[str, Any]) -> None:
+def hold(run: Run, plan: Plan) -> None:
     """Drains the new nodes. Their slurmd has not started, so no job can have gone there.
 
     It is a step too, for a run that finishes another's change, and for a backup controller that restarts later.
     """
-    config = copies.controllers_path(options["cluster"])
-    if run.check_mode or not client.answers(config):
+    if run.check_mode or not client.answers(plan.config):
         return
-    nodes = client.nodes(config)
-    names = [name for name in slurm_state.load().joining if name in nodes and _is_ours_to_set(nodes[name])]
+    nodes = client.nodes(plan.config)
+    names = [name for name in state.load().joining if name in nodes and _is_ours_to_set(nodes[name])]
     if names:
         reason = f"Reason={running_rules.JOINING}not checked yet"
-        client.require(config, "scontrol", "update", f"NodeName={hostlist.fold(names)}", "State=DRAIN", reason)
+        client.require(plan.config, "scontrol", "update", f"NodeName={hostlist.fold(names)}", "State=DRAIN", reason)
 
 
 def _is_ours_to_set(node: Mapping[str, str]) -> bool:
     return "Reason" not in node or running_rules.is_out_by_slurm(node)
 
 
-def recover(run: Run, options: Mapping[str, Any]) -> None:
+def recover(run: Run, plan: Plan) -> None:
     """Has the controller load the earlier files, which are back in place."""
-    plan, config = Plan.of(options), copies.controllers_path(options["cluster"])
-    member.restore(run, options)
+    member.put_back(run, plan.change)
     if plan.is_up and plan.activation:
-        has_died = not daemons.is_running(daemons.CONTROLLER) and not client.answers(config)
-        _activate(run, plan, config, "start" if has_died else plan.activation)
-    state = slurm_state.load()
-    state.end_change()
-    state.joining = [name for name in state.joining if name in Document(config, copies.read).nodes]
-    state.save(run)
+        has_died = not daemons.is_running(daemons.CONTROLLER) and not client.answers(plan.config)
+        _activate(run, plan, starts=has_died)
+    stored = state.load()
+    stored.end_change()
+    stored.joining = [name for name in stored.joining if name in Document(plan.config, copies.read).nodes]
+    stored.save(run)
 
 
-def verify(run: Run, options: Mapping[str, Any]) -> None:
+def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
     """The controller drains a node that reports before it has its new GPUs. Only those are resumed."""
-    plan, config = Plan.of(options), copies.controllers_path(options["cluster"])
-    if run.check_mode or not options["controller_is_up"]:
-        return
-    if not commands.wait_until(lambda: client.answers(config), _SECONDS, 0.3):
+    if not commands.wait_until(lambda: client.answers(plan.config), _SECONDS, 0.3):
         raise GpufleetError("Slurm has the new files, but no controller answers. See `journalctl -u slurmctld`.")
-    state, in_play = slurm_state.load(), set(options["inventory"])
-    if plan.activation == "restart" and not daemons.is_running(daemons.CONTROLLER):  # the backup has only now restarted
-        _set_again(run, plan.kept, config)
-    state.kept = {}
-    state.note_loaded(config)
-    state.save(run)
-    expected = {node["name"]: node for host, node in plan.nodes.items() if host in in_play and node["will_run"]}
-    joining = [name for name in state.joining if name in expected]
-    _await_nodes(run, config, [name for name in state.in_service if name in expected], joining, expected)
-    done = {node["name"] for host, node in plan.nodes.items() if host in in_play}
-    lost = sorted({node["name"] for node in plan.nodes.values()} & {*state.in_service} - done)
+    stored = state.load()
+    if plan.activation is Activation.RESTART and not daemons.is_running(
+        daemons.CONTROLLER
+    ):  # the backup has only now restarted
+        _set_again(run, plan.kept, plan.config)
+    stored.kept = {}
+    stored.note_loaded(plan.config)
+    stored.save(run)
+    expected = {node.name: node for host, node in plan.nodes.items() if host in in_play and node.will_run}
+    joining = [name for name in stored.joining if name in expected]
+    _await_nodes(run, plan.config, [name for name in stored.in_service if name in expected], joining, expected)
+    done = {node.name for host, node in plan.nodes.items() if host in in_play}
+    lost = sorted({node.name for node in plan.nodes.values()} & {*stored.in_service} - done)
     if lost:
         run.pending.append(
             f"{listed(lost)} dropped out of the run, and Slurm may have drained them. Run on them again."
         )
-    state.missed = sorted({*state.missed, *lost} - done)
-    state.end_change()
-    state.joining = [name for name in state.joining if name not in done]
-    state.save(run)
+    stored.missed = sorted({*stored.missed, *lost} - done)
+    stored.end_change()
+    stored.joining = [name for name in stored.joining if name not in done]
+    stored.save(run)
 
 
 def _await_nodes(
-    run: Run, config: str, serving: Sequence[str], joining: Sequence[str], expected: Mapping[str, Any]
+    run: Run, config: str, serving: Sequence[str], joining: Sequence[str], expected: Mapping[str, PlannedNode]
 ) -> None:
     faults: dict[str, str] = {}
 
@@ -187,7 +186,7 @@ def _await_nodes(
             client.require(config, "scontrol", "update", f"NodeName={','.join(drained)}", "State=RESUME")
         faults.clear()
         for name in (*serving, *joining):
-            if fault := _fault(nodes[name], expected[name]["gpus"]):
+            if fault := _fault(nodes[name], expected[name].gpus):
                 faults[name] = fault
         return not faults
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base.versions import Version
 from ..._editors import hostlist
@@ -14,6 +14,12 @@ from ..conf import edit_rules, value_rules
 from ..conf.document_text import Document, Reader
 from ..conf.slurm_text import name_of
 from ..running_rules import Running
+
+
+class Documents(NamedTuple):
+    main: Document
+    gres: Document
+    cgroup: Document
 
 
 @dataclass
@@ -40,7 +46,7 @@ class Draft:
             Document(self.beside(name), self.read, self.main.get("ClusterName"))
             for name in ("gres.conf", "cgroup.conf")
         )
-        self.original = {"main": self.main, "gres": self.gres, "cgroup": self.cgroup}
+        self.original = Documents(self.main, self.gres, self.cgroup)
 
     def beside(self, name: str) -> str:
         return posixpath.join(posixpath.dirname(self.path), name)
@@ -55,7 +61,7 @@ class Draft:
             self._members = self.main, partition_members(self.main)
         return [partition for partition, names in self._members[1].items() if node in names]
 
-    def may(self, change: str, is_asked: bool = False) -> bool:
+    def may(self, change: str, *, is_asked: bool = False) -> bool:
         """For a change that is unsafe under running jobs."""
         if self.is_new or (self.running.is_idle and (is_asked or self.allows_unsafe)):
             self.needs_idle = not self.is_new

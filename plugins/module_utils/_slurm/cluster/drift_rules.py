@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from ..._editors import hostlist
 from ..conf import gres_rules, value_rules
 from ..conf.document_text import Document
+from ..running_rules import Loaded
 from .draft_rules import listed, partition_members
 
-Loaded = Mapping[str, Mapping[str, str]]
 _ENDING_JOBS = """SelectType SelectTypeParameters ProctrackType TaskPlugin JobAcctGatherType SwitchType AuthType
 ClusterName StateSaveLocation SlurmdSpoolDir SlurmctldPort SlurmdPort""".split()
 
@@ -42,7 +42,9 @@ def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
     return None
 
 
-def of_partitions(main: Document, partitions: Loaded, is_restart: bool, earlier: Document | None = None) -> str | None:
+def of_partitions(
+    main: Document, partitions: Loaded, earlier: Document | None = None, *, is_restart: bool
+) -> str | None:
     """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
     flags = "" if is_restart else main.get("ReconfigFlags")
     if value_rules.has(flags, "KeepPartInfo"):

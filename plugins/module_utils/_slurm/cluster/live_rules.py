@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from ..._editors import hostlist
 from ..conf import value_rules
 from ..conf.document_text import Document
 from ..running_rules import Running
+from .plan_rules import Kept
 
-Kept = dict[str, Any]
 _POWER_SAVING = ("SuspendExcNodes", "SuspendExcParts", "SuspendExcStates")
 _FOR_ALL_PARTITIONS = ("PreemptMode", "DisableRootJobs", "OverTimeLimit")
 _DERIVED = ("PartitionName", "Nodes", "NodeSets", "TotalCPUs", "TotalNodes", "TRES", "SelectTypeParameters")
@@ -47,8 +46,8 @@ def kept(running: Running, loaded: Document | None, found: Document, planned: Do
             earlier = (loaded.nodes[name] if loaded and name in loaded.nodes else found.nodes[name]).values
             wanted = planned.nodes[name].values
             values = _features(live, earlier, wanted, is_exact=bool(loaded))
-            weight, was, will_be = _weight(live["Weight"]), *(_weight(v.get("weight", "1")) for v in (earlier, wanted))
-            if weight not in (was, will_be):
+            was, will_be = _weight(earlier.get("weight", "1")), _weight(wanted.get("weight", "1"))
+            if _weight(live["Weight"]) not in (was, will_be):
                 if was == will_be and (loaded or "weight" not in earlier):
                     values["Weight"] = live["Weight"]
                 else:
@@ -61,15 +60,16 @@ def kept(running: Running, loaded: Document | None, found: Document, planned: Do
     return {"settings": stated, "nodes": nodes, "partitions": partitions}, displaced
 
 
-def with_unfinished(fresh: Kept, unfinished: Kept, is_loaded: bool) -> Kept:
+def with_unfinished(fresh: Kept, unfinished: Kept) -> Kept:
     """A run that was cut after the controller had loaded its files left `unfinished` unset."""
-    if not (unfinished and is_loaded):
-        return fresh
-    partitions = {**fresh["partitions"], **unfinished["partitions"]}
-    return {**{kind: {**unfinished[kind], **fresh[kind]} for kind in ("settings", "nodes")}, "partitions": partitions}
+    return {
+        "settings": {**unfinished["settings"], **fresh["settings"]},
+        "nodes": {**unfinished["nodes"], **fresh["nodes"]},
+        "partitions": {**fresh["partitions"], **unfinished["partitions"]},
+    }
 
 
-def updates(wanted: Mapping[str, Any], running: Running) -> list[list[str]]:
+def updates(wanted: Kept, running: Running) -> list[list[str]]:
     """The arguments of each `scontrol update` that brings back what is gone."""
     found = [
         [f"{key}={value}"]
@@ -90,7 +90,7 @@ def updates(wanted: Mapping[str, Any], running: Running) -> list[list[str]]:
 
 
 def _features(
-    live: Mapping[str, str], earlier: Mapping[str, str], wanted: Mapping[str, str], is_exact: bool
+    live: Mapping[str, str], earlier: Mapping[str, str], wanted: Mapping[str, str], *, is_exact: bool
 ) -> dict[str, str]:
     available, active = _items(live.get("AvailableFeatures", "")), _items(live.get("ActiveFeatures", ""))
     was, will_be = _items(earlier.get("features", "")), _items(wanted.get("features", ""))

@@ -16,35 +16,37 @@ from ..._editors import key_value
 from .. import copies, daemons, keys
 from ..conf import edited_files
 from ..default_rules import SENT_HOOKS
-from .plan_rules import Plan
+from .host_rules import Member
+from .plan_rules import Findings, Plan
+from .spread_rules import Digests, Privacy
 
 EARLIER = f"{state_file.DIRECTORY}/slurm-earlier.json"  # the files that the last change replaced
-_FIRST_UNIT_WITHOUT_LOCAL_FILE = [23, 11]  # Debian's earlier one does not start unless slurm.conf is there
+_FIRST_UNIT_WITHOUT_LOCAL_FILE = (23, 11)  # Debian's earlier one does not start unless slurm.conf is there
 _NFS_SECONDS = 70  # a client may show an old file for a minute
 
 
-class Member:
-    """A host outside the play gets the files alone, and only if it has Slurm's already."""
+class Delivery:
+    """What this host gets of the plan. One outside the play gets the files alone, and only if it has Slurm's."""
 
-    def __init__(self, plan: Plan, own: Mapping[str, Any]) -> None:
-        self.plan, self.own, self.node = plan, own, plan.nodes.get(own["name"]) if own["is_in_play"] else None
-        self.config = copies.config_path(own)
+    def __init__(self, plan: Plan, member: Member) -> None:
+        self.plan, self.member = plan, member
+        self.node = plan.nodes.get(member.name) if member.is_in_play else None
+        self.config = copies.config_path(member)
         self.have = copies.survey(self.config, plan.texts)
         has_server = daemons.has_config_server()
-        is_a_node = daemons.is_running(daemons.NODE) and not daemons.is_unconfigured()
-        self.is_bare = "slurm.conf" not in self.have and not is_a_node and not has_server
+        self.is_bare = "slurm.conf" not in self.have and not daemons.runs_as_node() and not has_server
         self.joins_configless = bool(
             self.is_bare
             and plan.config_server
-            and not own["is_controller"]
+            and not member.is_controller
             and self.node
-            and self.node["version"] >= _FIRST_UNIT_WITHOUT_LOCAL_FILE
+            and self.node.release >= _FIRST_UNIT_WITHOUT_LOCAL_FILE
         )
         has_copies = "slurm.conf" in self.have and not has_server
-        keeps_copies = own["is_controller"] or has_copies or (self.is_bare and not self.joins_configless)
-        is_left_alone = self.is_bare and not own["is_in_play"] and not own["is_controller"]
-        wanted = {} if is_left_alone else {name: copies.digests(text) for name, text in plan.texts.items()}
-        self.share = copies.share(plan, own, self.have, wanted, keeps_copies=keeps_copies)
+        keeps_copies = member.is_controller or has_copies or (self.is_bare and not self.joins_configless)
+        is_left_alone = self.is_bare and not member.is_in_play and not member.is_controller
+        wanted = {} if is_left_alone else {name: copies.digest(text) for name, text in plan.texts.items()}
+        self.share = copies.share(plan, member, self.have, wanted, keeps_copies=keeps_copies)
 
     def check_writable(self) -> list[str]:
         """Gives the files that cannot be written because they are the controller's own, as over read-only NFS."""
@@ -54,40 +56,39 @@ class Member:
                 files.check_replaceable(copies.path_of(name, self.config), len(self.plan.texts[name]))
             except GpufleetError:
                 stamp = copies.stamp(name, self.config)
-                if self.own["is_controller"] or not stamp or stamp != self.plan.stamps[name]:
+                if self.member.is_controller or not stamp or stamp != self.plan.stamps[name]:
                     raise
                 shared.append(name)
         if self.share.written:
             files.check_replaceable(EARLIER, 0)
         if self.joins_configless:
             files.check_replaceable(_options_file(), 0)
-        if self.own["is_in_play"] and not self.own["is_controller"] and keys.is_lacking(self.plan.key, self.config):
-            files.check_replaceable(keys.path_of(self.plan.key["kind"], self.config), 0)
+        if self.member.is_in_play and not self.member.is_controller and keys.is_lacking(self.plan.key, self.config):
+            files.check_replaceable(keys.path_of(self.plan.key.kind, self.config), 0)
         return shared
 
 
-def write(run: Run, options: Mapping[str, Any]) -> None:
-    plan, own = Plan.of(options), options["host"]
+def write(run: Run, plan: Plan, member: Member, found: Findings, key: str = "") -> None:
     # Left running, it would find the controller by itself, and could be given a job before it is drained.
-    if own["name"] in plan.nodes and daemons.is_unconfigured() and run.act("stop slurmd, which has no files yet"):
+    if member.name in plan.nodes and daemons.is_unconfigured() and run.act("stop slurmd, which has no files yet"):
         daemons.NODE.require("stop")
-    member, shared = Member(plan, own), options["found"]["shared"]
-    if member.joins_configless:
+    delivery = Delivery(plan, member)
+    if delivery.joins_configless:
         _use_config_server(run, plan.config_server)
-    if not own["is_controller"]:
-        _await_shared(run, plan, member.config, shared)
-        names = [name for name in member.share.written if name not in shared]
-        if member.share.foreign:
+    if not member.is_controller:
+        _await_shared(run, plan, delivery.config, found.shared)
+        names = [name for name in delivery.share.written if name not in found.shared]
+        if delivery.share.foreign:
             run.pending.append(
-                f"{own['name']} has its own {', '.join(member.share.foreign)}, which was left. Run on that host too."
+                f"{member.name} has its own {', '.join(delivery.share.foreign)}, which was left. Run on that host too."
             )
-        run.backup = any(_is_hosts_own(plan, name, member.have) for name in names)
+        run.backup = any(_is_hosts_own(plan, name, delivery.have) for name in names)
         for name in names:
-            if (privacy := plan.private[name]) and name not in member.have and not run.check_mode:
-                _create_privately(copies.path_of(name, member.config), *privacy)
-        save(run, plan, names, member.config)
-    if own["is_in_play"]:
-        keys.take(run, plan.key, options["key"], member.config, own["is_controller"])
+            if (privacy := plan.private[name]) and name not in delivery.have and not run.check_mode:
+                _create_privately(copies.path_of(name, delivery.config), privacy)
+        save(run, plan, names, delivery.config)
+    if member.is_in_play:
+        keys.take(run, plan.key, key, delivery.config, is_controller=member.is_controller)
 
 
 def save(run: Run, plan: Plan, names: Collection[str], config: str) -> None:
@@ -103,8 +104,8 @@ def save(run: Run, plan: Plan, names: Collection[str], config: str) -> None:
         group.save(others)
 
 
-def restore(run: Run, options: Mapping[str, Any]) -> None:
-    put_back(run, Plan.of(options).change)
+def restore(run: Run, plan: Plan, member: Member, found: Findings) -> None:
+    put_back(run, plan.change)
 
 
 def put_back(run: Run, change: str) -> None:
@@ -148,18 +149,18 @@ def _await_shared(run: Run, plan: Plan, config: str, names: Collection[str]) -> 
         raise GpufleetError(f"{', '.join(names)} here is read-only, and does not follow the controller's. Update it.")
 
 
-def _is_hosts_own(plan: Plan, name: str, have: Mapping[str, list[str]]) -> bool:
+def _is_hosts_own(plan: Plan, name: str, have: Digests) -> bool:
     """If only in its comments."""
     if name not in have or copies.is_hook(name):
         return False
-    return have[name][0] not in [copies.digests(text or "")[0] for text in (plan.texts[name], plan.before[name])]
+    return have[name].text not in [copies.digest(text or "").text for text in (plan.texts[name], plan.before[name])]
 
 
-def _create_privately(path: str, mode: int, owner: str, group: str) -> None:
+def _create_privately(path: str, privacy: Privacy) -> None:
     files.make_directory(os.path.dirname(path))
-    files.replace(path, b"", mode)
+    files.replace(path, b"", privacy.mode)
     with suppress(LookupError):  # it stays root's
-        shutil.chown(path, owner, group)
+        shutil.chown(path, privacy.owner, privacy.group)
 
 
 def _options_file() -> str:

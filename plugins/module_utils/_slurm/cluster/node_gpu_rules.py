@@ -10,8 +10,8 @@ from ..._base.errors import ContentError, GpufleetError, about
 from .. import default_rules, running_rules
 from ..conf import edit_rules, gres_edit_rules, gres_request_rules, gres_rules, value_rules
 from ..conf.document_text import Document
-from ..name_rules import Host
 from .draft_rules import Draft, listed
+from .host_rules import Host
 
 _GRES_KEYS = ("AutoDetect", "Name", "Type", "File", "MultipleFiles", "Count", "Cores", "CPUs", "Links", "Flags")
 
@@ -46,8 +46,8 @@ def give_gpus(draft: Draft, nodes: Mapping[str, Host]) -> None:
     unknown, unsafe = defaultdict(list), []
     for name, host in nodes.items():
         sharing = _sharing(draft, host)
-        if host["gpus"] is None and host["discovered"]["problem"]:
-            unknown[host["discovered"]["problem"]].append(name)
+        if not host.settings.declares_gpus and host.discovered["problem"]:
+            unknown[host.discovered["problem"]].append(name)
             continue
         present = draft.main.nodes[name].values if name in draft.main.nodes else {}
         with about(f"the GPUs of {name}"):
@@ -90,7 +90,7 @@ def _write(draft: Draft, wanted: Mapping[str, gres_request_rules.Node], values: 
 
 def _has_nothing_to_lose(draft: Draft, name: str, host: Host, whole: str) -> bool:
     """After a change of MIG layout, or where Slurm rejects an idle node and no waiting job's request would change."""
-    if host["is_regrouped"]:
+    if host.is_regrouped:
         return True
     live, have = draft.running.nodes.get(name), draft.main.nodes[name].values["gres"]
     is_rejected = bool(live and "INVALID" in live["State"] and not running_rules.is_busy(live))
@@ -107,15 +107,15 @@ def _advise_dynamic(draft: Draft, name: str, whole: str) -> None:
 
 
 def _node(host: Host, present: Mapping[str, str]) -> gres_request_rules.Node:
-    method = host["autodetect"]
-    if method == "nvml" and host["is_installed"] and not host["discovered"]["has_nvml"]:
+    method = host.settings.autodetect
+    if method == "nvml" and host.is_installed and not host.discovered["has_nvml"]:
         raise ContentError("its Slurm has no NVML plugin. Install that, or set slurm_gpu_autodetect to auto.")
-    if method == "nvidia" and versions.parse(host["version"]) < default_rules.FIRST_WITH_NVIDIA_DETECTION:
+    if method == "nvidia" and versions.parse(host.version) < default_rules.FIRST_WITH_NVIDIA_DETECTION:
         raise ContentError("AutoDetect=nvidia came with Slurm 24.11. Set slurm_gpu_autodetect to auto.")
-    if host["gpus"] is None:
-        return gres_request_rules.discovered(host["discovered"], present, method)
+    if not host.settings.declares_gpus:
+        return gres_request_rules.discovered(host.discovered, present, method)
     return gres_request_rules.Node(
-        gres_rules.declared(host["gpus"], "slurm_gpu_gpus"), "off" if method == "auto" else method
+        gres_rules.declared(host.settings.gpus, "slurm_gpu_gpus"), "off" if method == "auto" else method
     )
 
 
@@ -126,21 +126,21 @@ def _is_served(lines: gres_edit_rules.Lines, name: str, node: gres_request_rules
         or "" in files
     ):
         return False
-    if host["is_regrouped"] or host["autodetect"] not in ("auto", method):
+    if host.is_regrouped or host.settings.autodetect not in ("auto", method):
         return False
     types = gres_rules.gpu_types(have)
     if method != "off":
-        detected = host["discovered"]["detected_names"]
+        detected = host.discovered["detected_names"]
         return not detected or all(any(kind in one for one in detected) for kind in types)
     devices = {f"/dev/nvidia{gpu.minor}" for gpu in node.gpus}
     return {file.partition(",")[0] for file in files} == devices and not types - lines.gpu_types(name)
 
 
 def _sharing(draft: Draft, host: Host) -> gres_rules.Sharing:
-    sharing = gres_rules.Sharing(host["shards"], host["mps"])
+    sharing = gres_rules.Sharing(host.settings.shards, host.settings.mps)
     if all(sharing) or min(sharing) < 0:
         raise GpufleetError(
-            f"For {host['name']}, set one of slurm_gpu_shards and slurm_gpu_mps to a number for each GPU, or neither."
+            f"For {host.name}, set one of slurm_gpu_shards and slurm_gpu_mps to a number for each GPU, or neither."
         )
     if sharing.shards and draft.version < default_rules.FIRST_WITH_SHARDS:
         raise GpufleetError("Shards came with Slurm 22.05. Use slurm_gpu_mps, or neither.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._base.errors import GpufleetError
@@ -11,16 +12,17 @@ from ..conf import edit_rules, value_rules
 from ..conf.document_text import Document, Entry
 from ..conf.slurm_text import name_of
 from ..job_mode.mode_rules import FEATURE
-from ..name_rules import Host
+from ..variable_rules import Oversubscribe
 from . import partition_rules
 from .draft_rules import Draft, listed
+from .host_rules import Host
 
 _SAFE_UNDER_JOBS = {"features", "weight", "nodeaddr", "topology"}
 # What a DEFAULT record says in these is the site's policy. All else in it describes machines.
 _POLICY = {"port": "Port", "weight": "Weight", "gres": "Gres"}
 
 
-def define(draft: Draft, nodes: Mapping[str, Host], options: Mapping[str, Any]) -> None:
+def define(draft: Draft, nodes: Mapping[str, Host], oversubscribe: Sequence[Oversubscribe]) -> None:
     static = {name: host for name, host in nodes.items() if name not in draft.dynamic_nodes}
     new = {name: host for name, host in static.items() if name not in draft.main.nodes}
     defaults = [
@@ -33,7 +35,7 @@ def define(draft: Draft, nodes: Mapping[str, Host], options: Mapping[str, Any]) 
     asked |= _own_settings(draft, {name: host for name, host in static.items() if name not in new})
     # Slurm cannot unset what a DEFAULT record gives, so new nodes go above the first.
     draft.main = edit_rules.apply(draft.main, nodes=asked, new_nodes_above=defaults[0] if defaults else None)
-    partition_rules.plan(draft, new, options["oversubscribe"])
+    partition_rules.plan(draft, new, oversubscribe)
 
 
 def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
@@ -41,14 +43,16 @@ def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
     by_host = name_rules.by_host_name(main)
     found: dict[str, Host] = {}
     for name, host in nodes.items():
-        asked = "" if host["like"] in (name, host["name"]) else host["like"]  # as when it is set for a whole group
+        asked = (
+            "" if host.settings.like in (name, host.name) else host.settings.like
+        )  # as when it is set for a whole group
         model = asked if asked in main.nodes else by_host.get(asked, "")
         if asked and not model and name not in main.nodes:  # the model of an older node may have been retired
             raise GpufleetError(
-                f"slurm_gpu_like of {host['name']} is {asked}, which {main.path} does not define, so no file of "
+                f"slurm_gpu_like of {host.name} is {asked}, which {main.path} does not define, so no file of "
                 "Slurm's was changed. Give Slurm's name for a node that is there already."
             )
-        found[name] = {**host, "like": model}
+        found[name] = replace(host, settings=replace(host.settings, like=model)) if host.settings.like else host
     return found
 
 
@@ -60,9 +64,9 @@ def _policy(defaults: Sequence[Entry]) -> dict[str, str]:
 
 
 def _likeness(draft: Draft, host: Host) -> dict[str, str]:
-    if not host["like"]:
+    if not host.settings.like:
         return {}
-    values = draft.main.nodes[host["like"]].values
+    values = draft.main.nodes[host.settings.like].values
     features = [one for one in value_rules.items(values.get("features", "")) if not one.startswith(FEATURE)]
     return {"Weight": values.get("weight", "1"), **({"Features": ",".join(features)} if features else {})}
 
@@ -73,10 +77,10 @@ def _own_settings(draft: Draft, nodes: Mapping[str, Host]) -> dict[str, Any]:
         present = draft.main.nodes[name].values
         differing = {
             name_of(key)
-            for key, value in value_rules.checked(host["node_settings"], name).items()
+            for key, value in value_rules.checked(host.settings.node_settings, name).items()
             if value_rules.merged(key, present.get(name_of(key)), value) != present.get(name_of(key))
         }
-        asked[name] = host["node_settings"]
+        asked[name] = host.settings.node_settings
         if differing - _SAFE_UNDER_JOBS:
             unsafe.append(name)
     if unsafe and not draft.may(f"giving {listed(unsafe)} their slurm_gpu_node_settings", is_asked=True):

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ..._editors import hostlist
-from .. import variable_rules
 from ..conf import edit_rules, value_rules
+from ..variable_rules import Oversubscribe, contradiction
 from .draft_rules import Draft, listed
+from .host_rules import Host
 
 _NEW_PARTITION = "gpu"
 
 
-def plan(draft: Draft, new: Mapping[str, Mapping[str, Any]], oversubscribe: Sequence[Mapping[str, str]]) -> None:
+def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubscribe]) -> None:
     """The nodes in `new` have their records already."""
     present = draft.main.partitions
     defaults = [name for name, record in present.items() if value_rules.is_true(record.values.get("default", ""))]
-    default = defaults[-1] if defaults else "" if present else _NEW_PARTITION
+    default = defaults[-1] if defaults else ""
+    if not present:
+        default = _NEW_PARTITION
     joiners: dict[str, list[str]] = {}
     homeless = []
     for name in hostlist.in_order(new):
         host, covered = new[name], draft.partitions_of(name)
-        wanted = draft.partitions_of(host["like"]) if host["like"] else []
-        if host["partition"] or not host["like"]:
-            wanted = [*wanted, host["partition"] or default]
+        wanted = draft.partitions_of(host.settings.like) if host.settings.like else []
+        if host.settings.partition or not host.settings.like:
+            wanted = [*wanted, host.settings.partition or default]
         for partition in dict.fromkeys(filter(None, wanted)):
             if partition not in covered:
                 joiners.setdefault(partition, []).append(name)
@@ -45,11 +47,11 @@ def plan(draft: Draft, new: Mapping[str, Mapping[str, Any]], oversubscribe: Sequ
     draft.main = edit_rules.apply(draft.main, partitions=values)
 
 
-def _oversubscribed(asked: Sequence[Mapping[str, str]], default: str) -> dict[str, str]:
+def _oversubscribed(asked: Sequence[Oversubscribe], default: str) -> dict[str, str]:
     first: dict[str, tuple[str, str]] = {}
     for one in asked:
-        partition, said = one["partition"] or default, (one["host"], one["value"])
-        if first.setdefault(partition, said)[1].upper() != one["value"].upper():
+        partition, said = one.partition or default, (one.host, one.value)
+        if first.setdefault(partition, said)[1].upper() != one.value.upper():
             variable = f"slurm_gpu_oversubscribe of the partition {partition}"
-            raise variable_rules.contradiction(variable, first[partition], said)
+            raise contradiction(variable, first[partition], said)
     return {partition: value for partition, (_, value) in first.items()}

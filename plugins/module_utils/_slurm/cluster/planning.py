@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._base import files
@@ -13,90 +14,105 @@ from ..._base.run import Run
 from .. import client, copies, daemons, default_rules, keys, name_rules, release_rules, running_rules
 from ..conf import edited_files, gres_rules, value_rules
 from ..job_mode import hook_rules
-from ..name_rules import Host
-from . import cluster_rules, drift_rules, live_rules, node_rules, rehearsal, spread_rules, topology_rules
-from . import state as slurm_state
+from ..variable_rules import Cluster
+from . import cluster_rules, drift_rules, live_rules, node_rules, rehearsal, spread_rules, state, topology_rules
 from .addresses import with_needed_address
 from .draft_rules import Draft, listed
-from .plan_rules import Plan
+from .host_rules import Host
+from .plan_rules import Activation, Kept, Plan, PlannedNode
 
 
-def plan(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    cluster, hosts = options["cluster"], options["hosts"]
-    config, state = copies.controllers_path(cluster), slurm_state.load()
-    controller = next((host for host in hosts if host["is_controller"]), None) or _outside_the_play(config)
-    running = slurm_state.running(config)
+def plan(
+    run: Run, cluster: Cluster, hosts: list[Host], inventory: list[str], *, are_releases_checked: bool
+) -> dict[str, Any]:
+    """Give the `plan`, or `needs_installing` where the hosts' releases have to be checked first, each on its own."""
+    controller = next((host for host in hosts if host.is_controller), None)
+    version = controller.version if controller else daemons.version()
+    if not are_releases_checked and not release_rules.serves_all(version, {host.version for host in hosts}):
+        return {"needs_installing": True}
+    config = cluster.config_path or daemons.config_path(daemons.CONTROLLER)
+    stored = state.load()
+    if not controller and copies.read(config) is None:
+        raise GpufleetError(f"The controller has no {config}. Add it to --limit, and to the first batch.")
+    running = state.running(config)
     # The nodes outside the play count too, or the files would depend on --limit.
-    found = [host["version"] for host in (controller, *hosts)] + [n.get("Version") for n in running.nodes.values()]
+    found = [version, *(host.version for host in hosts), *(node.get("Version") for node in running.nodes.values())]
     with edited_files.opened(Run(check_mode=True)) as group:
-        draft = Draft(group.read, config, release_rules.oldest(found), running, cluster["allow_unsafe_changes"])
-        earlier = [text for document in draft.original.values() for text in document.texts.values()]
-        known = [*state.digests, *(copies.digests(text)[1] for text in earlier)]
-        nodes = _draw_up(draft, controller, [_with_own_gres(host, known) for host in hosts], cluster)
+        draft = Draft(group.read, config, release_rules.oldest(found), running, cluster.allow_unsafe_changes)
+        earlier = [text for document in draft.original for text in document.texts.values()]
+        known = [*stored.digests, *(copies.digest(text).meaning for text in earlier)]
+        nodes = _draw_up(draft, controller, [_without_shared_gres(host, known) for host in hosts], cluster)
         texts = {copies.name_of(path, config): text for path, text in draft.texts.items()}
-        activation = cluster_rules.stronger(cluster_rules.activation(draft), state.unapplied)
-    if activation and controller["is_installed"]:
+        activation = max(cluster_rules.activation(draft), stored.owed_activation)
+    if activation and (not controller or controller.is_installed):
         rehearsal.check_syntax(draft.main)
-    others = _other_files(draft, texts, nodes)
-    texts |= others
-    before = {name: copies.read(copies.path_of(name, config)) for name in texts}
-    known += [copies.digests(text)[1] for text in (*before.values(), *texts.values()) if text is not None]
-    address, port = _controllers_address(draft), draft.main.get("SlurmctldPort", "6817").partition("-")[0]
-    made = Plan(
-        change=state.change or uuid.uuid4().hex,
-        has_work=False,
-        is_new=draft.is_new,
-        is_up=running.is_up,
-        needs_idle=draft.needs_idle,
-        activation=activation,
-        concerns_all=False,
-        texts=texts,
-        before=before,
-        companions=[name for name in others if name in spread_rules.COMPANIONS],
-        known=list(dict.fromkeys(known)),
-        private={name: copies.privacy(copies.path_of(name, config)) for name in texts},
-        stamps={name: copies.stamp(name, config) for name in texts},
-        key=keys.of_controller(draft.main),
-        hands_out_key=False,
-        kept={},
-        drops_epilog=hook_rules.has_epilog(draft.original["main"]) and not hook_rules.has_epilog(draft.main),
-        controller=address,
-        config_server=f"{address}:{port}" if _is_configless(draft) else "",
-        nodes={host["name"]: _expected(draft, name, host, state.joining) for name, host in nodes.items()},
-    )
+    made = _from_draft(draft, nodes, texts, known, activation=activation, stored=stored)
     are_outdated = _compare_hosts(draft, made, hosts)
-    missed = [node["name"] for node in made.nodes.values() if node["name"] in state.missed]
+    missed = [node.name for node in made.nodes.values() if node.name in stored.missed]
     if any("INVALID" in running.nodes.get(name, {}).get("State", "") for name in missed):
-        made.activation = cluster_rules.stronger(made.activation, _reloading(draft))
+        made.activation = max(made.activation, _reloading(draft))
     if made.activation:
-        made.kept = _check_running(draft, made.activation, state)
-        _name_the_unreached(draft, nodes, options["inventory"])
-    made.concerns_all = bool(made.activation) or texts != before or made.known != state.digests
-    has_joiners = any(node["name"] in state.joining for node in made.nodes.values())
+        made.kept = _check_running(draft, made.activation, stored)
+        _name_the_unreached(draft, nodes, inventory)
+    made.concerns_all = bool(made.activation) or made.texts != made.before or made.known != stored.digests
+    has_joiners = any(node.name in stored.joining for node in made.nodes.values())
     should_start = not running.is_up and daemons.is_waiting(daemons.CONTROLLER)
     made.has_work = made.concerns_all or are_outdated or has_joiners or should_start or bool(missed)
     run.pending += draft.pending
     run.warnings += draft.warnings
-    return {"plan": vars(made)}
+    return {"plan": made}
 
 
-def _outside_the_play(config: str) -> Host:
-    if copies.read(config) is None:
-        raise GpufleetError(f"The controller has no {config}. Add it to --limit, and to the first batch.")
-    return {"name": daemons.host_name(), "version": daemons.version(), "is_installed": True}
+def _from_draft(
+    draft: Draft,
+    nodes: Mapping[str, Host],
+    texts: Mapping[str, str],
+    known: Sequence[str],
+    *,
+    activation: Activation,
+    stored: state.State,
+) -> Plan:
+    others = _other_files(draft, texts, nodes)
+    texts = {**texts, **others}
+    paths = {name: copies.path_of(name, draft.path) for name in texts}
+    before = {name: copies.read(path) for name, path in paths.items()}
+    meanings = [copies.digest(text).meaning for text in (*before.values(), *texts.values()) if text is not None]
+    address = _controllers_address(draft)
+    port = draft.main.get("SlurmctldPort", "6817").partition("-")[0]
+    return Plan(
+        change=stored.change or uuid.uuid4().hex,
+        config=draft.path,
+        is_new=draft.is_new,
+        is_up=draft.running.is_up,
+        needs_idle=draft.needs_idle,
+        activation=activation,
+        texts=texts,
+        before=before,
+        companions=[name for name in others if name in spread_rules.COMPANIONS],
+        known=list(dict.fromkeys([*known, *meanings])),
+        private={name: copies.privacy(path) for name, path in paths.items()},
+        stamps={name: copies.stamp(name, draft.path) for name in texts},
+        key=keys.of_controller(draft.main),
+        drops_epilog=hook_rules.has_epilog(draft.original.main) and not hook_rules.has_epilog(draft.main),
+        controller_address=address,
+        config_server=f"{address}:{port}" if _is_configless(draft) else "",
+        nodes={host.name: _planned_node(draft, name, host, stored.joining) for name, host in nodes.items()},
+    )
 
 
-def _with_own_gres(host: Host, known: Sequence[str]) -> Host:
-    copy = host["copies"].get("gres.conf")
-    is_own = copy and copy[1] not in known and not host["is_configless"]
-    return {**host, "own_gres": host["gres_text"] if is_own else None}
+def _without_shared_gres(host: Host, known: Sequence[str]) -> Host:
+    copy = host.copies.get("gres.conf")
+    is_own = copy and copy.meaning not in known and not host.is_configless
+    return host if is_own else replace(host, own_gres=None)
 
 
-def _draw_up(draft: Draft, controller: Host, hosts: Sequence[Host], cluster: Mapping[str, Any]) -> dict[str, Host]:
-    """Edits the draft, and gives the hosts that are nodes by Slurm's names for them."""
-    if draft.is_new and (members := [host["name"] for host in hosts if host["runs_slurmd"]]):
+def _draw_up(draft: Draft, controller: Host | None, hosts: Sequence[Host], cluster: Cluster) -> dict[str, Host]:
+    """Edit the draft, and give the hosts that are nodes by Slurm's names for them."""
+    founder = controller if draft.is_new else None
+    members = [host.name for host in hosts if host.runs_slurmd]
+    if founder and members:
         raise GpufleetError(
-            f"{listed(members)} run slurmd, but {controller['name']} has no {draft.path}, so nothing was changed. "
+            f"{listed(members)} run slurmd, but {founder.name} has no {draft.path}, so nothing was changed. "
             "Check the first host in slurm_controllers, or set slurm_gpu_config_path."
         )
     nodes = node_rules.with_models(draft.main, name_rules.nodes_by_name(draft.main, draft.running.nodes, hosts))
@@ -104,11 +120,11 @@ def _draw_up(draft: Draft, controller: Host, hosts: Sequence[Host], cluster: Map
     draft.dynamic_nodes |= {
         name
         for name, host in nodes.items()
-        if (host["slurmd"]["is_dynamic"] or host["slurmd"]["is_mapped"]) and name not in draft.main.nodes
+        if (host.slurmd.is_dynamic or host.slurmd.is_mapped) and name not in draft.main.nodes
     }
     for name in sorted(nodes.keys() - draft.main.nodes.keys() - draft.dynamic_nodes):
         nodes[name] = with_needed_address(nodes[name])
-    cluster_rules.plan(draft, with_needed_address(controller) if draft.is_new else controller, nodes, cluster)
+    cluster_rules.plan(draft, with_needed_address(founder) if founder else None, nodes, cluster)
     topology_rules.plan(draft, nodes, _named_topologies(draft))
     return nodes
 
@@ -137,25 +153,26 @@ def _other_files(draft: Draft, texts: Mapping[str, str], nodes: Mapping[str, Hos
 
 def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
     """Says whether a host needs something. A running slurmd that is behind has the cluster reconfigured."""
-    wanted = {name: copies.digests(text) for name, text in made.texts.items()}
-    are_outdated, leaving = False, dict[str, list[str]]()
+    wanted = {name: copies.digest(text) for name, text in made.texts.items()}
+    are_outdated = False
+    leaving: dict[str, list[str]] = {}
     for host in hosts:
-        have = host["copies"]
-        share = copies.share(made, host, have, wanted, keeps_copies=not host["is_configless"])
+        have = host.copies
+        share = copies.share(made, host, have, wanted, keeps_copies=not host.is_configless)
         if share.foreign:
             raise GpufleetError(
-                f"{', '.join(share.foreign)} on {host['name']} says something other than the controller's, so no file "
+                f"{', '.join(share.foreign)} on {host.name} says something other than the controller's, so no file "
                 "of Slurm's was changed. Make them agree, or set slurm_gpu_overwrite_node_files, which keeps a backup."
             )
         for name in share.own:
-            leaving.setdefault(name, []).append(host["name"])
+            leaving.setdefault(name, []).append(host.name)
         needs_key = _needs_key(draft, made, host)
         made.hands_out_key |= needs_key
-        needs_munge = made.key["kind"] == keys.MUNGE and host["munge_is_waiting"]
-        are_outdated |= bool(share.written or needs_key or needs_munge or host["is_waiting"])
+        needs_munge = made.key.kind == keys.MUNGE and host.munge_is_waiting
+        are_outdated |= bool(share.written or needs_key or needs_munge or host.slurmd_is_waiting)
         loaded = [name for name in share.written if not copies.is_hook(name)]
-        if host["runs_slurmd"] and any(name not in have or have[name][1] != wanted[name][1] for name in loaded):
-            made.activation = cluster_rules.stronger(made.activation, _reloading(draft))
+        if host.runs_slurmd and any(name not in have or have[name].meaning != wanted[name].meaning for name in loaded):
+            made.activation = max(made.activation, _reloading(draft))
     draft.warnings += [
         f"{name} on {listed(names)} is not as the controller's, and was left so. Make them agree, or set "
         "slurm_gpu_overwrite_node_files, which keeps a backup."
@@ -164,43 +181,44 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
     return are_outdated
 
 
-def _reloading(draft: Draft) -> str:
-    return "restart" if draft.version < default_rules.FIRST_THAT_RECONFIGURES_ALL else "reconfigure"
+def _reloading(draft: Draft) -> Activation:
+    return Activation.RESTART if draft.version < default_rules.FIRST_THAT_RECONFIGURES_ALL else Activation.RECONFIGURE
 
 
 def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:
     key = made.key
-    if key["digest"] and host["keys"][key["kind"]] == key["digest"]:
+    if key.digest and host.keys[key.kind] == key.digest:
         return False
-    if host["runs_slurmd"]:
+    if host.runs_slurmd:
         # Two files can differ and still share a key, so the controller has the last word.
-        node = draft.running.nodes.get(made.nodes[host["name"]]["name"])
+        node = draft.running.nodes.get(made.nodes[host.name].name)
         if node and running_rules.is_responding(node):
             return False
         raise GpufleetError(
-            f"{host['name']} runs slurmd with another key than the controller's, so it may belong to another "
+            f"{host.name} runs slurmd with another key than the controller's, so it may belong to another "
             "cluster. No file of Slurm's was changed. Stop slurmd there, or take it out of slurm_nodes."
         )
-    if host["runs_slurmctld"]:
+    if host.runs_slurmctld:
         return False
-    if not key["digest"] and not keys.is_to_be_made(key):
+    if not key.digest and not keys.is_to_be_made(key):
         raise GpufleetError(
-            f"{host['name']} needs the cluster's key, and the controller has none in {key['path']}. No file of Slurm's "
+            f"{host.name} needs the cluster's key, and the controller has none in {key.path}. No file of Slurm's "
             "was changed. Put the key there."
         )
     return True
 
 
-def _check_running(draft: Draft, activation: str, state: slurm_state.State) -> dict[str, Any]:
+def _check_running(draft: Draft, activation: Activation, stored: state.State) -> Kept:
     """Refuses what reading the files would end or lose. Gives what has to be set again afterwards."""
-    running, found = draft.running, draft.original["main"]
+    running, found = draft.running, draft.original.main
     if running.jobs and (hazard := drift_rules.under_jobs(found, running.settings, running.nodes)):
         raise GpufleetError(
             f"{draft.path} has an edit that is not in effect yet, and could end jobs: {hazard}. No file of Slurm's was "
             "changed. Take that edit back, or apply it yourself."
         )
-    loaded = state.loaded_document(running, found)
-    if loss := drift_rules.of_partitions(draft.main, running.partitions, activation == "restart", loaded):
+    loaded = stored.loaded_document(running, found)
+    is_restart = activation is Activation.RESTART
+    if loss := drift_rules.of_partitions(draft.main, running.partitions, loaded, is_restart=is_restart):
         raise GpufleetError(
             f"Reading its files would make Slurm forget that {loss}, so none of them was changed. Write that into "
             f"{draft.path} too, or take it back with scontrol."
@@ -211,7 +229,7 @@ def _check_running(draft: Draft, activation: str, state: slurm_state.State) -> d
             f"{draft.path} states other values than the controller runs with, and they now take effect. To have an "
             f"earlier one back, run `scontrol update` with: {'; '.join(displaced[:20])}"
         )
-    return live_rules.with_unfinished(kept, state.kept, is_loaded=loaded is found)
+    return live_rules.with_unfinished(kept, stored.kept) if stored.kept and loaded is found else kept
 
 
 def _name_the_unreached(draft: Draft, nodes: Mapping[str, Host], inventory: Sequence[str]) -> None:
@@ -230,7 +248,7 @@ def _is_configless(draft: Draft) -> bool:
 
 
 def _is_new(draft: Draft, name: str) -> bool:
-    return name in draft.main.nodes and name not in draft.original["main"].nodes
+    return name in draft.main.nodes and name not in draft.original.main.nodes
 
 
 def _controllers_address(draft: Draft) -> str:
@@ -238,32 +256,31 @@ def _controllers_address(draft: Draft) -> str:
     return address.rstrip(")") or draft.main.get("ControlAddr") or name
 
 
-def _expected(draft: Draft, name: str, host: Host, joining: Sequence[str]) -> dict[str, Any]:
-    """`is_checkable` where Slurm should find the GPUs that this run has given the node."""
+def _planned_node(draft: Draft, name: str, host: Host, joining: Sequence[str]) -> PlannedNode:
     live, is_new = draft.running.nodes.get(name, {}), _is_new(draft, name)
     if name in draft.main.nodes:
         have = draft.main.nodes[name].values.get("gres", "")
-        is_changed = is_new or draft.original["main"].nodes[name].values.get("gres", "") != have
+        is_changed = is_new or draft.original.main.nodes[name].values.get("gres", "") != have
     else:
         have, is_changed = live.get("Gres", ""), False
-    is_changed |= draft.original["gres"].texts != draft.gres.texts
+    is_changed |= draft.original.gres.texts != draft.gres.texts
     # A site may define a node before the machine is there, or reimage it.
-    is_bare = "slurm.conf" not in host["copies"] or host["lacks_scripts"]
-    is_to_start = not host["runs_slurmd"] and (host["will_run_slurmd"] or not host["is_installed"])
+    is_bare = "slurm.conf" not in host.copies or host.lacks_scripts
+    is_to_start = not host.runs_slurmd and (host.will_run_slurmd or not host.is_installed)
     is_arriving = is_new or (is_bare and is_to_start and name in draft.main.nodes)
     is_joining = is_arriving or name in joining or running_rules.is_joining(live)
     if name in draft.unplaced and not is_joining:
         draft.pending.append(f"a switch or block for {name} in {draft.unplaced[name]}. Set slurm_gpu_switch for it.")
-    return {
-        "name": name,
-        "gpus": gres_rules.gpu_count(have),
-        "is_checkable": is_changed and not host["discovered"]["problem"] and bool(live or is_new or have),
-        "is_new": is_new,
-        "is_arriving": is_arriving,
-        "is_joining": is_joining,
-        "is_corrected": name in draft.corrected,
-        "unplaced_in": draft.unplaced.get(name, ""),
-        "will_run": host["will_run_slurmd"],
-        "has_own_gres": host["own_gres"] is not None,
-        "version": list(release_rules.release(host["version"])),
-    }
+    return PlannedNode(
+        name=name,
+        gpus=gres_rules.gpu_count(have),
+        is_checkable=is_changed and not host.discovered["problem"] and bool(live or is_new or have),
+        is_new=is_new,
+        is_arriving=is_arriving,
+        is_joining=is_joining,
+        is_corrected=name in draft.corrected,
+        unplaced_in=draft.unplaced.get(name, ""),
+        will_run=host.will_run_slurmd,
+        has_own_gres=host.own_gres is not None,
+        release=release_rules.release(host.version),
+    )

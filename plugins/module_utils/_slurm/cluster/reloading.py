@@ -10,9 +10,7 @@ import os
 import re
 import signal
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from ..._base import commands, versions
 from ..._base.errors import GpufleetError
@@ -21,9 +19,9 @@ from ..._system import processes, systemd
 from .. import copies, daemons, default_rules, identity
 from ..conf import gres_edit_rules
 from ..job_mode import switching
-from .plan_rules import Plan
+from .host_rules import Member
+from .plan_rules import Activation, Findings, Plan, PlannedNode, Watch
 
-Watch = Mapping[str, Any]
 _SECONDS = 120
 _NUDGE_SECONDS = 10  # the controller's message can be late, or lost with a dead node that was to pass it on
 _SETTLING_SECONDS = 2
@@ -33,49 +31,45 @@ def watch() -> Watch:
     """slurmd before the change, and where its logs end."""
     process = daemons.daemons(daemons.NODE)[0]
     logs = {path: os.path.getsize(path) for path in processes.logs_of(process)}
-    return {"pid": process.pid, "instance": process.instance, "since": time.time(), "logs": logs}
+    return Watch(process.pid, process.instance, time.time(), logs)
 
 
-def reload(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def reload(run: Run, plan: Plan, member: Member, found: Findings) -> dict[str, str]:
     """Gives `rejection` where a daemon does not take the files. It is no failure, since all hosts then go back."""
-    plan, own, before = Plan.of(options), options["host"], options["found"]["slurmd"]
     try:
-        if plan.activation == "restart" and not own["is_controller"]:
+        if plan.activation is Activation.RESTART and not member.is_controller:
             _restart_backup(run)
-        if plan.activation and before and not _has_lost_a_gpu(run, plan, own):
-            if plan.activation == "restart":
-                _restart(run, own, before)
+        if plan.activation and found.slurmd and not _has_lost_a_gpu(run, plan, member):
+            if plan.activation is Activation.RESTART:
+                _restart(run, member.name, found.slurmd)
             elif not run.check_mode:
-                _confirm(plan, before)
+                _confirm(plan, found.slurmd)
     except (GpufleetError, OSError) as error:
-        return {"rejection": f"{own['name']}: {error}"}
+        return {"rejection": f"{member.name}: {error}"}
     if plan.drops_epilog and not run.check_mode:
         switching.end_all()  # of a job that started during the run
     return {}
 
 
-def revive(run: Run, options: Mapping[str, Any]) -> None:
+def revive(run: Run, plan: Plan, member: Member, found: Findings) -> None:
     """After the earlier files are back."""
-    plan, own, found = Plan.of(options), options["host"], options["found"]
-    if found["runs_slurmctld"] and not own["is_controller"] and plan.activation == "restart":
+    if found.runs_slurmctld and not member.is_controller and plan.activation is Activation.RESTART:
         daemons.CONTROLLER.require("restart")
-    if found["slurmd"] and not daemons.is_running(daemons.NODE):
+    if found.slurmd and not daemons.is_running(daemons.NODE):
         if run.act(f"start {daemons.NODE.name}"):
             daemons.NODE.require("start")
-    elif found["slurmd"] and plan.activation == "restart":
-        _restart(run, own, found["slurmd"])
+    elif found.slurmd and plan.activation is Activation.RESTART:
+        _restart(run, member.name, found.slurmd)
 
 
-def start(run: Run, options: Mapping[str, Any]) -> None:
+def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
     """A node's slurmd that is meant to run. A new node is drained by now."""
-    plan, own = Plan.of(options), options["host"]
-    node = plan.nodes[own["name"]]
-    if daemons.is_running(daemons.NODE) and not daemons.is_unconfigured():
+    if daemons.runs_as_node():
         return
     is_coming = run.check_mode and not daemons.NODE.state().exists
-    if node["is_joining"] and not options["controller_is_up"]:
+    if node.is_joining and not controller_is_up:
         run.pending.append("starting slurmd, as no controller runs that could drain this new node first.")
-    elif not (node["will_run"] or is_coming):
+    elif not (node.will_run or is_coming):
         run.pending.append("slurmd is stopped, and takes the change when it is next started.")
     elif run.act(f"start {daemons.NODE.name}"):
         daemons.NODE.require("start")
@@ -86,28 +80,28 @@ def _restart_backup(run: Run) -> None:
         daemons.CONTROLLER.require("restart")
 
 
-def _has_lost_a_gpu(run: Run, plan: Plan, own: Mapping[str, Any]) -> bool:
+def _has_lost_a_gpu(run: Run, plan: Plan, member: Member) -> bool:
     """Such a slurmd cannot start with any files, which must not keep the rest of the cluster from its change."""
     if run.check_mode and not daemons.program("slurmd"):
         return False
-    node, config = plan.nodes.get(own["name"]), copies.config_path(own)
-    if node and node["is_checkable"]:
+    node, config = plan.nodes.get(member.name), copies.config_path(member)
+    if node and node.is_checkable:
         return False
     cluster = copies.planned("slurm.conf", plan, config).get("ClusterName")
     lines = gres_edit_rules.Lines(copies.planned("gres.conf", plan, config, cluster))
-    devices = lines.gpu_files(node["name"] if node else identity.node()[0])
+    devices = lines.gpu_files(node.name if node else identity.node()[0])
     gone = [path for device in devices for path in device.split(",") if path and not os.path.exists(path)]
     if gone:
-        run.pending.append(f"slurmd on {own['name']} keeps its earlier settings, as it lacks {gone[0]}. Mend the GPU.")
+        run.pending.append(f"slurmd on {member.name} keeps its earlier settings, as it lacks {gone[0]}. Mend the GPU.")
     return bool(gone)
 
 
-def _restart(run: Run, own: Mapping[str, Any], before: Watch) -> None:
+def _restart(run: Run, host: str, before: Watch) -> None:
     state = daemons.NODE.state()
     if not state.active:
-        run.pending.append(f"restarting slurmd on {own['name']}, which systemd has not started. Restart it yourself.")
+        run.pending.append(f"restarting slurmd on {host}, which systemd has not started. Restart it yourself.")
     elif hazard := daemons.has_jobs() and systemd.kill_mode_hazard(state):
-        run.pending.append(f"restarting slurmd on {own['name']}, which would end its jobs: {hazard}.")
+        run.pending.append(f"restarting slurmd on {host}, which would end its jobs: {hazard}.")
     elif run.act(f"restart {daemons.NODE.name}, keeping its jobs"):
         daemons.NODE.require("restart")
         _require_to_stay(before)
@@ -120,17 +114,17 @@ def _confirm(plan: Plan, before: Watch) -> None:
 
     def has_ended() -> bool:
         instances = [one.instance for one in daemons.daemons(daemons.NODE)]
-        return before["instance"] not in instances or "reconfigure failed" in _log(before)
+        return before.instance not in instances or "reconfigure failed" in _log(before)
 
     if not commands.wait_until(has_ended, _NUDGE_SECONDS if plan.is_up else 0, 0.3):
         with suppress(ProcessLookupError):
-            os.kill(before["pid"], signal.SIGHUP)
+            os.kill(before.pid, signal.SIGHUP)
         if not commands.wait_until(has_ended, _SECONDS, 0.5):
             raise GpufleetError(f"slurmd has not reloaded within {_SECONDS} s.\n{_complaints(before)}")
     running = daemons.daemons(daemons.NODE)
-    if before["instance"] in [one.instance for one in running]:
+    if before.instance in [one.instance for one in running]:
         raise GpufleetError(f"slurmd rejects the new files.\n{_complaints(before)}")
-    if [one.pid for one in running] in ([], [before["pid"]]):  # with -D it takes its own place, and then reads them
+    if [one.pid for one in running] in ([], [before.pid]):  # with -D it takes its own place, and then reads them
         _require_to_stay(before)
 
 
@@ -144,8 +138,8 @@ def _require_to_stay(before: Watch) -> None:
 
 
 def _log(before: Watch) -> str:
-    texts = [daemons.NODE.log(before["since"])]
-    for path, offset in before["logs"].items():
+    texts = [daemons.NODE.log(before.since)]
+    for path, offset in before.logs.items():
         with suppress(OSError), open(path, "rb") as handle:
             handle.seek(offset)
             texts.append(handle.read().decode(errors="replace"))

@@ -26,7 +26,7 @@ _OUR_LINES = re.compile(rf"^[ \t]*(?:\w+[ \t]*=[ \t]*(?:{_HOOK_NAMES})|optional 
 _SITES_SCRIPT = re.compile(r"^# gpufleet's (\w+) also runs: ", re.M)
 
 
-def entries(config: str) -> dict[str, Mapping[str, Any]]:
+def entries(config: str) -> dict[str, entry_rules.Entry]:
     """Give the record's entries for Slurm's files, by name. A run that was cut short may have removed one."""
     known = {*copies.survey(config), *copies.USUAL, *SENT_HOOKS.values()} - {*HOOKS.values()}
     named = {copies.name_of(one["name"], config): one for one in record.load()["entries"] if one["kind"] == "file"}
@@ -70,7 +70,7 @@ def _refuse_untried_plugin(config: str) -> None:
         raise GpufleetError(f"{config} names {plugin}, so a restart may fail. Apply that edit, or take it back.")
 
 
-def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str) -> dict[str, str | None]:
+def _without_ours(run: Run, noted: Mapping[str, entry_rules.Entry], config: str) -> dict[str, str | None]:
     """Undo our edits. A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
     present = {name: copies.read(copies.path_of(name, config)) for name in noted}
     texts = {name: text and entry_rules.text_without(noted[name], text) for name, text in present.items()}
@@ -81,7 +81,7 @@ def _without_ours(run: Run, noted: Mapping[str, Mapping[str, Any]], config: str)
     return texts
 
 
-def _has_new_gres(text: str | None, entry: Mapping[str, Any]) -> bool:
+def _has_new_gres(text: str | None, entry: entry_rules.Entry) -> bool:
     """Say whether the site has added GPU settings since, which may build on ours."""
     added = set((text or "").splitlines()) - set(entry.get("earlier", "").splitlines())
     return any(re.match("[^#]*(gres|gpu:)", line, re.I) for line in added)

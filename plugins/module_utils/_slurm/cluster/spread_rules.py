@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..default_rules import HOOKS
 
@@ -13,7 +14,22 @@ COMPANIONS = (
     *(f"{name}.conf" for name in "acct_gather helpers job_container mpi oci plugstack".split()),
     *("namespace.yaml", "cli_filter.lua", "scrun.lua"),
 )
-Digests = Mapping[str, Sequence[str]]  # of each file's text, and of what it says
+
+
+class Digest(NamedTuple):
+    text: str
+    meaning: str  # of the text without its comments and spacing
+
+
+class Privacy(NamedTuple):
+    """Of a file that not all may read."""
+
+    mode: int
+    owner: str
+    group: str
+
+
+Digests = Mapping[str, Digest]  # by the files' names
 
 
 @dataclass
@@ -33,15 +49,15 @@ def share(
     keeps_copies: bool,
     overwrites: bool,
 ) -> Share:
-    """The files in `following` are replaced whatever they say, as no host can have a topology of its own."""
+    """Sort the controller's files by what a host does with them. Those in `following` are always replaced."""
     found = Share()
-    for name, digests in wanted.items():
+    for name, digest in wanted.items():
         is_hook = name in HOOKS.values()
-        if not (is_hook or keeps_copies) or list(have.get(name, ())) == list(digests):
+        if not (is_hook or keeps_copies) or have.get(name) == digest:
             continue
-        is_foreign = name in have and have[name][1] not in known
+        is_foreign = name in have and have[name].meaning not in known
         if name in companions:
-            if name in have and have[name][1] == digests[1]:
+            if name in have and have[name].meaning == digest.meaning:
                 continue
             # A plugin that the controller's file requires may be missing here, and would then fail every job.
             is_foreign |= name == "plugstack.conf" and name not in have and "slurm.conf" in have

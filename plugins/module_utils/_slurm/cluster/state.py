@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 from ..._base import files, state_file
 from ..._base.errors import GpufleetError
@@ -11,6 +10,7 @@ from ..._base.run import Run
 from .. import client, copies, running_rules, trial
 from ..conf.document_text import Document
 from . import live_rules
+from .plan_rules import Activation, Kept
 
 _PATH = f"{state_file.DIRECTORY}/slurm.json"
 _FORMAT = 1
@@ -28,7 +28,14 @@ class State:
     in_service: list[str] = field(default_factory=list)
     joining: list[str] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)  # in service until a change of which they got only a part
-    kept: dict[str, Any] = field(default_factory=dict)
+    kept: Kept = field(default_factory=lambda: Kept())
+
+    @property
+    def owed_activation(self) -> Activation:
+        return Activation[self.unapplied.upper() or "NONE"]
+
+    def owe(self, activation: Activation) -> None:
+        self.unapplied = activation.name.lower() if activation else ""
 
     def save(self, run: Run) -> None:
         if not run.check_mode:
@@ -36,7 +43,9 @@ class State:
             files.replace(_PATH, state_file.dumps(_FORMAT, asdict(self)).encode())
 
     def end_change(self) -> None:
-        self.unapplied, self.change, self.in_service, self.kept = "", "", [], {}
+        self.unapplied = self.change = ""
+        self.in_service = []
+        self.kept = {}
 
     def note_loaded(self, config: str) -> None:
         """If the file is in effect. A later run can then tell a newer edit from what was set with scontrol."""

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..._base.errors import GpufleetError, about
 from ..._editors import hostlist, yaml_text
 from ..conf import edit_rules, value_rules
 from ..conf.document_text import Document, Entry
 from .draft_rules import Draft, listed
+
+if TYPE_CHECKING:
+    from .host_rules import Host
 
 Units = Mapping[str, str]  # the nodes of each leaf switch or block
 DEFAULT = ""  # stands for the topology that serves partitions which name none
@@ -25,17 +28,17 @@ def is_in_use(main: Document) -> bool:
     return main.get("TopologyPlugin").lower().endswith(("tree", "block"))
 
 
-def plan(draft: Draft, nodes: Mapping[str, Mapping[str, Any]], named: Mapping[str, Units] | None) -> None:
+def plan(draft: Draft, nodes: Mapping[str, Host], named: Mapping[str, Units] | None) -> None:
     """`named` holds the topologies of topology.yaml, and is None where there is no such file."""
     if named is not None:
         _plan_named(draft, nodes, named)
     elif is_in_use(draft.main):
         _plan_file(draft, nodes)
-    elif asking := [name for name, host in nodes.items() if host["switch"]]:
+    elif asking := [name for name, host in nodes.items() if host.settings.switch]:
         draft.warnings.append(f"slurm_gpu_switch of {listed(asking)} is not used, as Slurm has no topology plugin on.")
 
 
-def _plan_file(draft: Draft, nodes: Mapping[str, Mapping[str, Any]]) -> None:
+def _plan_file(draft: Draft, nodes: Mapping[str, Host]) -> None:
     document = Document(draft.beside("topology.conf"), draft.read, draft.main.get("ClusterName"))
     leaves: dict[str, Entry] = {
         entry.statement.pairs[0].value: entry
@@ -50,12 +53,10 @@ def _plan_file(draft: Draft, nodes: Mapping[str, Mapping[str, Any]]) -> None:
             continue
         _check_known(host, units, document.path)
         if len(_asked(host)) > 1:
-            raise GpufleetError(
-                f"slurm_gpu_switch of {host['name']} names several places in {document.path}. Keep one."
-            )
-        for unit in _asked(host) or places.get(host["like"], []):
+            raise GpufleetError(f"slurm_gpu_switch of {host.name} names several places in {document.path}. Keep one.")
+        for unit in _asked(host) or places.get(host.settings.like, []):
             joiners.setdefault(unit, []).append(name)
-        if not _asked(host) and host["like"] not in places:
+        if not _asked(host) and host.settings.like not in places:
             draft.unplaced[name] = "topology.conf"
     for unit, names in joiners.items():
         added = hostlist.fold(hostlist.in_order(names))
@@ -63,7 +64,7 @@ def _plan_file(draft: Draft, nodes: Mapping[str, Mapping[str, Any]]) -> None:
     draft.topology_texts = dict(document.edited().texts)
 
 
-def _plan_named(draft: Draft, nodes: Mapping[str, Mapping[str, Any]], named: Mapping[str, Units]) -> None:
+def _plan_named(draft: Draft, nodes: Mapping[str, Host], named: Mapping[str, Units]) -> None:
     """A node's record names its places, so topology.yaml stays as the site wrote it."""
     places = {topology: _places(units) for topology, units in named.items()}
     everything = {unit: "" for units in named.values() for unit in units}
@@ -78,7 +79,9 @@ def _plan_named(draft: Draft, nodes: Mapping[str, Mapping[str, Any]], named: Map
             _check_known(host, everything, draft.beside("topology.yaml"))
         added = {}
         for topology in lacking:
-            units = [unit for unit in _asked(host) if unit in named[topology]] or places[topology].get(host["like"], [])
+            units = [unit for unit in _asked(host) if unit in named[topology]] or places[topology].get(
+                host.settings.like, []
+            )
             if units:
                 added[topology] = units[0]
         if added:
@@ -107,13 +110,13 @@ def _places(units: Units) -> dict[str, list[str]]:
     return found
 
 
-def _asked(host: Mapping[str, Any]) -> Sequence[str]:
-    return [unit.strip() for unit in host["switch"].split(",") if unit.strip()]
+def _asked(host: Host) -> Sequence[str]:
+    return [unit.strip() for unit in host.settings.switch.split(",") if unit.strip()]
 
 
-def _check_known(host: Mapping[str, Any], units: Units, path: str) -> None:
+def _check_known(host: Host, units: Units, path: str) -> None:
     if unknown := [unit for unit in _asked(host) if unit not in units]:
         raise GpufleetError(
-            f"{path} has no leaf switch or block {unknown[0]}, which slurm_gpu_switch of {host['name']} names, so no "
+            f"{path} has no leaf switch or block {unknown[0]}, which slurm_gpu_switch of {host.name} names, so no "
             f"file of Slurm's was changed. Add it there, or choose one of {listed(list(units)) or 'none'}."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..._base.text import newline_of
 from ..._base.versions import Version
@@ -14,8 +14,11 @@ from ..cluster.draft_rules import Draft, listed
 from ..conf import edit_rules, gres_rules, slurm_text, value_rules
 from ..conf.document_text import Document, Entry
 from ..default_rules import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN
-from ..name_rules import Host
 from . import mode_rules
+
+if TYPE_CHECKING:
+    from ..cluster.host_rules import Host
+    from ..settings import ClusterSettings
 
 # Before 24.05 Slurm takes one prolog, so ours runs the site's. This comment in slurm.conf says which that is.
 _NOTE = "# gpufleet's {0} also runs: "
@@ -26,12 +29,12 @@ _HARMLESS = "The controller sends them to configless nodes. Any other node needs
 _HOW_TO_DECLINE = "To go without them, set slurm_gpu_compute_modes to []."
 
 
-def plan(draft: Draft, surveyed: Mapping[str, Host], options: Mapping[str, Any]) -> None:
-    modes = options["compute_modes"]
+def plan(draft: Draft, surveyed: Mapping[str, Host], cluster: ClusterSettings) -> None:
+    modes = cluster.compute_modes
     if not modes:
         _turn_off(draft, surveyed)
         return
-    was_on = bool(_ours(draft.original["main"], "Prolog"))
+    was_on = bool(_ours(draft.original.main, "Prolog"))
     if not was_on and not _can_turn_on(draft, surveyed):
         return
     is_configless = value_rules.has(draft.main.get("SlurmctldParameters"), "enable_configless")
@@ -54,11 +57,11 @@ def plan(draft: Draft, surveyed: Mapping[str, Host], options: Mapping[str, Any])
     }
     # Without Alloc, salloc skips the prolog.
     draft.main = edit_rules.apply(draft.main, {"PrologFlags": "Alloc"}, nodes)
-    if options["spank"]:
+    if cluster.spank:
         _add_plugin(draft)
 
 
-def script(key: str, modes: Sequence[str], site: str | None, finds_site: bool = False) -> str:
+def script(key: str, modes: Sequence[str], site: str | None, *, finds_site: bool = False) -> str:
     words = [TOOL, "slurm", key.lower()]
     if key == "Prolog":
         words.append(f"--allow={','.join(modes)}")
@@ -93,7 +96,7 @@ def _ours(main: Document, key: str) -> list[Entry]:
 def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
     """The scripts stay on the nodes, for a slurmd that has not read the new files yet."""
     _take_out(draft, "Prolog")
-    holding = [name for name, host in surveyed.items() if host["has_job_modes"]]
+    holding = [name for name, host in surveyed.items() if host.has_job_modes]
     holding += [name for name in draft.running.busy_nodes if name not in surveyed]
     if holding and has_epilog(draft.main):
         draft.pending.append(
@@ -170,7 +173,8 @@ def _turn_on(draft: Draft, key: str, path: str) -> None:
         main = main.with_texts({name: _note(key).sub("", text) for name, text in main.texts.items()})
         entry = main.definitions[key.lower()][-1]
         main.change(entry, {key: path})
-        main.add([_NOTE.format(key) + main.get(key)] * bool(main.get(key)), entry)
+        if site := main.get(key):
+            main.add([_NOTE.format(key) + site], entry)
         draft.main = main.edited()
 
 
@@ -180,5 +184,7 @@ def _add_plugin(draft: Draft) -> None:
     text = draft.read(path) or ""
     if not re.search(rf"^[^#\n]*{re.escape(SPANK_PLUGIN)}", text, re.M):
         newline = newline_of(text)
-        text += newline * bool(text and not text.endswith("\n")) + f"optional {SPANK_PLUGIN}{newline}"
+        if text and not text.endswith("\n"):
+            text += newline
+        text += f"optional {SPANK_PLUGIN}{newline}"
     draft.other_texts[path] = text

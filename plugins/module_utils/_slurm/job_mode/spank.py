@@ -19,7 +19,7 @@ def is_current(source: str, version: str | None) -> bool:
     return _stamp(source, version).encode() in (files.read(SPANK_PLUGIN) or b"")
 
 
-def compiler_needs(uses_apt: bool) -> list[str]:
+def compiler_needs(*, uses_apt: bool) -> list[str]:
     if commands.which("gcc") and os.path.exists("/usr/include/stdlib.h"):
         return []
     return ["gcc", "libc6-dev" if uses_apt else "glibc-devel"]
