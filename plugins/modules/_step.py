@@ -17,6 +17,7 @@ options:
   function: {description: The function of the library to call., type: str, required: true}
   library: {description: The packed source that the function needs., type: str, required: true}
   request: {description: "What the function is given, as JSON.", type: str, required: true}
+  keeps_compiled: {description: Whether the compiled source is kept until the next boot., type: bool, default: false}
 """
 
 EXAMPLES = r"""
@@ -36,12 +37,13 @@ OPTIONS = {
     "function": {"type": "str", "required": True},
     "library": {"type": "str", "required": True, "no_log": True},
     "request": {"type": "str", "required": True, "no_log": True},
+    "keeps_compiled": {"type": "bool", "default": False},
 }
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec=OPTIONS, supports_check_mode=True)
-    carried.make_importable(module.params["library"])
+    carried.make_importable(module.params["library"], keeps_compiled=module.params["keeps_compiled"])
     result = importlib.import_module("gpufleet._node.dispatch").answer(
         module.params["function"],
         module.params["request"],

@@ -152,6 +152,7 @@ class StepAction(ActionBase):
         library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by([module, "_node.dispatch"])))
         text = json.dumps(shapes.as_data(request), ensure_ascii=False, default=str)
         arguments = {"function": function, "library": library, "request": text}
+        arguments["keeps_compiled"] = request["keeps_record"] and not (self.check_mode or self.in_image)
         self._choose_python()
         self.variables["mitogen_task_isolation"] = "fork"  # or one step would find another's modules loaded
         if self._task.async_val and not self.in_image:

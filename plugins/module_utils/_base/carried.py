@@ -4,42 +4,70 @@ from __future__ import annotations
 
 import base64
 import importlib.machinery
+import importlib.util
 import json
+import marshal
+import os
 import sys
 import types
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 
-_LEVEL = 4  # about half the time of the default, for 6% more bytes
-
-
-def pack(sources: Mapping[str, str]) -> str:
-    """`sources` maps module names to their source."""
-    return base64.b64encode(zlib.compress(json.dumps(sources).encode(), _LEVEL)).decode()
-
-
-def make_importable(packed: str) -> None:
-    install(json.loads(zlib.decompress(base64.b64decode(packed))))
+_LEVEL = 1  # a third of the default's time, for a fifth more bytes
+# Compiling takes a third of an unchanged node's time. Only root writes here, and a reboot empties it.
+_COMPILED = "/run/gpufleet/compiled"
+sources: dict[str, str] = {}  # by module name
 
 
-def install(sources: Mapping[str, str]) -> None:
-    sys.meta_path.insert(0, _Importer(sources))
+def pack(by_name: Mapping[str, str]) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(by_name).encode(), _LEVEL)).decode()
+
+
+def make_importable(packed: str, *, keeps_compiled: bool = False) -> None:
+    sources.update(json.loads(zlib.decompress(base64.b64decode(packed))))
+    sys.meta_path.insert(0, _Importer(keeps_compiled))
 
 
 class _Importer:
     """A finder and loader. It does without importlib.abc, which is slow to import."""
 
-    def __init__(self, sources: Mapping[str, str]) -> None:
-        self.sources = sources
+    def __init__(self, keeps_compiled: bool) -> None:
+        self.keeps_compiled = keeps_compiled
+        self.packages = {name.rpartition(".")[0] for name in sources}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> importlib.machinery.ModuleSpec | None:
-        if name not in self.sources:
+        if name not in sources:
             return None
-        is_package = any(other.startswith(f"{name}.") for other in self.sources)
-        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+        return importlib.machinery.ModuleSpec(name, self, is_package=name in self.packages)  # type: ignore[arg-type]
 
     def create_module(self, spec: object) -> None:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        exec(compile(self.sources[module.__name__], f"<{module.__name__}>", "exec", dont_inherit=True), module.__dict__)
+        exec(self._code(module.__name__), module.__dict__)
+
+    def get_source(self, name: str) -> str:
+        return sources[name]
+
+    def _code(self, name: str) -> types.CodeType:
+        """Compile a module, unless this Python has kept the code of the very same source."""
+        path = f"{_COMPILED}/{name}"
+        header = importlib.util.MAGIC_NUMBER + importlib.util.source_hash(sources[name].encode())
+        with suppress(OSError, EOFError, ValueError), open(path, "rb") as kept:
+            if kept.read(len(header)) == header:
+                code: types.CodeType = marshal.loads(kept.read())
+                return code
+        code = compile(sources[name], f"<{name}>", "exec", dont_inherit=True)
+        if self.keeps_compiled:
+            with suppress(OSError):
+                _keep(path, header + marshal.dumps(code))
+        return code
+
+
+def _keep(path: str, content: bytes) -> None:
+    os.makedirs(os.path.dirname(_COMPILED), mode=0o755, exist_ok=True)
+    os.makedirs(_COMPILED, mode=0o700, exist_ok=True)
+    with open(draft := f"{path}-{os.getpid()}", "wb") as file:
+        file.write(content)
+    os.replace(draft, path)
