@@ -1,6 +1,6 @@
 """The doctor's reports, made up for any number of nodes."""
 
-from ansible_collections.gpufleet.core.plugins.module_utils._doctor.report_rules import CHECKS
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor.catalogue import STANDARD
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _fleet
 
 _BUSES = ("18", "2a", "3a", "5d", "9a", "ab", "ba", "db")
@@ -24,7 +24,7 @@ def node_report(*findings, driver="595.71.05", gpus=8):
         "usable": not any(one["severity"] == "error" for one in findings),
         "findings": list(findings),
         "unchecked": [],
-        "checks": dict.fromkeys(list(CHECKS)[:-2], "ok") | {one["check"]: one["severity"] for one in findings},
+        "checks": dict.fromkeys(STANDARD, "ok") | {one["check"]: one["severity"] for one in findings},
         "versions": {"kernel": "6.12.0", "driver": driver, "toolkit": "1.20.0"},
         "gpus": cards,
         "nvswitches": [f"0000:0{n}:00.0" for n in range(4)],

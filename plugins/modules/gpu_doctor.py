@@ -55,17 +55,24 @@ lines:
   elements: str
 """
 
-from ..module_utils._doctor import diagnosis, verdict
+from ..module_utils._base.run import Run
+from ..module_utils._doctor import verdict
 from ..module_utils._module import DOCTOR_OPTIONS, Options, run_module
+from ..module_utils._system.seen_rules import PROBE_SECONDS, Request
 
 OPTIONS: Options = {
     "container": {"type": "str"},
     "cuda": {"type": "bool", "default": False},
-    "timeout": {"type": "float", "default": diagnosis.SECONDS},
+    "timeout": {"type": "float", "default": PROBE_SECONDS},
     "fail_on": {"type": "str", "choices": ["never", "error", "lasting_error"], "default": "never"},
     **DOCTOR_OPTIONS,
 }
 
 
+def work(run: Run, options: Options) -> Options:
+    given = {name: options[name] for name in ("gpus", "ignore", "timeout", "cuda", "container")}
+    return verdict.examine(Request(**given, is_preview=run.check_mode), options["fail_on"])
+
+
 if __name__ == "__main__":
-    run_module(OPTIONS, lambda run, given: verdict.of_request(run, diagnosis.Request.of(given), given["fail_on"]))
+    run_module(OPTIONS, work)

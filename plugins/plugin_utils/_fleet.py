@@ -38,21 +38,18 @@ class Group(NamedTuple):
 
 
 def node(name: str, result: Mapping[str, Any] | None) -> Node:
-    """`result` is gpu_doctor's."""
+    """Turn what the doctor's task gave for a host into its entry of the report."""
     result = result or {"msg": "the doctor did not run"}
     if "report" in result:
-        return {
-            "name": name,
-            **{key: value for key, value in result["report"].items() if key != "format"},
-            "problem": None,
-        }
+        fields = {key: value for key, value in result["report"].items() if key != "format"}
+        return {"name": name, **fields, "problem": None}
     problem = f"{result.get('msg', '')} {result.get('module_stdout', '')} {result.get('module_stderr', '')}"
     status = "unreachable" if result.get("unreachable") else "failed"
     return {"name": name, "status": status, **_EMPTY, "problem": printable.line(problem)}
 
 
 def selected(nodes: list[Node], expression: str) -> list[Node]:
-    """A node that gave no report stays, since nothing can be told of it."""
+    """Keep the nodes that the expression chooses, and those that gave no report, of which nothing can be told."""
     if not expression:
         return nodes
     try:
@@ -69,9 +66,8 @@ def selected(nodes: list[Node], expression: str) -> list[Node]:
             found = [one for one in nodes if one["problem"] is None and _is_true(compiled.search(one))]
     except (jmespath.exceptions.JMESPathError, TypeError) as error:
         raise GpufleetError(f"gpufleet_doctor_select cannot be used. Correct it: {error}") from error
-    names = [
-        one.get("name") if isinstance(one, dict) else one for one in (found if isinstance(found, list) else [found])
-    ]
+    entries = found if isinstance(found, list) else [found]
+    names = [one.get("name") if isinstance(one, dict) else one for one in entries]
     if not all(isinstance(name, str) for name in names):
         raise GpufleetError("gpufleet_doctor_select gives neither nodes nor names. Write a condition on one node.")
     kept = set(names)
@@ -105,7 +101,7 @@ def groups(nodes: Iterable[Node]) -> list[Group]:
 
 
 def unchecked(nodes: Iterable[Node]) -> dict[str, list[str]]:
-    """By check and reason. What waits on an error is left out, as that error is shown."""
+    """List the nodes by check and reason. What waits on an error is left out, as that error is shown."""
     found: dict[str, list[str]] = {}
     for one in nodes:
         for entry in one["unchecked"]:
@@ -115,7 +111,7 @@ def unchecked(nodes: Iterable[Node]) -> dict[str, list[str]]:
 
 
 def versions(nodes: Iterable[Node]) -> dict[str, dict[str, list[str]]]:
-    """The GPU nodes that have each version of each part, the commonest version first."""
+    """List the GPU nodes that have each version of each part, the commonest version first."""
     found: dict[str, dict[str, list[str]]] = {}
     for one in (one for one in nodes if one["gpus"]):
         for part, version in one["versions"].items():
@@ -131,25 +127,25 @@ def tally(fleet: Mapping[str, Any]) -> str:
     counts = ", ".join(
         f"{count} {status.replace('no_gpu', 'without a GPU')}" for status, count in fleet["counts"].items() if count
     )
-    left_out = f" ({fleet['left_out']} more were not selected)" * bool(fleet["left_out"])
+    left_out = f" ({fleet['left_out']} more were not selected)" if fleet["left_out"] else ""
     return f"{len(fleet['nodes'])} nodes{left_out}: {counts or 'none'}"
 
 
 def summary(fleet: Mapping[str, Any]) -> list[str]:
-    nodes, lines = fleet["nodes"], [tally(fleet)]
+    nodes = fleet["nodes"]
+    lines = [tally(fleet)]
     for status in UNANSWERED:
         if silent := [one for one in nodes if one["status"] == status]:
             names = [one["name"] for one in silent]
             lines.append(f"{status.upper()} {folded(names)}. {names[0]}: {silent[0]['problem']}")
     for group in groups(nodes):
         name, first = group.cases[0]
-        example = f"as on {name}, where " * (len(group.names) > 1)
+        example = f"as on {name}, where " if len(group.names) > 1 else ""
         heading = f"{group.severity.upper()} {group.id} on {folded(group.names)}"
         lines.append(f"{heading}: {example}{first['summary']}. Fix: {first['fix']}")
     lines += [f"Not checked on {folded(names)}, {reason}" for reason, names in unchecked(nodes).items()]
     for part, by_version in versions(nodes).items():
         if len(by_version) > 1:
-            lines.append(
-                f"Version skew in {part}: " + ", ".join(f"{v} on {len(names)}" for v, names in by_version.items())
-            )
+            counts = ", ".join(f"{version} on {len(names)}" for version, names in by_version.items())
+            lines.append(f"Version skew in {part}: {counts}")
     return lines

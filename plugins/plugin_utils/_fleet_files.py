@@ -14,17 +14,17 @@ from . import _fleet, _fleet_junit, _fleet_page
 _NAMES = "doctor.html, doctor.json and doctor.xml"
 
 
-def publish(results: Mapping[str, Any], select: str, directory: str, is_preview: bool) -> dict[str, Any]:
-    """With no `directory`, nothing is written."""
+def publish(results: Mapping[str, Any], select: str, directory: str, *, is_preview: bool) -> dict[str, Any]:
+    """Write the reports, unless `directory` is empty. Give the summary, and the nodes that are not usable."""
     plain = json.loads(json.dumps(results, default=str))  # Ansible has types of its own
     nodes = [_fleet.node(name, result) for name, result in plain.items()]
     fleet = _fleet.report(nodes, select, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
-    written = [_write(fleet, files.resolve(os.path.expanduser(directory)), is_preview)] if directory else []
+    written = [_write(fleet, files.resolve(os.path.expanduser(directory)), is_preview=is_preview)] if directory else []
     bad = [one["name"] for one in fleet["nodes"] if one["status"] in ("error", *_fleet.UNANSWERED)]
     return {"summary": _fleet.summary(fleet) + written, "unusable": _fleet.folded(bad)}
 
 
-def _write(fleet: dict[str, Any], directory: str, is_preview: bool) -> str:
+def _write(fleet: dict[str, Any], directory: str, *, is_preview: bool) -> str:
     texts = {"json": json.dumps(fleet) + "\n", "xml": _fleet_junit.render(fleet), "html": _fleet_page.render(fleet)}
     if is_preview:
         return f"Would write {_NAMES} in {directory}"

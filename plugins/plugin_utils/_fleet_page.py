@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import html
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..module_utils._base import printable
-from ..module_utils._doctor.report_rules import CHECKS
 from . import _fleet
 from ._fleet import Node
 
@@ -74,7 +72,7 @@ def _hosts(names: Sequence[str]) -> str:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def render(fleet: Mapping[str, Any]) -> str:
@@ -106,66 +104,61 @@ def render(fleet: Mapping[str, Any]) -> str:
 
 
 def _findings(nodes: Sequence[Node]) -> list[_Markup]:
-    sections = []
-    for group in _fleet.groups(nodes):
-        wordings = _alike(
-            (name, [finding["summary"], finding["evidence"], finding["fix"]]) for name, finding in group.cases
-        )
-        fixes = {fix for (_, _, fix), _ in wordings}
-        cases = [
-            _case(names, summary, evidence, fix * (len(fixes) > 1)) for (summary, evidence, fix), names in wordings
-        ]
-        heading = _tag(
-            "h3", f"{group.severity.title()} ", _tag("code", group.id), f" on {_counted(len(group.names), 'node')}"
-        )
-        sections.append(
-            (
-                group.severity,
-                _tag(
-                    "section",
-                    heading,
-                    *_folding(cases),
-                    *map(_fix, fixes if len(fixes) == 1 else ()),
-                    class_=group.severity,
-                ),
-            )
-        )
+    sections = [(group.severity, _finding(group)) for group in _fleet.groups(nodes)]
     for status in _fleet.UNANSWERED:
         if silent := [(one["name"], one["problem"]) for one in nodes if one["status"] == status]:
-            cases = [_case(names, problem, [], "") for problem, names in _alike(silent)]
+            cases = [_case(names, problem) for problem, names in _alike(silent)]
             heading = _tag("h3", f"{_LABELS.get(status, status).capitalize()}: {_counted(len(silent), 'node')}")
             sections.append((status, _tag("section", heading, *_folding(cases), class_=status)))
     if unchecked := _fleet.unchecked(nodes):
-        cases = [_case(names, reason, [], "") for reason, names in unchecked.items()]
+        cases = [_case(names, reason) for reason, names in unchecked.items()]
         sections.append(("ok", _tag("section", _tag("h3", "Not checked"), *_folding(cases), class_="unchecked")))
     return [section for _, section in sorted(sections, key=lambda pair: _fleet.STATUSES.index(pair[0]))]
 
 
+def _finding(group: _fleet.Group) -> _Markup:
+    """Show each wording of one finding with its nodes. A fix that all share is given once."""
+    wordings = _alike((name, [one["summary"], one["evidence"], one["fix"]]) for name, one in group.cases)
+    fixes = {one["fix"] for _, one in group.cases}
+    if len(fixes) == 1:
+        cases = [_case(names, summary, evidence) for (summary, evidence, _), names in wordings]
+        parts = [*_folding(cases), _fix(fixes.pop())]
+    else:
+        parts = _folding([_case(names, *wording) for wording, names in wordings])
+    count = _counted(len(group.names), "node")
+    heading = _tag("h3", f"{group.severity.title()} ", _tag("code", group.id), f" on {count}")
+    return _tag("section", heading, *parts, class_=group.severity)
+
+
 def _alike(pairs: Iterable[tuple[str, Any]]) -> list[tuple[Any, list[str]]]:
-    """Each value with the nodes that have it, the commonest first."""
+    """List each value with the nodes that have it, the commonest first."""
     found: dict[str, tuple[Any, list[str]]] = {}
     for name, value in pairs:
         found.setdefault(json.dumps(value), (value, []))[1].append(name)
     return sorted(found.values(), key=lambda pair: -len(pair[1]))
 
 
-def _case(names: Sequence[str], summary: str, evidence: Sequence[str], fix: str) -> _Markup:
+def _case(names: Sequence[str], summary: str, evidence: Sequence[str] = (), fix: str = "") -> _Markup:
     items = _tag("ul", *(_tag("li", text) for text in evidence), class_="dim") if evidence else ""
     return _tag("div", _tag("p", _tag("b", _hosts(names)), f": {summary}"), items, _fix(fix) if fix else "")
 
 
 def _fix(text: str) -> _Markup:
-    parts = (_tag("code", part) if index % 2 else part for index, part in enumerate(re.split("`", text)))
+    parts = (_tag("code", part) if index % 2 else part for index, part in enumerate(text.split("`")))
     return _tag("p", _tag("b", "Fix: "), *parts)
 
 
 def _folding(cases: list[_Markup]) -> list[_Markup]:
     rest = cases[_SHOWN_CASES:]
-    return cases[:_SHOWN_CASES] + [_tag("details", _tag("summary", f"{len(rest):,} more"), *rest)] * bool(rest)
+    return [*cases[:_SHOWN_CASES], _more(len(rest), *rest)] if rest else cases
+
+
+def _more(count: int, *content: _Markup) -> _Markup:
+    return _tag("details", _tag("summary", f"{count:,} more"), *content)
 
 
 def _matrix(nodes: Sequence[Node], anchors: Mapping[str, str], layouts: Sequence[list[Node]]) -> list[_Markup]:
-    checks = [check for check in CHECKS if any(check in one["checks"] for one in nodes)]
+    checks = list(dict.fromkeys(check for one in nodes for check in one["checks"]))
     numbers = {one["name"]: number for number, alike in enumerate(layouts, 1) for one in alike}
     rows = []
     for one in sorted(nodes, key=lambda one: _fleet.STATUSES.index(one["status"])):
@@ -176,13 +169,13 @@ def _matrix(nodes: Sequence[Node], anchors: Mapping[str, str], layouts: Sequence
             cells = [_tag("td", printable.line(one["problem"], 110), colspan=len(cells), class_="dim")]
         state = _tag("td", _LABELS.get(status, status), class_=status)
         rows.append(_tag("tr", _tag("td", one["name"]), state, *cells, id=anchors[one["name"]]))
-    headings, rest = ["Node", "Status", *checks, "GPUs"], rows[_OPEN_ROWS:]
+    headings = ["Node", "Status", *checks, "GPUs"]
     legend = "   ".join(f"{mark} {_MEANINGS.get(status, status)}," for status, mark in _MARKS.items())
-    return [
-        _tag("p", f"{legend[:-1]}. The worst come first; point at a mark for its reason.", class_="dim"),
-        _table(headings, rows[:_OPEN_ROWS], "matrix"),
-        *[_tag("details", _tag("summary", f"{len(rest):,} more"), _table(headings, rest, "matrix"))] * bool(rest),
-    ]
+    hint = _tag("p", f"{legend[:-1]}. The worst come first; point at a mark for its reason.", class_="dim")
+    parts = [hint, _table(headings, rows[:_OPEN_ROWS], "matrix")]
+    if rest := rows[_OPEN_ROWS:]:
+        parts.append(_more(len(rest), _table(headings, rest, "matrix")))
+    return parts
 
 
 def _cell(node: Node, check: str) -> _Markup:
@@ -199,7 +192,7 @@ def _versions(nodes: Sequence[Node]) -> _Markup:
     for part, by_version in _fleet.versions(nodes).items():
         for index, (version, names) in enumerate(by_version.items()):
             which = _hosts(names) if index or (len(by_version) > 1 and len(names) <= _OPEN_ROWS) else ""
-            cells = (_tag("td", part * (not index)), _tag("td", version, class_="warning" * bool(index)))
+            cells = (_tag("td", "" if index else part), _tag("td", version, class_="warning" if index else ""))
             rows.append(_tag("tr", *cells, _tag("td", f"{len(names):,}"), _tag("td", which, class_="dim")))
     return _table(("Part", "Version", "Nodes", "Where they differ"), rows)
 
@@ -228,9 +221,8 @@ def _layout(number: int, alike: Sequence[Node]) -> _Markup:
             _row("td", (index, gpu["bus_id"], model, memory, device, gpu["numa_node"], ", ".join(gpu["mig"]), linked))
         )
     models = " and ".join(dict.fromkeys(gpu["model"] or f"10de:{gpu['device_id']}" for gpu in gpus))
-    title = (
-        f"{len(gpus)} \u00d7 {models}{f', {len(switches)} NVSwitches' * bool(switches)}: {_counted(len(alike), 'node')}"
-    )
+    with_switches = f", {len(switches)} NVSwitches" if switches else ""
+    title = f"{len(gpus)} \u00d7 {models}{with_switches}: {_counted(len(alike), 'node')}"
     table = _table(("GPU", "Bus", "Model", "Memory", "Device", "NUMA", "MIG", "NVLinks"), rows)
     names = _tag("p", _hosts([one["name"] for one in alike]), class_="dim")
     details = table if number <= _SHOWN_CASES else _tag("details", _tag("summary", "Its GPUs"), table)

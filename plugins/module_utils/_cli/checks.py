@@ -7,14 +7,16 @@ import os
 import sys
 import time
 from argparse import Namespace
-from typing import Any, TextIO
+from functools import partial
+from typing import TextIO
 
 from .._base import files
 from .._doctor import diagnosis, report_rules, report_text
 
 
 def _doctor(options: Namespace) -> int:
-    found = diagnosis.diagnose(diagnosis.Request.of(vars(options)))
+    request = diagnosis.Request(options.gpus, options.ignore, timeout=options.timeout)
+    found = diagnosis.diagnose(request._replace(cuda=options.cuda, container=options.container))
     _show(json.dumps(found, indent=1) if options.json else report_text.terminal(found))
     _write_metrics(found, options.metrics)
     return int(bool(report_rules.errors(found)))
@@ -27,7 +29,7 @@ def _wait(options: Namespace) -> int:
     if options.if_present and not options.gpus and readiness.has_no_gpus(request):
         _show("This node has no GPU of its own.")
         return 0
-    found = readiness.wait(request, options.timeout, lambda line: print(line, file=sys.stderr), options.catch_up)
+    found = readiness.wait(request, options.timeout, partial(_show, stream=sys.stderr), catch_up=options.catch_up)
     _show(json.dumps(found, indent=1) if options.json else readiness.outcome(found))
     return int(bool(report_rules.errors(found)))
 
@@ -47,7 +49,8 @@ def _apply(options: Namespace) -> int:
     from .._base.run import Run
     from .._gpu_config import boot
 
-    boot.at_boot(run := Run(log=journal.writer()), options.timeout, _show)
+    run = Run(log=journal.writer())
+    boot.at_boot(run, options.timeout, _show)
     _show("\n".join([f"Done: {line}" for line in run.actions] + [f"PENDING: {line}" for line in run.pending]))
     return 0
 
@@ -55,9 +58,9 @@ def _apply(options: Namespace) -> int:
 def _health(options: Namespace) -> int:
     from .._health import slurm_health
 
-    found = diagnosis.diagnose(diagnosis.Request.of(vars(options)))
+    found = diagnosis.diagnose(diagnosis.Request(options.gpus, options.ignore, timeout=options.timeout))
     try:
-        _show(slurm_health.apply(found, options.any_error, options.patience))
+        _show(slurm_health.apply(found, for_any_error=options.any_error, patience=options.patience))
     finally:
         _write_metrics(found, options.metrics)
     return 0
@@ -89,7 +92,7 @@ def _show(text: str, stream: TextIO | None = None) -> None:
     print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
-def _write_metrics(found: dict[str, Any], path: str | None) -> None:
+def _write_metrics(found: report_rules.Report, path: str | None) -> None:
     if path:
         _write(path, report_text.metrics(found, time.time()))
 

@@ -1,19 +1,38 @@
-"""All the features' checks, and the sets of them that are made for one purpose."""
+"""All the features' checks, in the order of cause and effect, and the sets of them that serve one purpose."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
-from .report_rules import IDS, check_ignored, errors
+from .._base.errors import GpufleetError
+from .._driver import checks as driver
+from .._driver import gpu_checks as gpus
+from .._engines import checks as engines
+from .._packages import checks as packages
+from .._slurm import checks as slurm
+from .._toolkit import checks as toolkit
+from . import checks as proofs
+from .report_rules import Report, ReportedFinding, errors
 
-__all__ = ["IDS", "check_ignored"]
+_FILES = (driver, gpus, toolkit, engines, packages, slurm, proofs)
+CHECKS = {check.name: check for file in _FILES for check in file.CHECKS}
+IDS = {f"{name}.{fault}" for name, check in CHECKS.items() for fault in (*check.faults, "hung", "unreadable")}
+LEFT_BY_LATE_DRIVER = {f"{name}.{fault}" for name, check in CHECKS.items() for fault in check.left_by_late_driver}
 
-OF_THE_DRIVER = ("pci", "module", "versions", "gpus", "devices")
-BEFORE_GPU_SETTINGS = ("pci", "module", "versions", "devices")
-AFTER_MIG_CHANGE = ("pci", "module", "gpus", "slurm")
-NEVER_EXCUSED = (*OF_THE_DRIVER, "fabric")
+STANDARD = tuple(name for name, check in CHECKS.items() if not check.proof_if)
+AT_THE_GATE = tuple(name for name in STANDARD if CHECKS[name].gates)
+ENDING_A_POLL = tuple(name for name in STANDARD if CHECKS[name].ends_poll)
+OF_THE_DRIVER = tuple(name for name in STANDARD if CHECKS[name].is_of_driver)
+BEFORE_GPU_SETTINGS = tuple(name for name in STANDARD if CHECKS[name].precedes_gpu_settings)
+AFTER_MIG_CHANGE = tuple(name for name in STANDARD if CHECKS[name].follows_mig_change)
+NEVER_EXCUSED = tuple(name for name in STANDARD if not CHECKS[name].is_excusable)
 
 
-def draining_errors(report: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [error for error in errors(report) if error["check"] not in ("toolkit", "cdi", "engines", "cgroups")]
+def check_ignored(ignore: Collection[str]) -> None:
+    for entry in ignore:
+        if entry not in CHECKS and entry not in IDS:
+            raise GpufleetError(f"{entry} is no check or finding to ignore. The checks are: {', '.join(CHECKS)}.")
+
+
+def draining_errors(report: Report) -> list[ReportedFinding]:
+    return [error for error in errors(report) if CHECKS[error["check"]].drains]

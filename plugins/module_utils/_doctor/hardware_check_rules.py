@@ -23,16 +23,19 @@ def compare(facts: Values, smi: Mapping[str, Values]) -> Comparison:
     ours |= {gpu["bus_id"]: _comparable(gpu) for gpu in facts["gpus"] if gpu["responding"]}
     differences = [f"{name} is known only to gpu_facts" for name in ours if name not in smi]
     differences += [f"{name} is known only to nvidia-smi" for name in smi if name not in ours]
-    agreeing, unanswered = 0, {}
+    agreeing = 0
+    unanswered = []
     for subject in (name for name in ours if name in smi):
         for field, value in ours[subject].items():
-            if field not in smi[subject]:
-                unanswered.update({field: True} if value is not None else {})
-            elif (theirs := smi[subject][field]) == value:
+            theirs = smi[subject].get(field)
+            if theirs is None:
+                if value is not None and field not in unanswered:
+                    unanswered.append(field)
+            elif theirs == value:
                 agreeing += 1
             else:
                 differences.append(f"{subject}: {field} is {value} in gpu_facts, and {theirs} in nvidia-smi")
-    return Comparison(agreeing, differences, list(unanswered))
+    return Comparison(agreeing, differences, unanswered)
 
 
 def _comparable(gpu: Values) -> dict[str, Any]:
@@ -46,7 +49,7 @@ def _comparable(gpu: Values) -> dict[str, Any]:
 
 
 def profile(facts: Values, switch_id: str | None, bridges: Sequence[str]) -> dict[str, Any]:
-    """The lab simulates one model on a node, so it gets the GPUs that are like the first."""
+    """Describe the GPUs that are like the first, since the lab simulates one model on a node."""
     answering = [gpu for gpu in facts["gpus"] if gpu["responding"]]
     first = answering[0]
     alike = [gpu for gpu in answering if gpu["device_id"] == first["device_id"]]

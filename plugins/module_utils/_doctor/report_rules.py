@@ -1,202 +1,193 @@
-"""One node's report: the checks in the order of cause and effect, with the echoes of a fault left out."""
+"""One node's report: what the checks say, with the echoes of a fault left out. docs/doctor.md has its format."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple, TypedDict
 
 from .._base import printable
-from .._base.errors import GpufleetError
-from .._driver import checks as driver
-from .._driver import gpu_checks
-from .._engines import checks as engines
-from .._slurm import checks as slurm
-from .._system.finding_rules import ERROR, WARNING, Absent, Finding, Judgement, Seen, Unchecked, answered, cards
-from .._toolkit import checks as toolkit
-from . import checks as proofs
+from .._system.check_rules import ERROR, Absent, Check, Finding, Probe, Remark, Unchecked
+from .._system.seen_rules import Bus, Card, Seen
 
 FORMAT = 1
 
 
-class Check(NamedTuple):
-    judge: Callable[[Seen], Judgement]
-    probes: tuple[str, ...]  # whose answers it cannot do without
-    causes: tuple[str, ...] = ()  # the checks whose errors it would only echo
-    trouble: str = ERROR  # what it is when a probe hangs
+class ReportedFinding(TypedDict):
+    id: str
+    check: str
+    severity: str
+    summary: str
+    evidence: list[str]
+    fix: str
+    cured_by: str | None
 
 
-CHECKS = {
-    "pci": Check(driver.pci, ("bus",)),
-    "module": Check(driver.module, (), ("pci",)),
-    "versions": Check(driver.libraries, (), ("module",)),
-    "gpus": Check(gpu_checks.health, ("nvml",), ("versions",)),
-    "devices": Check(gpu_checks.device_files, (), ("gpus",)),
-    "fabric": Check(gpu_checks.fabric, ("fabric",), ("gpus",)),
-    "toolkit": Check(toolkit.installation, ("toolkit",)),
-    "cdi": Check(toolkit.cdi, ("cdi",), ("devices", "toolkit")),
-    "engines": Check(engines.effective_config, ("programs", "docker", "cri"), ("toolkit",)),
-    "cgroups": Check(engines.cgroups, ("cgroups",), trouble=WARNING),
-    "sources": Check(toolkit.sources, ("sources",), trouble=WARNING),
-    "slurm": Check(slurm.node, ("slurm",), ("devices",), trouble=WARNING),
-    "cuda": Check(proofs.cuda, ("cuda",), ("devices", "fabric")),
-    "container": Check(proofs.container, ("container",), ("cdi", "engines", "cgroups")),
-}
-_FAULTS = {
-    "pci": "missing other_driver passthrough unused",
-    "module": "not_installed not_built not_loaded rejected wrong_branch wrong_flavour next_kernel",
-    "versions": "mismatch no_library reboot_pending",
-    "gpus": "lost nvml_error mig_empty ecc xid",
-    "devices": "missing no_uvm wrong_number restricted",
-    "fabric": "missing version down not_ready",
-    "toolkit": "missing rejected wrong_path wrong_mode ignores_request old",
-    "cdi": "conflict missing stale_path wrong_number too_new no_uvm incomplete",
-    "engines": "missing down no_runtime not_restarted not_default other_daemon",
-    "cgroups": "revoked no_cgroups hidden reload_hazard",
-    "sources": "duplicate",
-    "slurm": "gpu_count gpu_type no_device no_nvml affinity no_gres unconstrained drained invalid no_script no_switch "
-    "down left_drained",
-    "cuda": "failed",
-    "container": "failed",
-}
-IDS = {f"{check}.{fault}" for check, faults in _FAULTS.items() for fault in f"{faults} hung unreadable".split()}
-_WITHOUT_GPUS = ("pci", "slurm")
-_VERSIONS = ("kernel", "driver", "modules", "cuda", "fabric_manager", "toolkit", "slurm")
+class _AfterWaiting(TypedDict, total=False):
+    waited: float
+
+
+class Report(_AfterWaiting):
+    host: str
+    format: int
+    status: str
+    usable: bool
+    findings: list[ReportedFinding]
+    unchecked: list[dict[str, str]]
+    checks: dict[str, str]
+    versions: dict[str, str]
+    gpus: list[dict[str, Any]]
+    nvswitches: list[str]
+
+
+class TroubleKind(Enum):
+    HUNG = "hung"
+    UNREADABLE = "unreadable"
+    NOT_TRIED = "not tried"
 
 
 class Trouble(NamedTuple):
-    """In place of a probe's answer."""
+    """What stands in place of a probe's answer."""
 
-    kind: str  # hung, denied, skipped or unreadable
+    kind: TroubleKind
     text: str
 
 
-def check_ignored(ignore: Collection[str]) -> None:
-    for entry in ignore:
-        if entry not in CHECKS and entry not in IDS:
-            raise GpufleetError(f"{entry} is no check or finding to ignore. The checks are: {', '.join(CHECKS)}.")
+def errors(report: Report) -> list[ReportedFinding]:
+    return [finding for finding in report["findings"] if finding["severity"] == ERROR.value]
 
 
-def build(
-    seen: Seen, troubles: Mapping[str, Trouble], names: Collection[str], ignore: Collection[str]
-) -> dict[str, Any]:
+def build(host: str, seen: Seen, troubles: Mapping[Probe, Trouble], checks: Sequence[Check]) -> Report:
     findings: list[Finding] = []
-    checks: dict[str, str] = {}
     unchecked: list[dict[str, str]] = []
-    blockers: dict[str, str] = {}  # why the checks that follow from each cannot be made
-    for name in (name for name in CHECKS if name in names):
-        blocker = next((blockers[cause] for cause in CHECKS[name].causes if cause in blockers), None)
-        if "bus" in troubles and name != "pci":
-            blocker = "the PCI bus could not be read"
-        if "bus" in seen and not cards(seen) and name not in _WITHOUT_GPUS:
-            said, blocker = list[Any]([Absent()]), None
+    statuses: dict[str, str] = {}
+    for name, remarks in _judge_all(seen, troubles, checks).items():
+        own = [one for one in remarks if isinstance(one, Finding)]
+        counted = [one for one in own if not _is_ignored(one, seen)]
+        reasons = [one.reason for one in remarks if isinstance(one, Unchecked)]
+        reasons += [f"{one.id} is ignored" for one in own if _is_ignored(one, seen)]
+        findings += counted
+        unchecked += [{"check": name, "reason": printable.line(reason)} for reason in reasons]
+        if counted or reasons:
+            statuses[name] = _worst(counted) or "unchecked"
         else:
-            said = [Unchecked(blocker)] if blocker else _judged(name, seen, troubles)
-        blocking = (one.id for one in said if isinstance(one, Finding) and _blocks(one))
-        cause = next((one for one in blocking if not {name, one} & {*ignore} or _leaves_no_driver(one, seen)), None)
-        if blocker or cause or any(probe in troubles for probe in CHECKS[name].probes):
-            blockers[name] = blocker or (f"it follows from {cause}" if cause else f"it needs the check {name}")
-        own = [one for one in said if isinstance(one, Finding)]
-        said += [Unchecked(f"{one.id} is ignored") for one in own if {name, one.id} & {*ignore}]
-        own = [one for one in own if not {name, one.id} & {*ignore}]
-        findings += own
-        unchecked += [
-            {"check": name, "reason": printable.line(one.reason)} for one in said if isinstance(one, Unchecked)
-        ]
-        checks[name] = _status(own, said)
-    findings.sort(key=lambda finding: finding.severity != ERROR)
-    has_gpus = bool(seen.get("bus", {}).get("gpus"))
+            statuses[name] = "absent" if remarks else "ok"
+    findings.sort(key=lambda finding: finding.severity.rank)
+    bus = seen.get(Bus)
+    answers = {gpu["bus_id"]: gpu for gpu in seen.nvml.gpus}
     return {
+        "host": host,
         "format": FORMAT,
-        "status": findings[0].severity if findings else "ok" if has_gpus else "no_gpu",
-        "usable": "bus" in seen and bool(cards(seen)) and not (findings and findings[0].severity == ERROR),
-        "findings": list(map(_as_data, findings)),
+        "status": _worst(findings) or ("ok" if bus and bus.gpus else "no_gpu"),
+        "usable": bool(bus and seen.cards) and _worst(findings) != ERROR.value,
+        "findings": [_reported(finding) for finding in findings],
         "unchecked": unchecked,
-        "checks": checks,
-        **_inventory(seen),
+        "checks": statuses,
+        "versions": _versions(seen, checks) if bus else {},
+        "gpus": [_gpu(gpu, answers.get(gpu.bus_id, {})) for gpu in bus.gpus] if bus else [],
+        "nvswitches": list(bus.nvswitches) if bus else [],
     }
 
 
-def errors(report: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [finding for finding in report["findings"] if finding["severity"] == ERROR]
+def _judge_all(seen: Seen, troubles: Mapping[Probe, Trouble], checks: Sequence[Check]) -> dict[str, list[Remark]]:
+    remarks: dict[str, list[Remark]] = {}
+    blockers: dict[str, str] = {}  # why the checks that follow from each cannot be made
+    bus = seen.get(Bus)
+    for check in checks:
+        failures = [troubles[probe] for probe in check.probes if probe in troubles]
+        blocker = next((blockers[cause] for cause in check.causes if cause in blockers), None)
+        if not bus and not failures:
+            remarks[check.name] = [Unchecked("the PCI bus could not be read")]
+        elif bus and check.needs_gpus and not seen.cards:
+            remarks[check.name] = [Absent()]
+        elif blocker:
+            remarks[check.name] = [Unchecked(blocker)]
+            blockers[check.name] = blocker
+        else:
+            remarks[check.name] = [_troubled(check, trouble) for trouble in failures] or _judge(check, seen)
+            causes = [one.id for one in remarks[check.name] if isinstance(one, Finding) and _blocks(one, check, seen)]
+            if causes:
+                blockers[check.name] = f"it follows from {causes[0]}"
+            elif failures:
+                blockers[check.name] = f"it needs the check {check.name}"
+    return remarks
 
 
-def _blocks(finding: Finding) -> bool:
-    return finding.severity == ERROR
-
-
-def _leaves_no_driver(error: str, seen: Seen) -> bool:
-    """Even if it is ignored, there is then nothing for the later checks to look at."""
-    return error.startswith(("versions.", "devices.missing")) or not seen.get("bus", {}).get("loaded")
-
-
-def _judged(name: str, seen: Seen, troubles: Mapping[str, Trouble]) -> list[Any]:
-    check = CHECKS[name]
-    if failed := [troubles[probe] for probe in check.probes if probe in troubles]:
-        return [_troubled(name, trouble) for trouble in failed]
+def _judge(check: Check, seen: Seen) -> list[Remark]:
     try:
         return list(check.judge(seen))
     except Exception as error:  # values from a garbled file, which must not cost the other checks
-        return [_troubled(name, Trouble("unreadable", f"{type(error).__name__}: {error}"))]
+        return [_troubled(check, Trouble(TroubleKind.UNREADABLE, f"{type(error).__name__}: {error}"))]
 
 
-def _troubled(name: str, trouble: Trouble) -> Finding | Unchecked:
-    if trouble.kind in ("denied", "skipped"):
-        return Unchecked("it needs root: " * (trouble.kind == "denied") + trouble.text)
-    if trouble.kind == "hung":
+def _troubled(check: Check, trouble: Trouble) -> Remark:
+    if trouble.kind is TroubleKind.NOT_TRIED:
+        return Unchecked(trouble.text)
+    if trouble.kind is TroubleKind.HUNG:
         fix = "Look for a stuck process or mount with `ps -eo stat,wchan,args | grep ^D`. A hung driver needs a reboot."
-        return Finding(f"{name}.hung", CHECKS[name].trouble, trouble.text, ["the time limit has passed"], fix)
-    summary = f"the check {name} met something that it cannot read"
-    severity = ERROR if name in ("pci", "gpus") else WARNING  # without these, nothing shows a GPU to be there
-    return Finding(f"{name}.unreadable", severity, summary, [trouble.text], "Correct what it names.")
+        return Finding(f"{check.name}.hung", check.if_hung, trouble.text, ["the time limit has passed"], fix)
+    summary = f"the check {check.name} met something that it cannot read"
+    return Finding(f"{check.name}.unreadable", check.if_unreadable, summary, [trouble.text], "Correct what it names.")
 
 
-def _status(own: list[Finding], said: list[Any]) -> str:
-    if own:
-        return ERROR if any(map(_blocks, own)) else WARNING
-    if any(isinstance(one, Unchecked) for one in said):
-        return "unchecked"
-    return "absent" if said else "ok"
+def _is_ignored(finding: Finding, seen: Seen) -> bool:
+    return finding.id in seen.request.ignore or finding.id.partition(".")[0] in seen.request.ignore
 
 
-def _as_data(finding: Finding) -> dict[str, Any]:
+def _blocks(finding: Finding, check: Check, seen: Seen) -> bool:
+    """Say whether it stops the checks that follow. An ignored error does so only if it leaves no working driver."""
+    bus = seen.get(Bus)
+    leaves_no_driver = finding.id.partition(".")[2] in check.blocks_if_ignored or not (bus and bus.loaded)
+    return finding.severity is ERROR and (leaves_no_driver or not _is_ignored(finding, seen))
+
+
+def _worst(findings: Sequence[Finding]) -> str | None:
+    return min(findings, key=lambda finding: finding.severity.rank).severity.value if findings else None
+
+
+def _reported(finding: Finding) -> ReportedFinding:
     return {
         "id": finding.id,
         "check": finding.id.partition(".")[0],
-        "severity": finding.severity,
+        "severity": finding.severity.value,
         "summary": printable.line(finding.summary),
         "evidence": [printable.line(text) for text in finding.evidence if text],
         "fix": printable.line(finding.fix),
-        "cured_by": finding.cured_by or None,
+        "cured_by": finding.cured_by,
     }
 
 
-def _inventory(seen: Seen) -> dict[str, Any]:
-    bus, by_address = seen.get("bus", {}), {gpu["bus_id"]: gpu for gpu in answered(seen)}
-    loaded = bus.get("loaded") or {}
-    values = (
-        bus.get("kernel"),
-        loaded.get("version"),
-        loaded.get("modules"),
-        seen.get("nvml", {}).get("cuda_version"),
-        *(seen.get(probe, {}).get("version") for probe in ("fabric", "toolkit", "slurm")),
-    )
-    programs = {name: engine["version"] for name, engine in seen.get("programs", {}).items()}
-    return {
-        "versions": {name: value for name, value in {**dict(zip(_VERSIONS, values)), **programs}.items() if value},
-        "gpus": [_gpu(gpu, by_address.get(gpu["bus_id"], {})) for gpu in bus.get("gpus", [])],
-        "nvswitches": bus.get("nvswitches", []),
-    }
+def _versions(seen: Seen, checks: Sequence[Check]) -> dict[str, str]:
+    bus = seen[Bus]
+    found: dict[str, str | None] = {"kernel": bus.kernel}
+    if bus.loaded:
+        found |= {"driver": bus.loaded.version, "modules": bus.loaded.modules, "cuda": seen.nvml.cuda_version}
+    for check in checks:
+        for probe in check.probes:
+            if probe.version_of and (answer := seen.get(probe.answer_type)):
+                found[probe.version_of] = answer.version
+    found |= {name: engine["version"] for name, engine in seen.programs.items()}
+    return {name: version for name, version in found.items() if version}
 
 
-def _gpu(gpu: Mapping[str, Any], answer: Mapping[str, Any]) -> dict[str, Any]:
-    links: dict[str, int] = {}
-    for link in answer.get("nvlinks", []):
-        peer = "down" if not link["active"] else link["peer_bus_id"] if link["peer"] == "gpu" else link["peer"]
-        links[peer or "other"] = links.get(peer or "other", 0) + 1
+def _gpu(gpu: Card, answer: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        **{name: gpu[name] for name in ("bus_id", "device_id", "numa_node", "kernel_driver")},
+        "bus_id": gpu.bus_id,
+        "device_id": gpu.device_id,
+        "numa_node": gpu.numa_node,
+        "kernel_driver": gpu.kernel_driver,
         "responding": bool(answer),
-        **{name: answer.get(name, gpu.get(name)) for name in ("model", "minor", "uuid", "memory_mib")},
+        "model": answer.get("model", gpu.model),
+        "minor": answer.get("minor", gpu.minor),
+        "uuid": answer.get("uuid"),
+        "memory_mib": answer.get("memory_mib"),
         "mig": [instance["profile"] for instance in (answer.get("mig") or {}).get("instances", [])],
-        "nvlinks": links,
+        "nvlinks": dict(Counter(map(_peer, answer.get("nvlinks", [])))),
     }
+
+
+def _peer(link: Mapping[str, Any]) -> str:
+    if not link["active"]:
+        return "down"
+    return link["peer_bus_id" if link["peer"] == "gpu" else "peer"] or "other"

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
-from .report_rules import errors
+from .report_rules import Report, ReportedFinding, errors
 
 
-def headline(finding: Mapping[str, Any]) -> str:
+def headline(finding: ReportedFinding) -> str:
     return f"{finding['id']}: {finding['summary']}"
 
 
-def explained(finding: Mapping[str, Any]) -> list[str]:
+def explained(finding: ReportedFinding) -> list[str]:
     evidence = (f"    {text}" for text in finding["evidence"])
     return [f"{finding['severity'].upper()} {headline(finding)}", *evidence, f"  Fix: {finding['fix']}"]
 
 
-def terminal(report: Mapping[str, Any]) -> str:
+def terminal(report: Report) -> str:
     lines = [line for finding in report["findings"] for line in (*explained(finding), "")]
     by_reason: dict[str, list[str]] = {}
     for entry in report["unchecked"]:
@@ -26,9 +25,8 @@ def terminal(report: Mapping[str, Any]) -> str:
     if passed := [name for name, status in report["checks"].items() if status == "ok"]:
         lines.append(f"Passed: {', '.join(passed)}")
     if report["usable"]:
-        lines.append(
-            f"No error was found on {len(report['gpus'])} GPUs, with driver {report['versions'].get('driver')}."
-        )
+        driver = report["versions"].get("driver")
+        lines.append(f"No error was found on {len(report['gpus'])} GPUs, with driver {driver}.")
     elif found := errors(report):
         lines.append(f"NOT USABLE. The first cause is {found[0]['id']}.")
     else:
@@ -36,8 +34,8 @@ def terminal(report: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def metrics(report: Mapping[str, Any], now: float) -> str:
-    """In the text format that node_exporter's textfile collector reads."""
+def metrics(report: Report, now: float) -> str:
+    """Give the report in the text format that node_exporter's textfile collector reads."""
     findings = {(finding["id"], finding["severity"]) for finding in report["findings"]}
     families: dict[str, tuple[str, list[tuple[Mapping[str, str], int]]]] = {
         "usable": ("1 if the node has GPUs and no error", [({}, report["usable"])]),

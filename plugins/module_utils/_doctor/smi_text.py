@@ -17,7 +17,7 @@ _SWITCHES = {
 
 
 def parse(text: str) -> dict[str, dict[str, Any]]:
-    """By subject: `driver`, or a GPU's address. What it does not know, or is not allowed to know, is left out."""
+    """Give the values of `driver` and of each GPU's address, less those that nvidia-smi cannot or may not tell."""
     try:
         top = ElementTree.fromstring(text[max(0, text.find("<")) :])  # warnings may come first
         driver = {"version": _text(top, "driver_version"), "cuda_version": _text(top, "cuda_version")}
@@ -33,7 +33,8 @@ def parse(text: str) -> dict[str, dict[str, Any]]:
 def _gpu(gpu: ElementTree.Element) -> dict[str, Any]:
     values: dict[str, Any] = {name: _text(gpu, path) for name, path in _TEXTS.items()}
     for name, path in _NUMBERS.items():
-        values[name] = int(text.split()[0]) if (text := _text(gpu, path)) else None
+        text = _text(gpu, path)
+        values[name] = int(text.split()[0]) if text else None
     for name, path in _SWITCHES.items():
         values[name] = {"enabled": True, "disabled": False}.get((_text(gpu, path) or "").lower())
     mode, pci_id = _text(gpu, "compute_mode"), _text(gpu, "pci/pci_device_id")

@@ -11,21 +11,23 @@ from . import diagnosis, report_rules, report_text
 
 
 def examine_node(run: Run, shared: SharedSettings, ignore: list[str], fail_on: str) -> dict[str, Any]:
+    """Ask the doctor as the variables gpufleet_doctor_* say."""
     request = diagnosis.Request(
         gpus=shared.expected_gpus,
         ignore=ignore,
         timeout=shared.doctor_timeout,
         cuda=shared.doctor_cuda,
-        container=shared.doctor_container or None,
+        container=shared.doctor_container,
+        is_preview=run.check_mode,
     )
-    return of_request(run, request, fail_on)
+    return examine(request, fail_on)
 
 
 give = examine_node
 
 
-def of_request(run: Run, request: diagnosis.Request, fail_on: str) -> dict[str, Any]:
-    found = diagnosis.diagnose(request._replace(is_preview=run.check_mode))
+def examine(request: diagnosis.Request, fail_on: str) -> dict[str, Any]:
+    found = diagnosis.diagnose(request)
     result = {"report": found, "lines": list(filter(None, report_text.terminal(found).splitlines()))}
     errors = [one for one in report_rules.errors(found) if fail_on == "error" or not one["cured_by"]]
     if errors and fail_on != "never":

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._driver.api import choice_rules
+from .._driver.api import is_before_turing
 from .._packages import needs_rules
 from .._packages.package_session import session
 from .._system import hardware, kernel, units
@@ -18,15 +18,16 @@ _REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driv
 
 
 def list_needs(here: Platform) -> dict[str, Any]:
-    needed, recommended = _names(here)
+    needed, recommended = _package_names(here)
     return needs_rules.of_role(here.system, here.architecture, [], [*needed, *recommended, units_text.DCGM_EXPORTER])
 
 
 def ensure(run: Run, here: Platform) -> None:
     changes_coming = run.check_mode and here.situation.progress.changes_gpu_software
     with session(run, here) as packages:
-        needed, recommended = ([], []) if units_text.has_dcgm([*packages.installed]) else _names(here)
-        needed += [units_text.DCGM_EXPORTER] * (units_text.DCGM_EXPORTER not in packages.installed)
+        needed, recommended = ([], []) if units_text.has_dcgm([*packages.installed]) else _package_names(here)
+        if units_text.DCGM_EXPORTER not in packages.installed:
+            needed.append(units_text.DCGM_EXPORTER)
         if needed and changes_coming and not packages.offers(needed[0]):
             run.act(f"install {' '.join(needed)}")  # from a repository that is yet to be added
         elif needed:
@@ -40,14 +41,14 @@ def ensure(run: Run, here: Platform) -> None:
         units.bring_up(run, name, start=has_driver and not here.is_image)
 
 
-def _names(here: Platform) -> tuple[list[str], list[str]]:
+def _installed_version(here: Platform) -> str | None:
+    module = kernel.nvidia_module(here.machine().kernel)
+    return module.version if module else None
+
+
+def _package_names(here: Platform) -> tuple[list[str], list[str]]:
     gpus = here.declared_gpus() if here.is_image else here.machine().gpus
-    module = None if here.situation.progress.driver_version else kernel.nvidia_module(here.machine().kernel)
-    version = (
-        here.situation.progress.driver_version
-        or (module and module.version)
-        or (hardware.loaded_module() or {}).get("version")
-    )
+    version = here.situation.progress.driver_version or _installed_version(here) or hardware.loaded_version()
     if not version:
         raise GpufleetError("DCGM is chosen by the driver's version, and there is no driver. Run nvidia_driver first.")
-    return units_text.dcgm_packages(version, any(map(choice_rules.is_before_turing, gpus)))
+    return units_text.dcgm_packages(version, has_gpu_before_turing=any(map(is_before_turing, gpus)))

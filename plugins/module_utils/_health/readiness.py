@@ -5,23 +5,19 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Callable, Collection
-from typing import Any
 
 from .._base import commands
 from .._base.errors import GpufleetError
-from .._doctor.api import diagnosis, report_rules, report_text
-from .._driver.api import driver_boot
+from .._doctor.api import Report, catalogue, diagnosis, report_rules, report_text
+from .._driver.api import FABRIC_MANAGER, PERSISTENCE
 from .._system import systemd
 from .._system.own_names import DEVICES_UNIT
 from .._toolkit.api import cdi_units, device_links
 
 SECONDS = 900
 _PAUSE, _RETRY, _REMINDER = 0.1, 10, 60
-# Slurm comes after the gate, and apt's sources stop no job.
-_CHECKS = tuple(name for name in diagnosis.STANDARD if name not in ("slurm", "sources"))
-_BOOT_UNITS = (driver_boot.PERSISTENCE, DEVICES_UNIT, driver_boot.FABRIC_MANAGER, device_links.UNIT.name)
+_BOOT_UNITS = (PERSISTENCE, DEVICES_UNIT, FABRIC_MANAGER, device_links.UNIT.name)
 _NO_UVM = "cdi.no_uvm"
-_LEFT_BY_A_LATE_DRIVER = ("module.not_loaded", "devices.missing", "devices.no_uvm", "fabric.down", "cdi.")
 
 
 def wait(
@@ -29,31 +25,37 @@ def wait(
     timeout: float,
     say: Callable[[str], None],
     catch_up: bool,
-    checks: Collection[str] = _CHECKS,
-) -> dict[str, Any]:
-    """The doctor's last report, which is usable unless the time has run out."""
+    checks: Collection[str] = catalogue.AT_THE_GATE,
+) -> Report:
+    """Ask the doctor until there is no error or the time has run out, and give the last report."""
     if timeout < 0:
         raise GpufleetError("The time limit must be at least 0.")
     importlib.import_module("pynvml")  # once, and not in each round's process
-    request, start = request._replace(gpus=max(request.gpus, 1)), time.monotonic()
-    awaited, said_at, next_try = "", start, dict[str, float]()
+    request = request._replace(gpus=max(request.gpus, 1))
+    start = said_at = time.monotonic()
+    deadline = start + timeout
+    awaited = ""
+    next_try: dict[str, float] = {}
     while True:
-        left = start + timeout - time.monotonic()
         # Near the end a probe gets less time, but never so little that a sound node would seem hung.
-        found = diagnosis.diagnose(request._replace(timeout=min(request.timeout, max(left, 5))), checks, is_poll=True)
-        now, errors = time.monotonic(), report_rules.errors(found)
+        probe_seconds = min(request.timeout, max(deadline - time.monotonic(), 5))
+        found = diagnosis.diagnose(request._replace(timeout=probe_seconds), checks, is_poll=True)
+        errors = report_rules.errors(found)
+        now = time.monotonic()
         # Only a warning while no engine is installed. NVIDIA's unit leaves it so if it is the first to meet the driver.
         if catch_up and not errors and _NO_UVM not in next_try and any(f["id"] == _NO_UVM for f in found["findings"]):
-            _catch_up(_NO_UVM, start + timeout)
+            _catch_up(_NO_UVM, deadline)
             next_try[_NO_UVM] = time.monotonic() + _RETRY
             continue
-        if not errors or now - start >= timeout:
-            return {**found, "waited": round(now - start, 1)}
-        if (headline := report_text.headline(errors[0])) != awaited or now - said_at >= _REMINDER:
+        if not errors or now >= deadline:
+            found["waited"] = round(now - start, 1)
+            return found
+        fault, headline = errors[0]["id"], report_text.headline(errors[0])
+        if headline != awaited or now - said_at >= _REMINDER:
             awaited, said_at = headline, now
             say(f"Waiting, {now - start:.0f} of {timeout:g} s: {headline}")
-        if catch_up and (fault := errors[0]["id"]).startswith(_LEFT_BY_A_LATE_DRIVER) and now >= next_try.get(fault, 0):
-            _catch_up(fault, start + timeout)
+        if catch_up and fault in catalogue.LEFT_BY_LATE_DRIVER and now >= next_try.get(fault, 0):
+            _catch_up(fault, deadline)
             next_try[fault] = time.monotonic() + _RETRY  # the driver's install may have been under way
         else:
             time.sleep(_PAUSE)
@@ -65,7 +67,7 @@ def has_no_gpus(request: diagnosis.Request) -> bool:
 
 
 def _catch_up(fault: str, deadline: float) -> None:
-    """Does what the boot would have done, had the driver been there in time."""
+    """Do what the boot would have done, had the driver been there in time."""
 
     def left() -> float:
         return max(1, min(180, deadline - time.monotonic()))
@@ -74,7 +76,8 @@ def _catch_up(fault: str, deadline: float) -> None:
         for argv in (["nvidia-smi", "-L"], ["modprobe", "nvidia-uvm"], ["nvidia-modprobe", "-u", "-c", "0"]):
             commands.run(argv, left())
     for unit in map(systemd.Unit, _BOOT_UNITS):
-        if (state := unit.state()).enablement == "enabled" and state.activity == "failed":
+        state = unit.state()
+        if state.enablement == "enabled" and state.activity == "failed":
             unit.control("start", left())
     generator = cdi_units.enabled_generator()
     if generator and (fault.startswith("cdi.") or generator.state().activity == "failed"):
@@ -82,7 +85,7 @@ def _catch_up(fault: str, deadline: float) -> None:
         generator.control("start", left(), at_once=True)
 
 
-def outcome(found: dict[str, Any]) -> str:
+def outcome(found: Report) -> str:
     if errors := report_rules.errors(found):
         return "\n".join([f"NOT READY after {found['waited']:g} s.", *report_text.explained(errors[0])])
     unchecked = (f"Not checked ({entry['check']}): {entry['reason']}" for entry in found["unchecked"])

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from .._base.errors import GpufleetError
-from .._doctor.api import errors
+from .._doctor.api import Report, ReportedFinding, catalogue, errors
 from .._slurm.api import client, daemons, identity, trial
-from . import slurm_health_rules as rules
+from . import slurm_health_rules
 
 _PAUSE = 2
 
 
-def apply(report: Mapping[str, Any], for_any_error: bool, patience: float) -> str:
-    """Says what was done. A drain is tried for `patience` seconds, as the controller may still be booting."""
+def apply(report: Report, *, for_any_error: bool, patience: float) -> str:
+    """Drain or resume, and say which. A drain is tried for `patience` seconds, as the controller may be booting."""
+    draining_errors = errors(report) if for_any_error else catalogue.draining_errors(report)
     deadline = time.monotonic() + patience
     while True:
         try:
-            return _apply(report, for_any_error)
+            return _update_node(report, draining_errors)
         except GpufleetError:
             if not errors(report) or time.monotonic() > deadline:
                 raise
             time.sleep(_PAUSE)
 
 
-def _apply(report: Mapping[str, Any], for_any_error: bool) -> str:
+def _update_node(report: Report, draining_errors: list[ReportedFinding]) -> str:
     if not daemons.program("scontrol"):
         raise GpufleetError("scontrol is not installed, so this node cannot be drained or resumed.")
     name, main = identity.node()
@@ -34,7 +33,7 @@ def _apply(report: Mapping[str, Any], for_any_error: bool) -> str:
         if not main.entries and "-N" not in daemons.flags(daemons.NODE):
             name = identity.name_by_controller(main.path) or name
         node = client.node(main.path, name)
-        if not (arguments := rules.update(report, node, for_any_error)):
+        if not (arguments := slurm_health_rules.update(report, draining_errors, node)):
             return f"{name} stays {node['State']}. {node.get('Reason', '')}".strip()
         client.require(main.path, "scontrol", "update", f"NodeName={name}", *arguments)
     return f"{name}: {' '.join(arguments)}"

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from .._base import versions
 from .._base.errors import GpufleetError
-from .._doctor.api import report_rules
 from .._system.own_names import HEALTH_CHECK_UNIT, TOOL
 from .._system.settings import SharedSettings
 from .settings import HealthSettings
@@ -110,29 +109,28 @@ WantedBy=timers.target
 """
 
 
-def options_text(settings: HealthSettings, shared: SharedSettings, ignore: Sequence[str], drains: bool) -> str:
-    report_rules.check_ignored(ignore)
+def options_text(settings: HealthSettings, shared: SharedSettings, ignore: Sequence[str], *, drains: bool) -> str:
     if min(settings.gate_timeout, settings.interval, shared.expected_gpus) < 0:
         raise GpufleetError(
             "gpu_health_gate_timeout, gpu_health_interval and gpufleet_expected_gpus must be 0 or more."
         )
-    if not re.fullmatch(r"(/[\w./@+-]+\.prom)?", path := settings.metrics_file, re.ASCII):
+    path = settings.metrics_file
+    if not re.fullmatch(r"(/[\w./@+-]+\.prom)?", path, re.ASCII):
         raise GpufleetError(f"gpu_health_metrics_file is {path}. Give a whole path that ends in .prom, with no spaces.")
     doctor = [f"--gpus={shared.expected_gpus}", *(f"--ignore={entry}" for entry in ignore)]
     doctor.append(f"--probe-timeout={shared.doctor_timeout:g}")
-    command = ["slurm health" if drains else "doctor", *[f"--metrics={path}"] * bool(path)]
-    values = {
-        "GATE_SECONDS": settings.gate_timeout,
-        "DOCTOR_OPTIONS": " ".join(doctor),
-        "CHECK_COMMAND": " ".join(command),
-    }
+    command = "slurm health" if drains else "doctor"
+    if path:
+        command += f" --metrics={path}"
+    values = {"GATE_SECONDS": settings.gate_timeout, "DOCTOR_OPTIONS": " ".join(doctor), "CHECK_COMMAND": command}
     return "# Written by gpufleet.\n" + "".join(f'{name}="{value}"\n' for name, value in values.items())
 
 
-def dcgm_packages(driver: str, has_gpu_before_turing: bool) -> tuple[list[str], list[str]]:
-    """Those needed, and those that they recommend. CUDA 13 has dropped the GPUs before Turing."""
+def dcgm_packages(driver: str, *, has_gpu_before_turing: bool) -> tuple[list[str], list[str]]:
+    """List the packages that are needed, and those that they recommend."""
     majors = [13] if versions.parse(driver) >= _FIRST_WITH_CUDA_13 else [12]
-    majors += [12] * (has_gpu_before_turing and majors != [12])
+    if has_gpu_before_turing and 12 not in majors:  # CUDA 13 has dropped those
+        majors.append(12)
     recommended = [f"{DCGM}-4-proprietary", *(f"{DCGM}-4-proprietary-cuda{major}" for major in majors)]
     return [f"{DCGM}-4-cuda{major}" for major in majors], recommended
 

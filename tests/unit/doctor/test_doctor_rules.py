@@ -2,15 +2,22 @@ import re
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._doctor import report_rules, report_text
+from ansible_collections.gpufleet.core.plugins.module_utils._base import shapes
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor import catalogue, report_rules, report_text
 from ansible_collections.gpufleet.core.plugins.module_utils._driver import checks as driver
 from ansible_collections.gpufleet.core.plugins.module_utils._driver import kernel_log_text
-from ansible_collections.gpufleet.core.plugins.module_utils._health import slurm_health_rules, units_text
+from ansible_collections.gpufleet.core.plugins.module_utils._system.seen_rules import (
+    Bus,
+    Card,
+    KernelLog,
+    Module,
+    Request,
+    Seen,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import cdi_text
 
 from tests.lab.client import CHECKOUT
-from tests.reports import finding, node_report
+from tests.reports import node_report
 
 LOG = """\
 [1.0] NVRM: Xid (PCI:0000:18:00): 48, before the module was loaded again
@@ -21,7 +28,10 @@ LOG = """\
       NVRM: fallen off the bus and is not responding to commands.
 [5.0] NVRM: GPU 0000:5d:00.0: RmInitAdapter failed! (0x62:0x40:2028)
 """
-OURS = "gpufleet health: gpus.lost: it is so"
+
+
+def sources():
+    return [path.read_text() for path in Path(catalogue.__file__).parents[1].glob("*/*checks.py")]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
@@ -41,14 +51,9 @@ def test_the_log_counts_from_the_modules_last_load(ending):
     ],
 )
 def test_a_rejection_in_the_log_has_to_fit_the_drivers_module(line, signer, is_trusted, found):
-    on_disk = {"signer": signer, "path": "/m", "version": "595.1"}
-    bus = {
-        "on_disk": on_disk,
-        "log": kernel_log_text.parse(line),
-        "secure_boot": False,
-        "signer_is_trusted": is_trusted,
-    }
-    assert driver._unloaded_module({"bus": bus}).id == f"module.{found}"
+    log = KernelLog(**kernel_log_text.parse(line))
+    bus = Bus([], [], "6.12", log=log, secure_boot=False, signer_is_trusted=is_trusted)
+    assert driver._unloaded_module(bus, Module("595.1", "open", "/m", signer)).id == f"module.{found}"
 
 
 @pytest.mark.parametrize(
@@ -63,61 +68,19 @@ def test_a_major_belongs_to_its_own_device(text):
     assert cdi_text.parse(text).majors == {"/dev/nvidia-uvm": 510}
 
 
-@pytest.mark.parametrize(
-    ("severity", "state", "reason", "update"),
-    [
-        ("error", "MIXED", "", ["State=DRAIN", f"Reason={OURS}"]),
-        ("error", "DOWN+NOT_RESPONDING", "Not responding [slurm@2026]", ["State=DRAIN", f"Reason={OURS}"]),
-        ("error", "IDLE+DRAIN", "gpufleet health: cdi.missing: a", ["State=DRAIN", f"Reason={OURS}"]),
-        ("error", "IDLE+DRAIN", f"{OURS} [root@2026]", []),
-        ("error", "IDLE+DRAIN", "new disk", []),
-        ("warning", "DOWN", OURS, []),
-        ("error", "DOWN+DRAIN", "Not responding", []),
-        ("warning", "IDLE", "", []),
-        ("warning", "IDLE+DRAIN", OURS, ["State=RESUME"]),
-        ("warning", "IDLE+DRAIN", "new disk", []),
-        ("warning", "MIXED+NOT_RESPONDING", OURS, []),
-        ("warning", "IDLE+DRAIN+REBOOT_REQUESTED", OURS, []),
-    ],
-)
-def test_draining_and_resuming(severity, state, reason, update):
-    found = node_report(finding("gpus.lost", severity))
-    assert slurm_health_rules.update(found, {"State": state, "Reason": reason}) == update
-
-
-def test_a_check_that_was_not_made_resumes_nothing():
-    found = {**node_report(), "unchecked": [{"check": "gpus", "reason": "it needs root"}]}
-    assert slurm_health_rules.update(found, {"State": "IDLE+DRAIN", "Reason": OURS}) == []
-
-
-def test_what_only_containers_meet_drains_at_the_gate_alone_and_is_resumed_once_it_is_gone():
-    found, idle = node_report(finding("engines.down", "error")), {"State": "IDLE"}
-    assert slurm_health_rules.update(found, idle) == []
-    state, reason = slurm_health_rules.update(found, idle, for_any_error=True)
-    drained = {"State": "IDLE+DRAIN", "Reason": reason.removeprefix("Reason=")}
-    assert (state, slurm_health_rules.update(found, drained)) == ("State=DRAIN", [])
-    assert slurm_health_rules.update(node_report(finding("engines.unreadable", "warning")), drained) == []
-    assert slurm_health_rules.update(node_report(), drained) == ["State=RESUME"]
-
-
 @pytest.mark.parametrize(("driver", "warning"), [(None, "unused"), ("nouveau", "unused"), ("pci-stub", "passthrough")])
 def test_a_card_that_is_left_unused_is_no_error(driver, warning):
-    working = {**node_report()["gpus"][0], "generation": "hopper"}
-    seen = {
-        "bus": {"gpus": [working, {**working, "generation": "kepler", "kernel_driver": driver}]},
-        "expected_gpus": 1,
-    }
-    found = report_rules.build(seen, {}, ["pci"], ())
+    cards = [Card("0000:18:00.0", "2330", "hopper", "nvidia"), Card("0000:2a:00.0", "128b", "kepler", driver)]
+    found = report_rules.build("gpu1", Seen(Request(gpus=1), Bus(cards, [], "6.12")), {}, [catalogue.CHECKS["pci"]])
     assert (found["usable"], [one["id"] for one in found["findings"]]) == (True, [f"pci.{warning}"])
 
 
 def test_every_finding_can_be_ignored_and_is_documented():
-    sources = "".join(path.read_text() for path in Path(report_rules.__file__).parents[1].glob("*/*checks.py"))
-    written = set(re.findall(r'Finding\(\s*"(\w+\.\w+)"', sources))
+    written = set(re.findall(r'Finding\(\s*"(\w+\.\w+)"', "".join(sources())))
     assert len(written) > 50
-    assert written <= report_rules.IDS
+    assert written <= catalogue.IDS
     rows = (CHECKOUT / "docs/doctor.md").read_text().splitlines()
-    for check, fault in (one.split(".") for one in report_rules.IDS if not one.endswith(("hung", "unreadable"))):
+    for check, fault in (one.split(".") for one in catalogue.IDS if not one.endswith(("hung", "unreadable"))):
         assert [row for row in rows if row.startswith("| ") and f"`{check}`" in row and f"`{fault}`" in row], fault
 
 
@@ -129,27 +92,29 @@ def test_a_version_cannot_break_out_of_its_label():
 
 @pytest.mark.parametrize("kind", ["hung", "unreadable"])
 def test_an_unreadable_bus_is_not_a_node_without_gpus(kind):
-    found = report_rules.build({}, {"bus": report_rules.Trouble(kind, "no answer")}, report_rules.CHECKS, ())
+    troubles = {driver.BUS: report_rules.Trouble(report_rules.TroubleKind(kind), "no answer")}
+    found = report_rules.build("gpu1", Seen(Request()), troubles, list(catalogue.CHECKS.values()))
     assert (found["status"], found["usable"], found["findings"][0]["id"]) == ("error", False, f"pci.{kind}")
     assert set(found["checks"].values()) == {"error", "unchecked"}
 
 
-@pytest.mark.parametrize(
-    ("change", "complaint"),
-    [
-        ({"ignore": ["gpus.losst"]}, "no check"),
-        ({"metrics_file": "/a b.prom"}, "no spaces"),
-        ({"interval": -1}, "0 or"),
-    ],
-)
-def test_wrong_options_never_reach_a_unit(change, complaint):
-    options = {"ignore": [], "gate_timeout": 1, "interval": 1, "gpus": 0, "metrics_file": ""}
-    with pytest.raises(GpufleetError, match=complaint):
-        units_text.options_text({**options, **change}, True)
+def test_the_checks_that_serve_each_purpose():
+    assert catalogue.OF_THE_DRIVER == ("pci", "module", "versions", "gpus", "devices")
+    assert (*catalogue.OF_THE_DRIVER, "fabric") == catalogue.NEVER_EXCUSED
+    assert (*catalogue.NEVER_EXCUSED, "toolkit", "cdi", "engines", "cgroups") == catalogue.AT_THE_GATE
+    assert catalogue.ENDING_A_POLL == ("pci", "module", "versions")
+    assert (*catalogue.ENDING_A_POLL, "devices") == catalogue.BEFORE_GPU_SETTINGS
+    assert catalogue.AFTER_MIG_CHANGE == ("pci", "module", "gpus", "slurm")
 
 
-@pytest.mark.parametrize(
-    ("driver", "is_old", "majors"), [("570.1", 0, [12]), ("580.1", 0, [13]), ("580.1", 1, [13, 12])]
-)
-def test_dcgm_follows_the_driver(driver, is_old, majors):
-    assert units_text.dcgm_packages(driver, is_old)[0] == [f"datacenter-gpu-manager-4-cuda{n}" for n in majors]
+@pytest.mark.parametrize("name", catalogue.CHECKS)
+def test_a_record_is_whole(name):
+    check, names = catalogue.CHECKS[name], list(catalogue.CHECKS)
+    assert set(check.causes) <= set(names[: names.index(name)])
+    assert {f"{name}.{fault}" for fault in (*check.blocks_if_ignored, *check.left_by_late_driver)} <= catalogue.IDS
+    assert all(shapes.types_of(probe.answer_type) for probe in check.probes)
+
+
+def test_every_file_of_checks_is_in_the_catalogue():
+    written = [name for text in sources() for name in re.findall(r'\bCheck\(\s*"(\w+)"', text)]
+    assert sorted(written) == sorted(catalogue.CHECKS)
