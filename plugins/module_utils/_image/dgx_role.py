@@ -9,7 +9,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._driver.api import is_before_turing, request_rules
 from .._driver.settings import DriverSettings
-from .._packages import image_secrets, kernel_package_rules, needs_rules, repository_rules
+from .._packages import image_secrets, kernel_package_rules, needs_rules
 from .._packages.package_session import session
 from .._packages.packages import Packages, epel
 from .._system import kernel
@@ -37,7 +37,7 @@ def ensure(
             extra = [request for request in extra if not kernel_package_rules.is_kernel(request.partition("=")[0])]
         requests = [name for names in unmet.values() for name in names] + extra
         cuda = _cuda_candidates(packages, settings)
-        nvidias = repository_rules.driver(system, architecture, request_rules.repository_overrides(driver, system))
+        nvidias = request_rules.repository(system, architecture, request_rules.repository_overrides(driver, system))
         if platform.lists_needs:
             repositories = [*epel(platform), nvidias] if cuda else epel(platform)
             run.needs.append(needs_rules.of_role(system, architecture, repositories, requests + cuda[:1]))
@@ -51,7 +51,7 @@ def ensure(
         packages.require_offers(names, "Enable one in the image, or see dgx_image_skip and _extra_packages")
         if cuda:
             if driver.add_repos and not any(map(packages.offers, cuda)):
-                packages.tend(nvidias, needed=True)
+                packages.ensure_repository(nvidias, needed=True)
             requests.append(_first_offered(packages, cuda))
         if requests:
             packages.install(requests)

@@ -88,7 +88,7 @@ def finish(
             manifest.align(run, packages)
             described = manifest.describe(packages, stated)
             manifest.warn_of_bare_kernels(run, described)
-        has_brights_driver = bool(package_rules.brights(packages.installed))
+        has_brights_driver = bool(package_rules.bright_package(packages.installed))
     if not has_brights_driver:  # whose module is compiled later in the boot
         _add_unit(run, _FIRST_BOOT_UNIT, _FIRST_BOOT + _FIRST_SPEC if makes_cdi_spec else _FIRST_BOOT)
     remove_text(run, _BOOTED)  # an image that was taken from a node has it

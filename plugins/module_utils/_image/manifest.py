@@ -24,7 +24,7 @@ def describe(packages: Packages, stated: Mapping[str, Any]) -> dict[str, Any]:
     modules = {name: kernel.nvidia_module(name) for name in kernel.installed()}
     if module := modules[release]:
         driver: dict[str, str | None] = {"version": module.version, "modules": module.modules}
-    elif brights := package_rules.brights(packages.installed):
+    elif brights := package_rules.bright_package(packages.installed):
         driver = {"version": versions.find(packages.installed[brights]), "modules": None}
     else:
         raise GpufleetError(f"The image has no NVIDIA module for its kernel {release}. See the driver role's report.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._base.config_file import edit_text
 from .._base.run import Run
-from .._driver.api import driver_boot
+from .._driver.api import FABRIC_MANAGER, IMEX, PERSISTENCE
 from .._health.api import dcgm, units_text
 from .._slurm.api import image
 from .._system import gpu_rules, systemd
@@ -14,9 +14,9 @@ from .._toolkit.api import cdi_units, device_links
 
 _HEADING = "# Written by gpufleet. This image may boot on other hardware than it was built for.\n[Service]\n"
 _NEEDING_GPUS = (
-    driver_boot.PERSISTENCE,
+    PERSISTENCE,
     DEVICES_UNIT,
-    driver_boot.IMEX,
+    IMEX,
     "nvidia-powerd.service",
     cdi_units.VENDOR.name,
     cdi_units.OWN.name,
@@ -29,7 +29,7 @@ _NEEDING_GPUS = (
 
 def ensure(run: Run, platform: Platform, first_boot_unit: str) -> None:
     texts = dict.fromkeys((*_NEEDING_GPUS, first_boot_unit), _condition("gpus"))
-    texts[driver_boot.FABRIC_MANAGER] = _condition("fabric")
+    texts[FABRIC_MANAGER] = _condition("fabric")
     texts[units_text.GATE] = _condition("driver")  # waiting would not help. Slurm's own gate drains the node
     generation = gpu_rules.generation(platform.declared_gpus()[0].device_id)
     texts[units_text.CONFIG] = (
