@@ -4,7 +4,7 @@
   become: true
   gather_facts: false
   vars:
-    __service_purpose: remove
+    __drain_purpose: remove
     __gpufleet_takes_lock: true
   roles:
     - gpufleet.core._platform

@@ -31,7 +31,7 @@
   become: true
   gather_facts: false
   vars:
-    __service_purpose: upgrade
+    __drain_purpose: upgrade
     __gpufleet_takes_lock: true
   tasks:
     - name: Upgrade the node

@@ -6,16 +6,19 @@ import getpass
 import os
 import socket
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ansible import constants
 
 from ..module_utils._base import files
 from ..module_utils._base.node_lock import Owner
 
+if TYPE_CHECKING:
+    from ._step_action import StepAction
+
 
 def owner() -> Owner:
-    """Each task has a process of its own, whose parent is ansible-playbook."""
+    """Name this run. Each task has a process of its own, whose parent is ansible-playbook."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # as in an execution environment
@@ -24,8 +27,19 @@ def owner() -> Owner:
     return Owner(run=run, controller=_controller(), pid=os.getppid(), name=f"{user}@{socket.gethostname()}")
 
 
+def may_displace(
+    step: StepAction, holder: Mapping[str, Any], *, is_before_lock: bool, leaves_alone: tuple[str, ...] = ()
+) -> bool:
+    """Say whether a step may take over from a lock's holder. A run whose own lock was broken does not take it back.
+
+    `leaves_alone` has the playbooks whose unfinished work this one would hide.
+    """
+    may_finish = is_over(holder) and not holder["held_by"].startswith(leaves_alone)
+    return (is_before_lock or step.check_mode) and (step.shared.break_lock or may_finish)
+
+
 def is_over(holder: Mapping[str, Any]) -> bool:
-    """Only its own controller can tell."""
+    """Say whether a run is known to have ended, which only its own controller can tell."""
     if holder["controller"] != _controller():
         return False
     try:
@@ -36,6 +50,6 @@ def is_over(holder: Mapping[str, Any]) -> bool:
 
 
 def _controller() -> str:
-    """Containers may share the name and the id, but not their processes."""
+    """Identify this machine. Containers may share its name and id, but not their processes."""
     processes = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
     return f"{socket.gethostname()} {files.peek('/etc/machine-id')[:8]} {processes}"

@@ -15,7 +15,7 @@ def extension_has_arrived() -> bool:
 
 
 def extension_has_ended() -> bool:
-    """Well or not: the doctor judges the driver."""
+    """Say whether it has ended, well or not: the doctor judges the driver."""
     newest = max(glob.glob(f"{_HANDLERS}/status/*.status"), key=files.changed_at, default="")
     outcome = re.search(r'"status"\s*:\s*"(\w+)"', files.peek(newest))
     return bool(outcome and outcome[1].lower() != "transitioning")

@@ -11,7 +11,7 @@ from typing import Any
 from .._base import commands, files, journal
 from .._base.errors import GpufleetError, about
 from .._base.run import Run
-from .._doctor.api import diagnosis, report_rules
+from .._doctor.api import catalogue, diagnosis, report_rules
 from .._editors import json_text
 from .._engines.api import Docker
 from .._engines.api import role as engines
@@ -23,54 +23,55 @@ from .._system.situation import Progress, Situation
 from .._toolkit.api import role as toolkit
 from .._toolkit.settings import ToolkitSettings
 from . import azure
+from .request import Request
 
 _LOCK = "/run/gpufleet/configure"
-_DRIVER_CHECKS = ("pci", "module", "versions", "gpus", "devices")
 _RETRY_SECONDS, _LEAST_LOCK_SECONDS, _ARRIVAL_SECONDS = 3, 30, 120
-_CHOICES = {"auto": None, "true": True, "false": False}
 Say = Callable[[str], None]
 
 
-def configure(options: Mapping[str, Any], say: Say) -> dict[str, Any] | None:
-    """The doctor's last report, unless it is a preview."""
+def configure(request: Request | Mapping[str, Any], say: Say) -> dict[str, Any] | None:
+    """Ready the node for containers, and give the doctor's last report, unless it is a preview."""
+    request = request if isinstance(request, Request) else Request.from_flags(request)
     start = time.monotonic()
 
     def left() -> float:
-        return max(0, round(start + options["timeout"] - time.monotonic(), 1))
+        return max(0, round(start + request.timeout - time.monotonic(), 1))
 
-    _refuse_early(options)
-    if options["check"]:
-        _apply(options, left(), say)
+    _refuse_early(request)
+    if request.check:
+        _apply(request, left(), say)
         return None
-    if options["await_extension"]:
+    if request.await_extension:
         _await_extension(left, say)
-    request = diagnosis.Request(options["gpus"], options["ignore"])
+    expected = diagnosis.Request(gpus=request.gpus, ignore=request.ignore)
     # The driver comes first, as its installer would fail on a package lock of ours.
-    found = readiness.wait(request, left(), say, True, _DRIVER_CHECKS)
+    found = readiness.wait(expected, left(), say, catch_up=True, checks=catalogue.OF_THE_DRIVER)
     if not report_rules.errors(found):
-        if not (options["install_docker"] or _has_docker()):
+        if not (request.install_docker or _has_docker()):
             say("Waiting for Docker to be installed")
             commands.wait_until(_has_docker, left(), 1)
-        found = _until_usable(options, request._replace(engine="docker"), left, say)
+        found = _until_usable(request, expected._replace(engine="docker"), left, say)
     return {**found, "waited": round(time.monotonic() - start, 1)}
 
 
 def _until_usable(
-    options: Mapping[str, Any], request: diagnosis.Request, left: Callable[[], float], say: Say
+    request: Request, expected: diagnosis.Request, left: Callable[[], float], say: Say
 ) -> dict[str, Any]:
-    """Tries again while a restart is pending: what hinders it, such as the platform's pull of an image, may pass."""
+    """Try again while a restart is pending: what hinders it, such as the platform's pull of an image, may pass."""
     say_once = cache(say)
     files.make_directory(_LOCK)
     while True:
         with files.locked(_LOCK):
-            is_pending = _apply(options, left(), say_once)
-        found = readiness.wait(request, min(left(), _RETRY_SECONDS) if is_pending else left(), say_once, True)
+            is_pending = _apply(request, left(), say_once)
+        seconds = min(left(), _RETRY_SECONDS) if is_pending else left()
+        found = readiness.wait(expected, seconds, say_once, catch_up=True)
         if not (report_rules.errors(found) and left()):
             return found
 
 
 def _await_extension(left: Callable[[], float], say: Say) -> None:
-    """It may replace a driver that works, and reboot."""
+    """Wait for Azure's extension, which may replace a driver that works, and reboot."""
     if azure.extension_has_ended():
         return
     say("Waiting for Azure's driver extension")
@@ -84,23 +85,24 @@ def _has_docker() -> bool:
     return bool(commands.which("dockerd") or commands.which("/snap/docker/current/bin/dockerd"))
 
 
-def _refuse_early(options: Mapping[str, Any]) -> None:
-    """What no waiting would mend."""
+def _refuse_early(request: Request) -> None:
+    """Refuse what no waiting would mend."""
     if os.geteuid():
         raise GpufleetError("Only root can configure this node. Use sudo, or an administrator's identity.")
-    _enter(options, 0)
-    with about(path := Docker().path):
+    _enter(request, 0)
+    path = Docker().path
+    with about(path):
         json_text.parse(files.read_text(path, strict=True))
 
 
-def _apply(options: Mapping[str, Any], seconds: float, say: Say) -> bool:
-    """Says whether something is left pending."""
-    run = Run(check_mode=options["check"], keeps_record=True, log=journal.writer())
-    here = _enter(options, seconds)
+def _apply(request: Request, seconds: float, say: Say) -> bool:
+    """Set up the toolkit and Docker, and say whether something is left pending."""
+    run = Run(check_mode=request.check, keeps_record=True, log=journal.writer())
+    here = _enter(request, seconds)
     try:
-        installs = toolkit.ensure(run, here, _toolkit_settings(options)).installs
+        installs = toolkit.ensure(run, here, _toolkit_settings(request)).installs
         situation = Situation(progress=Progress(installs_toolkit=installs))
-        engines.ensure(run, here._replace(situation=situation), _engine_settings(options))
+        engines.ensure(run, here._replace(situation=situation), _engine_settings(request))
         run.confirm()
     finally:
         done = "Would" if run.check_mode else "Done"
@@ -110,34 +112,34 @@ def _apply(options: Mapping[str, Any], seconds: float, say: Say) -> bool:
     return bool(run.pending)
 
 
-def _enter(options: Mapping[str, Any], seconds: float) -> platform.Platform:
+def _enter(request: Request, seconds: float) -> platform.Platform:
     lock_timeout = max(int(seconds), _LEAST_LOCK_SECONDS)
     shared = SharedSettings(
-        package_lock_timeout=lock_timeout, proxy=options["proxy"], no_proxy=options["no_proxy"], add_epel=False
+        package_lock_timeout=lock_timeout, proxy=request.proxy, no_proxy=request.no_proxy, add_epel=False
     )
     return platform.enter(shared, Situation())
 
 
-def _toolkit_settings(options: Mapping[str, Any]) -> ToolkitSettings:
+def _toolkit_settings(request: Request) -> ToolkitSettings:
     return ToolkitSettings(
-        version=options["toolkit_version"],
-        no_cgroups=_CHOICES[options["no_cgroups"]],
-        add_repos=not options["no_add_repos"],
-        repo_url=options["toolkit_repo_url"],
-        key_url=options["toolkit_key_url"],
-        key_fingerprint=options["toolkit_key_fingerprint"],
+        version=request.toolkit_version,
+        no_cgroups=request.no_cgroups,
+        add_repos=not request.no_add_repos,
+        repo_url=request.toolkit_repo_url,
+        key_url=request.toolkit_key_url,
+        key_fingerprint=request.toolkit_key_fingerprint,
     )
 
 
-def _engine_settings(options: Mapping[str, Any]) -> EngineSettings:
+def _engine_settings(request: Request) -> EngineSettings:
     return EngineSettings(
         engines=["docker", "docker_snap"],
-        default=_CHOICES[options["default"]],
-        cdi=_CHOICES[options["cdi"]],
-        install_docker=options["install_docker"],
-        docker_cgroup_driver=options["cgroup_driver"],
-        docker_add_repos=not options["no_add_repos"],
-        docker_repo_url=options["docker_repo_url"],
-        docker_key_url=options["docker_key_url"],
-        docker_key_fingerprint=options["docker_key_fingerprint"],
+        default=request.default,
+        cdi=request.cdi,
+        install_docker=request.install_docker,
+        docker_cgroup_driver=request.cgroup_driver,
+        docker_add_repos=not request.no_add_repos,
+        docker_repo_url=request.docker_repo_url,
+        docker_key_url=request.docker_key_url,
+        docker_key_fingerprint=request.docker_key_fingerprint,
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from .._base import commands, printable
 from .._base.errors import GpufleetError
@@ -22,7 +21,7 @@ _HEALTH = "gpufleet health: "
 
 
 def _in_slurm() -> tuple[str, str] | None:
-    """The node's name, and slurm.conf."""
+    """Give the node's name in Slurm and the path of slurm.conf, or None where it is not in Slurm."""
     runs = daemons.is_running(daemons.NODE) and not daemons.is_unconfigured()
     if not (runs or daemons.program("slurmd")):
         return None
@@ -45,14 +44,17 @@ def _in_slurm() -> tuple[str, str] | None:
 
 
 def drain(run: Run, purpose: str, why: str) -> None:
-    """A reason that someone else has given stays, and so says that the node is not ours to resume."""
+    """Drain the node. A reason that someone else has given stays, and so says that it is not ours to resume."""
     if not (place := _in_slurm()):
         return
-    (name, config), ours = place, f"gpufleet {purpose}: "
-    node, wanted = client.node(config, name), ours + printable.line(why, 200).replace('"', "'")
+    name, config = place
+    node = client.node(config, name)
     reason, is_drained = node.get("Reason", ""), "DRAIN" in node["State"]
+    ours = f"gpufleet {purpose}: "
+    wanted = ours + printable.line(why, 200).replace('"', "'")
     # The health check's is taken over, or that would resume the node part of the way. It is kept, to be handed back.
-    wanted += f" | {earlier}" if (earlier := _health_reason(reason)) else ""
+    if earlier := _health_reason(reason):
+        wanted += f" | {earlier}"
     if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
         if not is_drained and run.act(f"drain {name} in Slurm, keeping its reason"):  # or it could return by itself
             run.warnings.append(f"{name} was out of service for another reason, and stays drained until you resume it.")
@@ -62,7 +64,8 @@ def drain(run: Run, purpose: str, why: str) -> None:
         _update(config, name, "State=DRAIN", f"Reason={wanted}")
 
 
-def resume(run: Run, purpose: str, ran_slurmd: bool = False) -> None:
+def resume(run: Run, purpose: str, *, ran_slurmd: bool = False) -> None:
+    """Put the node back into service, if its drain is the one that we made for `purpose`."""
     if not (place := _in_slurm()):
         if ran_slurmd:
             raise GpufleetError(
@@ -71,8 +74,8 @@ def resume(run: Run, purpose: str, ran_slurmd: bool = False) -> None:
             )
         return
     name, config = place
-    node, check = client.node(config, name), systemd.Unit(HEALTH_CHECK_UNIT)
-    if not (reason := running_rules.reason_of(node)).startswith(f"gpufleet {purpose}: "):
+    reason = running_rules.reason_of(client.node(config, name))
+    if not reason.startswith(f"gpufleet {purpose}: "):
         return
     if not daemons.is_running(daemons.NODE):
         if not (ran_slurmd or daemons.is_waiting(daemons.NODE)):
@@ -80,22 +83,22 @@ def resume(run: Run, purpose: str, ran_slurmd: bool = False) -> None:
             return
         if run.act(f"start {daemons.NODE.name}"):  # it gives up at a boot that has no working driver
             daemons.NODE.require("start", _GATE_SECONDS)
-    if (earlier := _health_reason(reason)) and os.path.exists(f"/etc/systemd/system/{check.name}"):
+    if (earlier := _health_reason(reason)) and os.path.exists(f"/etc/systemd/system/{HEALTH_CHECK_UNIT}"):
         if run.act(f"hand {name} back to the health check, which had drained it"):
             _update(config, name, "State=DRAIN", f"Reason={earlier}")
-            check.control("start")
+            systemd.Unit(HEALTH_CHECK_UNIT).control("start")
     elif run.act(f"resume {name} in Slurm"):
         _bring_into_service(config, name, reason)
 
 
 def _health_reason(reason: str) -> str:
-    """Without the user and time that Slurm adds."""
+    """Find the health check's part of a reason, without the user and time that Slurm adds."""
     found = re.search(rf"(?:^| \| )({_HEALTH}.*?)(?: \[[^\[\]]*\])?$", reason)
     return found[1] if found else ""
 
 
 def _bring_into_service(config: str, name: str, drain_reason: str) -> None:
-    """The next batch must not be drained while this node still takes no jobs."""
+    """Resume the node and wait until it takes jobs, since the next batch must not be drained before that."""
 
     def has_answered() -> bool:
         node = client.node(config, name)
@@ -114,7 +117,7 @@ def _bring_into_service(config: str, name: str, drain_reason: str) -> None:
     _update(config, name, "State=DRAIN", f"Reason={drain_reason}")
     raise GpufleetError(
         f"{name} did not come into service, and is drained again. Slurm had it as {node['State']}"
-        f"{': ' * ('Reason' in node)}{running_rules.reason_of(node)}. See `journalctl -u slurmd`, and run again."
+        f"{': ' if 'Reason' in node else ''}{running_rules.reason_of(node)}. See `journalctl -u slurmd`, and run again."
     )
 
 
@@ -130,18 +133,17 @@ def jobs() -> list[str]:
     return client.require(config, "squeue", "--noheader", "--all", "--format=%A", states, f"--nodelist={name}").split()
 
 
-def in_the_way(shared: SharedSettings, *, every: bool, pods_are_asked: bool) -> list[str]:
-    """`every` counts containers without GPUs too, as for a reboot."""
-    work.require_drainable(shared.drained_by_site, pods_are_asked)
+def in_the_way(shared: SharedSettings, situation: Situation, *, every: bool) -> list[str]:
+    """List the node's work. `every` counts containers without GPUs too, as for a reboot."""
+    work.require_drainable(shared, situation)
     allocated = [f"job {job}" for job in jobs()]
-    return list(dict.fromkeys([*allocated, *work.on_node(every, pods_are_asked=pods_are_asked)]))
+    return list(dict.fromkeys([*allocated, *work.on_node(every=every, pods_are_asked=situation.manages_kubernetes)]))
 
 
 def obstacle(platform: Platform, every: bool, is_drained_by_us: bool = False) -> str | None:
-    """For a role, which drains nothing, and asks no cluster of Kubernetes."""
+    """Say why a role may not disturb the node. A role drains nothing, and asks no cluster of Kubernetes."""
     try:
-        pods_are_asked = platform.situation.manages_kubernetes and is_drained_by_us
-        found = in_the_way(platform.settings, every=every, pods_are_asked=pods_are_asked)
+        found = in_the_way(platform.settings, platform.situation if is_drained_by_us else Situation(), every=every)
     except GpufleetError as error:
         return str(error).rstrip(".")
     names = [one.removeprefix("program ") for one in found[:5]]
@@ -150,11 +152,11 @@ def obstacle(platform: Platform, every: bool, is_drained_by_us: bool = False) ->
 
 def wait(
     run: Run, shared: SharedSettings, situation: Situation, *, every: bool, kill: bool, seconds: int
-) -> dict[str, Any]:
-    """One round, so that the controller can show progress."""
+) -> dict[str, list[str]]:
+    """Wait one round for the node's work to end, so that the controller can show progress."""
 
     def left() -> list[str]:
-        return in_the_way(shared, every=every, pods_are_asked=situation.manages_kubernetes)
+        return in_the_way(shared, situation, every=every)
 
     if kill and not run.check_mode:
         _kill(run, left())
@@ -163,7 +165,8 @@ def wait(
 
 
 def _kill(run: Run, found: list[str]) -> None:
-    if (place := _in_slurm()) and (running := jobs()) and run.act(f"cancel the jobs {', '.join(running)}"):
+    place, running = _in_slurm(), jobs()
+    if place and running and run.act(f"cancel the jobs {', '.join(running)}"):
         client.require(place[1], "scancel", *running)
     for name in (one.removeprefix("container ") for one in found if one.startswith("container ")):
         run.act(f"stop the container {name}")

@@ -18,7 +18,7 @@ Entry = Mapping[str, Any]
 
 
 def restore_file(run: Run, entry: Entry) -> bool:
-    """Says whether nothing of ours is left in it."""
+    """Undo what we did to a file, and say whether nothing of ours is left in it."""
     path = entry["name"]
     if not entry.keys() & {"earlier", "written", "replaced"}:  # a key, a program or a link
         if os.path.lexists(path) and run.act(f"remove {path}"):
@@ -54,16 +54,20 @@ def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: boo
     if not os.path.lexists(path):
         return
     language = json_text if path.endswith(".json") else toml_text
-    if is_dockers := path == (docker := Docker()).path:
+    docker = Docker()
+    if path == docker.path:
         docker_daemon.edit(run, docker, change, activation)
     with editing(run, path) as file:
-        new = change(old := language.parse(file.text))[0]
+        old = language.parse(file.text)
+        new, _ = change(old)
         if is_ours and not new and not os.path.islink(path):  # whose target may be other hosts' too
             file.save(None)
-        elif not is_dockers:
+        elif path != docker.path:
             file.save(language.rewrite(file.text, old, new))
 
 
 def _with(config: Table, key: Sequence[str], value: Any) -> Table:
-    inner = config.get(key[0])
-    return {**config, key[0]: _with(inner if isinstance(inner, dict) else {}, key[1:], value) if key[1:] else value}
+    if len(key) > 1:
+        inner = config.get(key[0])
+        value = _with(inner if isinstance(inner, dict) else {}, key[1:], value)
+    return {**config, key[0]: value}

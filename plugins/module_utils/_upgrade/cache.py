@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
@@ -12,29 +11,29 @@ from .._packages.packages import Packages
 from . import state
 
 
-def fill(packages: Packages, found: Mapping[str, Any]) -> None:
+def fill(packages: Packages, upgrade: state.Upgrade) -> None:
     for side in ("new", "old"):
         try:
-            package_files.fetch(packages.tool, found[side]["packages"], state.folder(side), packages.installed)
+            package_files.fetch(packages.tool, upgrade.side(side).packages, state.folder(side), packages.installed)
         except GpufleetError as error:
             raise GpufleetError(f"The {side} packages cannot be had, so no node was drained. {error}") from error
 
 
-def refill(run: Run, packages: Packages, found: Mapping[str, Any], goal: str) -> None:
-    """For an upgrade that has begun, whose files may have been cleaned away since."""
+def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> None:
+    """Download again the files of a begun upgrade that have been cleaned away since."""
     for side in ("new", "old") if goal == "new" else ("old",):
-        wanted = found[side]["packages"]
+        wanted = upgrade.side(side).packages
         if not package_files.lacking(packages.platform.system.uses_apt, state.folder(side), wanted):
             continue
         if (side == goal and is_installed(packages, wanted)) or not run.act(f"download the {side} packages again"):
             continue
         try:
             packages.refresh()
-            packages.steer_to(found[side]["driver"] or "0", [], None)  # past the hold
+            packages.steer_to(upgrade.side(side).driver or "0", [], None)  # past the hold
             package_files.fetch(packages.tool, wanted, state.folder(side), packages.installed)
         except GpufleetError as error:
-            if side == goal or not is_installed(packages, found[goal]["packages"]):
-                remedy = "Have a repository offer them" + ", or set gpu_upgrade_cancel" * (side == "new")
+            if side == goal or not is_installed(packages, upgrade.side(goal).packages):
+                remedy = f"Have a repository offer them{', or set gpu_upgrade_cancel' if side == 'new' else ''}"
                 raise GpufleetError(
                     f"The {side} packages are gone from {state.folder(side)}, and cannot be had again, so the node was "
                     f"left as it is. {remedy}. {error}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,8 +18,9 @@ from .._health.api import readiness
 from .._packages import apt, package_files
 from .._packages.dnf_packages import DnfPackages
 from .._packages.package_session import session
-from .._system import boot_loader, facts, hardware, kernel, platform, systemd
+from .._system import boot_loader, facts, hardware, kernel, systemd
 from .._system.own_names import DEVICES_UNIT
+from .._system.platform import Platform
 from .._toolkit.api import cdi, cdi_units, device_links
 from . import cache, state, trial_boot
 
@@ -39,65 +40,71 @@ _AFTER_LOADING = (
 )
 
 
-def install(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Says whether a reboot is to follow."""
-    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
-    goal, other = found[side], found["old" if side == "new" else "new"]
+def install(run: Run, platform: Platform, side: str, *, holds: bool) -> dict[str, bool]:
+    """Install one side's packages, and say whether a reboot is to follow."""
+    upgrade = state.require()
+    goal, other = (upgrade.new, upgrade.old) if side == "new" else (upgrade.old, upgrade.new)
     if side == "new":
-        _require_idle(here, found["reboots"])
-        state.save(found := {**found, "found": found["found"] or _as_found()})
-    with session(run, here) as packages:
+        _require_idle(platform, every=upgrade.reboots)
+        upgrade.found = upgrade.found or _as_found()
+        state.save(upgrade)
+    with session(run, platform) as packages:
         present = {**packages.installed, **packages.unfinished}
-    leaving = [name for name in other["packages"] if name in present and name not in goal["packages"]]
-    if leaving or not cache.is_installed(packages, goal["packages"]):
-        _require_idle(here, every=False)
-        run.act(f"install driver {goal['driver']} and toolkit {goal['toolkit']}")
-        uses_apt, lock_timeout = here.system.uses_apt, here.settings.package_lock_timeout
+    leaving = [name for name in other.packages if name in present and name not in goal.packages]
+    if leaving or not cache.is_installed(packages, goal.packages):
+        _require_idle(platform, every=False)
+        run.act(f"install driver {goal.driver} and toolkit {goal.toolkit}")
+        uses_apt, lock_timeout = platform.system.uses_apt, platform.settings.package_lock_timeout
         with apt.starting_nothing() if uses_apt else nullcontext():
-            package_files.install(uses_apt, state.folder(side), goal["packages"], leaving, lock_timeout)
-    release = _kernel_to_run(here, found, side)
-    if goal["driver"]:
-        _settle(run, here, goal["driver"], release, options["hold"], has_moved=goal["driver"] != other["driver"])
-    is_behind = bool(goal["driver"]) and (hardware.loaded_module() or {}).get("version") != goal["driver"]
-    if found["reboots"] and (is_behind or kernel.running() != release):
-        _prepare_reboot(run, here, found, side)
+            package_files.install(uses_apt, state.folder(side), goal.packages, leaving, lock_timeout)
+    release = _kernel_to_run(platform, upgrade, side)
+    if goal.driver:
+        _finish_driver(run, platform, goal.driver, release, holds=holds, has_moved=goal.driver != other.driver)
+    if upgrade.reboots and (_needs_loading(goal.driver) or kernel.running() != release):
+        _prepare_reboot(run, platform, upgrade, side)
         return {"reboot": True}
-    if side == "old" and found.get("is_on_trial"):
+    if side == "old" and upgrade.is_on_trial:
         trial_boot.hold(run, release)
     return {"reboot": False}
 
 
-def _kernel_to_run(here: platform.Platform, found: Mapping[str, Any], side: str) -> str:
-    if found["reboots"] and (side == "new" or trial_boot.is_possible(here)):
-        return str(found[side]["kernel"])
+def _needs_loading(version: str | None) -> bool:
+    return bool(version) and (hardware.loaded_module() or {}).get("version") != version
+
+
+def _kernel_to_run(platform: Platform, upgrade: state.Upgrade, side: str) -> str:
+    if upgrade.reboots and (side == "new" or trial_boot.is_possible(platform)):
+        return upgrade.side(side).kernel
     return kernel.running()
 
 
-def _prepare_reboot(run: Run, here: platform.Platform, found: Mapping[str, Any], side: str) -> None:
-    old, new, version = found["old"]["kernel"], found["new"]["kernel"], found[side]["driver"]
-    release = _kernel_to_run(here, found, side)
+def _prepare_reboot(run: Run, platform: Platform, upgrade: state.Upgrade, side: str) -> None:
+    old, new = upgrade.old.kernel, upgrade.new.kernel
+    version = upgrade.side(side).driver
+    release = _kernel_to_run(platform, upgrade, side)
     if version and not driver_install.has_module(release, version):
         raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
-    _require_idle(here, every=True)
-    if old != new and trial_boot.is_possible(here):
-        state.save({**found, "is_on_trial": True})
+    _require_idle(platform, every=True)
+    if old != new and trial_boot.is_possible(platform):
+        upgrade.is_on_trial = True
+        state.save(upgrade)
         trial_boot.hold(run, old)
         if side == "new":
             trial_boot.boot_once(run, new)
-    following, doubt = here.next_boot()
+    following, doubt = platform.next_boot()
     if following != release:
         cause = doubt or f"the next boot starts kernel {following}, and not {release}"
         raise GpufleetError(f"The node was not rebooted, since {cause}.")
 
 
-def _require_idle(here: platform.Platform, every: bool) -> None:
-    """Someone who had drained the node may have resumed it since."""
-    if left := drain.in_the_way(here.settings, every=every, pods_are_asked=here.situation.manages_kubernetes):
+def _require_idle(platform: Platform, *, every: bool) -> None:
+    """Refuse a node that has work, since someone who had drained it may have resumed it."""
+    if left := drain.in_the_way(platform.settings, platform.situation, every=every):
         raise GpufleetError(f"The node has work again: {', '.join(left)}.")
 
 
 def _as_found() -> dict[str, Any]:
-    """What goes with the module, whoever has set it."""
+    """Read the settings, the MIG layout and the units that go with the module, whoever has set them."""
     gpus = devices.read() if facts.gpu_state()["state"] == "ready" else []
     layout = [mig_rules.entry_for(gpu) for gpu in gpus if gpu["mig"]]
     mig_rules.wanted(gpus, layout)  # refuses instances that could not be made again
@@ -106,11 +113,12 @@ def _as_found() -> dict[str, Any]:
     return {"settings": values, "mig": layout, "units": running}
 
 
-def _settle(run: Run, here: platform.Platform, version: str, release: str, holds: bool, has_moved: bool) -> None:
-    """The module has to build for `release`. For the kernels that a reset may bring, that is tried."""
-    machine = here.machine()
-    machine = machine._replace(kernel=release, next_kernel=next((k for k in machine.kernels if k != release), ""))
-    with session(run, here) as packages:
+def _finish_driver(run: Run, platform: Platform, version: str, release: str, *, holds: bool, has_moved: bool) -> None:
+    """Hold the driver, and require its module for `release`. For a kernel that a reset may bring, only try."""
+    machine = platform.machine()
+    other_kernel = next((name for name in machine.kernels if name != release), "")
+    machine = machine._replace(kernel=release, next_kernel=other_kernel)
+    with session(run, platform) as packages:
         if has_moved:
             packages.hold(version if holds else None)
         driver.note_branch(run, versions.parse(version)[0])
@@ -120,29 +128,29 @@ def _settle(run: Run, here: platform.Platform, version: str, release: str, holds
     driver_boot.refresh_initramfs(run, machine, [], is_image=False, is_own=True, installs=has_moved)
 
 
-def bring_up(run: Run, options: Mapping[str, Any]) -> None:
-    found, side, here = state.require(), options["side"], platform.enter(options["platform"])
-    version = found[side]["driver"]
-    _require_kernel(_kernel_to_run(here, found, side))
-    if version and (hardware.loaded_module() or {}).get("version") != version:
-        _reload(run, here)
+def bring_up(run: Run, platform: Platform, side: str, timeout: int, ignore: Sequence[str]) -> None:
+    """Load one side's driver, restore what went with the module, and wait for the doctor to pass the node."""
+    upgrade = state.require()
+    version = upgrade.side(side).driver
+    _require_kernel(_kernel_to_run(platform, upgrade, side))
+    if _needs_loading(version):
+        _reload(run, platform)
     for unit in map(systemd.Unit, _AFTER_LOADING):
-        if not (own := unit.state()).active and (
-            own.enablement == "enabled" or unit.name in found["found"].get("units", ())
-        ):
+        now = unit.state()
+        if not now.active and (now.enablement == "enabled" or unit.name in upgrade.found.get("units", ())):
             unit.control("start", 600)  # the doctor says what a failure means
-    if found["found"]:
-        boot.apply(run, found["found"])
+    if upgrade.found:
+        boot.apply(run, upgrade.found)
     cdi.refresh(run)
-    request = diagnosis.Request(options["gpus"], [*options["ignore"], *found["known_errors"]])
-    verdict = readiness.wait(request, options["timeout"], lambda _: None, catch_up=True)
+    request = diagnosis.Request(gpus=platform.settings.expected_gpus, ignore=[*ignore, *upgrade.known_errors])
+    verdict = readiness.wait(request, timeout, lambda _: None, catch_up=True)
     if errors := report_rules.errors(verdict):
         raise VerdictError("\n".join(report_text.explained(errors[0])), {"report": verdict})
     if version and verdict["versions"].get("driver") != version:
         raise GpufleetError(f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}.")
-    if found.get("is_on_trial") and side == "old":
-        run.pending.append(f"kernel {found['new']['kernel']}. The default is now {found['old']['kernel']}.")
-    elif found["reboots"] and (found.get("is_on_trial") or boot_loader.held_kernel_file()):
+    if upgrade.is_on_trial and side == "old":
+        run.pending.append(f"kernel {upgrade.new.kernel}. The default is now {upgrade.old.kernel}.")
+    elif upgrade.reboots and (upgrade.is_on_trial or boot_loader.held_kernel_file()):
         trial_boot.keep(run, kernel.running())
 
 
@@ -151,18 +159,20 @@ def _require_kernel(release: str) -> None:
         raise GpufleetError(f"The node has come up with kernel {kernel.running()}, and not {release}. See its console.")
 
 
-def _reload(run: Run, here: platform.Platform) -> None:
+def _reload(run: Run, platform: Platform) -> None:
     for unit in (cdi_units.WATCHER, cdi_units.VENDOR):  # which tries nvidia-smi each second, and so holds the module
         if unit.state().activity in ("active", "activating"):
             unit.require("stop")
-    _require_idle(here, every=False)
+    _require_idle(platform, every=False)
     run.act("reload the kernel module")
     for unit in map(systemd.Unit, (*_HOLDERS, DEVICES_UNIT)):
         if unit.state().active:
             unit.require("stop")
     companions = list(filter(kernel.is_loaded, HOLDING_MODULES))
-    if hardware.loaded_module() and not (result := commands.run(["rmmod", *companions, "nvidia"], 180)).ok:
-        raise GpufleetError(f"The module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true.")
-    driver_boot.load(run, here.machine())
+    if hardware.loaded_module():
+        result = commands.run(["rmmod", *companions, "nvidia"], 180)
+        if not result.ok:
+            raise GpufleetError(f"The module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true.")
+    driver_boot.load(run, platform.machine())
     for name in companions:
         commands.run(["modprobe", name], 180)

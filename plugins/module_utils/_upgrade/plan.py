@@ -3,103 +3,122 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
-from .._base import versions
+from .._base import node_lock, versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._doctor.api import diagnosis, report_rules
+from .._doctor.api import catalogue, diagnosis, report_rules
 from .._drain.api import drain
 from .._driver.api import choice_rules, package_rules
 from .._packages import kernel_package_rules
 from .._packages.package_session import session
 from .._packages.package_tool import Offer
 from .._packages.packages import Packages
-from .._system import hardware, kernel, platform
+from .._system import hardware, kernel
+from .._system.platform import Platform
 from .._toolkit.api import toml_config, toolkit_rules
-from . import cache, state, trial_boot
-from . import successor_rules as rules
-
-_NEVER_EXCUSED = ("pci", "module", "versions", "gpus", "devices", "fabric")
-
-
-def preview(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
-    """It changes nothing."""
-    here = platform.enter(options["platform"])
-    if not (found := state.begun()) and not options["cancel"]:
-        with session(Run(check_mode=True), here) as packages:
-            found = _plan(packages, options)
-    if not found:
-        return {"is_due": False, "has_begun": False, "line": "Nothing to do."}
-    reboots = found["reboots"] or (found["has_begun"] and options["reboot"])
-    result = {"is_due": True, "has_begun": found["has_begun"], "reboots": reboots}
-    if options["cancel"] and not found["found"]:
-        return {**result, "line": "To be called off. Nothing has been changed, so the node is only resumed."}
-    old, new = (found["new"], found["old"]) if options["cancel"] else (found["old"], found["new"])
-    moves = [f"{part} {old[part]} to {new[part]}" for part in ("driver", "toolkit", "kernel") if old[part] != new[part]]
-    moves += [f"remove {name}" for name in old["packages"] if name not in new["packages"]]
-    line = "To be called off: " if options["cancel"] else "To be finished: " * found["has_begun"]
-    line += f"{', '.join(moves) or 'load the installed driver'}, with {'a' if reboots else 'no'} reboot."
-    return {
-        **result,
-        "line": f"{line} In the way: {', '.join(drain.in_the_way(here.settings, every=reboots, pods_are_asked=here.situation.manages_kubernetes)) or 'nothing'}.",
-    }
+from . import cache, state, successor_rules, trial_boot
+from .settings import UpgradeSettings
+from .state import Side, Upgrade
 
 
-def fetch(run: Run, options: Mapping[str, Any]) -> None:
+class Preview(NamedTuple):
+    line: str
+    is_due: bool = False
+    has_begun: bool = False
+    reboots: bool = False
+
+
+def preview(platform: Platform, settings: UpgradeSettings) -> Preview:
+    """Say what is due on this node, and change nothing."""
+    upgrade = state.begun()
+    if not upgrade and not settings.cancel:
+        with session(Run(check_mode=True), platform) as packages:
+            upgrade = _plan(packages, settings)
+    if not upgrade:
+        return Preview("Nothing to do.")
+    reboots = upgrade.reboots or (upgrade.has_begun and settings.reboot)
+    if settings.cancel and not upgrade.has_moved:
+        line = "To be called off. Nothing has been changed, so the node is only resumed."
+    else:
+        work = ", ".join(drain.in_the_way(platform.settings, platform.situation, every=reboots)) or "nothing"
+        moves = _describe(upgrade, cancels=settings.cancel)
+        line = f"{moves}, with {'a' if reboots else 'no'} reboot. In the way: {work}."
+    return Preview(line, is_due=True, has_begun=upgrade.has_begun, reboots=reboots)
+
+
+def _describe(upgrade: Upgrade, *, cancels: bool) -> str:
+    start, goal = (upgrade.new, upgrade.old) if cancels else (upgrade.old, upgrade.new)
+    before, after = start.versions(), goal.versions()
+    moves = [f"{part} {before[part]} to {after[part]}" for part in before if before[part] != after[part]]
+    moves += [f"remove {name}" for name in start.packages if name not in goal.packages]
+    text = ", ".join(moves) or "load the installed driver"
+    if cancels:
+        return f"To be called off: {text}"
+    return f"To be finished: {text}" if upgrade.has_begun else text
+
+
+def fetch(run: Run, platform: Platform, owner: node_lock.Owner, settings: UpgradeSettings) -> None:
+    """Download the packages of both sides, and save the plan."""
     if begun := state.begun():
-        with session(run, platform.enter(options["platform"])) as packages:
-            cache.refill(run, packages, begun, "old" if options["cancel"] else "new")
+        with session(run, platform) as packages:
+            cache.refill(run, packages, begun, "old" if settings.cancel else "new")
         return
     if not run.act("download the new packages, and the old ones for the way back"):
         return
     state.clear()  # which another run may have prepared, for other files
-    with session(run, platform.enter(options["platform"])) as packages:
-        if not (found := _plan(packages, options)):
+    with session(run, platform) as packages:
+        if not (upgrade := _plan(packages, settings)):
             raise GpufleetError("The repositories changed during the run. Run again.")
-        cache.fill(packages, found)
+        cache.fill(packages, upgrade)
     errors = report_rules.errors(diagnosis.diagnose(diagnosis.Request()))
-    found["known_errors"] = [one["id"] for one in errors if one["check"] not in _NEVER_EXCUSED]
-    state.save({**found, "prepared_by": options["owner"]["run"]})
+    upgrade.known_errors = [one["id"] for one in errors if one["check"] not in catalogue.NEVER_EXCUSED]
+    upgrade.prepared_by = owner.run
+    state.save(upgrade)
 
 
-def _plan(packages: Packages, options: Mapping[str, Any]) -> dict[str, Any] | None:
-    rules.check(options["driver"], options["toolkit"])
-    machine, installed = packages.platform.machine(), packages.installed
-    old = {"driver": package_rules.packaged_version(installed), "kernel": machine.kernel}
-    old["toolkit"] = installed.get(toolkit_rules.PACKAGES[0])
-    new, requests = dict(old), dict[str, str]()
-    if options["reboot"]:
-        new["kernel"] = trial_boot.goal(packages.platform, machine.kernel)
-    if options["driver"] != "keep":
-        new["driver"], requests = _driver(packages, old["driver"], options["driver"])
-    leaving = [n for n in package_rules.of_version(installed, old["driver"] or "") if requests and n not in requests]
-    if options["toolkit"] != "keep" and old["toolkit"]:
-        offered = {name: [offer.version for offer in packages.offers(name)] for name in toolkit_rules.PACKAGES}
-        new["toolkit"] = chosen = toolkit_rules.choose_version(offered, options["toolkit"])
-        toolkit_rules.check_upgrade(toml_config.load(toolkit_rules.CONFIG_PATH), old["toolkit"], chosen)
-        requests |= {name: chosen for name in toolkit_rules.PACKAGES if installed.get(name) != chosen}
-    is_stale = bool(old["driver"] and (hardware.loaded_module() or {}).get("version") not in (None, old["driver"]))
+def _plan(packages: Packages, settings: UpgradeSettings) -> Upgrade | None:
+    successor_rules.check(settings.driver, settings.toolkit)
+    installed, running = packages.installed, packages.platform.machine().kernel
+    old = Side(package_rules.packaged_version(installed), running, installed.get(toolkit_rules.PACKAGES[0]))
+    new = replace(old)
+    requests: dict[str, str] = {}
+    leaving = []
+    if settings.reboot:
+        new.kernel = trial_boot.goal(packages.platform, running)
+    if settings.driver != "keep":
+        new.driver, requests = _choose_driver(packages, old.driver, settings.driver)
+    if requests:
+        leaving = [name for name in package_rules.of_version(installed, old.driver or "") if name not in requests]
+    if settings.toolkit != "keep" and old.toolkit:
+        new.toolkit = _choose_toolkit(packages, old.toolkit, settings.toolkit)
+        requests |= {name: new.toolkit for name in toolkit_rules.PACKAGES if installed.get(name) != new.toolkit}
+    is_stale = bool(old.driver and (hardware.loaded_module() or {}).get("version") not in (None, old.driver))
     if old == new and not is_stale:
         return None
     changes = _changes(packages, requests, leaving) if requests else {}
-    if new["kernel"] != old["kernel"] and not _can_have_module(str(new["kernel"]), new["driver"] == old["driver"]):
-        raise GpufleetError(f"The next boot starts {new['kernel']}, which has no module and no headers. Install those.")
-    return {
-        "old": {**old, "packages": {name: installed[name] for name in changes if name in installed}},
-        "new": {**new, "packages": {name: version for name, version in changes.items() if version}},
-        "reboots": options["reboot"] and (is_stale or {**old, "toolkit": ""} != {**new, "toolkit": ""}),
-        "known_errors": [],
-        "has_begun": False,
-        "found": {},
-    }
+    if new.kernel != old.kernel and not _can_have_module(new.kernel, is_same_driver=new.driver == old.driver):
+        raise GpufleetError(f"The next boot starts {new.kernel}, which has no module and no headers. Install those.")
+    old.packages = {name: installed[name] for name in changes if name in installed}
+    new.packages = {name: version for name, version in changes.items() if version}
+    changes_module = is_stale or new.driver != old.driver or new.kernel != old.kernel
+    return Upgrade(old, new, reboots=settings.reboot and changes_module)
 
 
-def _can_have_module(release: str, is_same_driver: bool) -> bool:
+def _choose_toolkit(packages: Packages, old: str, asked: str) -> str:
+    offered = {name: [offer.version for offer in packages.offers(name)] for name in toolkit_rules.PACKAGES}
+    chosen = toolkit_rules.choose_version(offered, asked)
+    toolkit_rules.check_upgrade(toml_config.load(toolkit_rules.CONFIG_PATH), old, chosen)
+    return chosen
+
+
+def _can_have_module(release: str, *, is_same_driver: bool) -> bool:
     return kernel.has_headers(release) or bool(is_same_driver and kernel.nvidia_module(release))
 
 
-def _driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[str, str]]:
+def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[str, str]]:
     if not old or any(name.startswith("linux-modules-nvidia-") for name in packages.installed):
         raise GpufleetError(
             "This node's driver is not one of DKMS packages, but a runfile's, a container's or prebuilt. Upgrade it by "
@@ -111,7 +130,9 @@ def _driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[
     def offers(name: str) -> list[Offer]:
         return packages.of_one_vendor(packages.offers(name), is_distributions, module_package)
 
-    new, requests = rules.successors(packages.installed, old, asked, lambda name: [o.version for o in offers(name)])
+    new, requests = successor_rules.successors(
+        packages.installed, old, asked, lambda name: [offer.version for offer in offers(name)]
+    )
     if requests:
         machine = packages.platform.machine()
         module = kernel.nvidia_module(machine.kernel)
@@ -121,8 +142,9 @@ def _driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[
 
 
 def _changes(packages: Packages, requests: Mapping[str, str], leaving: list[str]) -> dict[str, str | None]:
-    changes = dict(packages.tool.simulate_exchange([f"{n}={version}" for n, version in requests.items()], leaving))
-    changes = {**dict.fromkeys(leaving), **changes}
+    """Give the new version of each package that would change, and None for one that would go."""
+    coming = [f"{name}={version}" for name, version in requests.items()]
+    changes = {**dict.fromkeys(leaving), **dict(packages.tool.simulate_exchange(coming, leaving))}
     for name, version in changes.items():
         if kernel_package_rules.is_kernel(name) or not (version or package_rules.is_of_family(name)):
             raise GpufleetError(f"The upgrade would also {'bring' if version else 'remove'} {name}. Do that first.")

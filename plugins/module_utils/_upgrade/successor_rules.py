@@ -21,21 +21,22 @@ def check(driver: str, toolkit: str) -> None:
 
 
 def successors(installed: Mapping[str, str], old: str, asked: str, offers: Offers) -> tuple[str, dict[str, str]]:
-    """The new version, and the requests for it. It is the newest that the module and Fabric Manager both have."""
-    branch = old[:3] if asked == "latest" else asked[:3]
+    """Choose the newest version that the module and Fabric Manager both have, and give the requests for it."""
+    old_branch = old[:3]
+    branch = old_branch if asked == "latest" else asked[:3]
     by_version: dict[str, dict[str, tuple[str, str]]] = {}
     parts = package_rules.of_version(installed, old)
     for name in parts:
         # Names may have the branch in them, and from some branch on no longer do.
-        for successor in dict.fromkeys((name.replace(f"-{old[:3]}", f"-{branch}"), name.replace(f"-{old[:3]}", ""))):
+        for successor in dict.fromkeys(name.replace(f"-{old_branch}", suffix) for suffix in (f"-{branch}", "")):
             for offer in offers(successor):
                 by_version.setdefault(versions.find(offer) or "", {}).setdefault(name, (successor, offer))
     needed = {name for name in parts if _WITH_THE_DRIVER.search(name) or package_rules.is_core(name)}
-    whole = sorted((v for v, found in by_version.items() if v and needed <= found.keys()), key=versions.parse)
+    whole = [version for version, found in by_version.items() if version and needed <= found.keys()]
+    whole.sort(key=versions.parse)
     fitting = [version for version in whole if (version == asked if "." in asked else version.startswith(branch))]
-    if asked == old or (
-        "." not in asked and branch == old[:3] and versions.parse([old, *fitting][-1]) <= versions.parse(old)
-    ):
+    has_newer = bool(fitting) and versions.parse(fitting[-1]) > versions.parse(old)
+    if asked == old or ("." not in asked and branch == old_branch and not has_newer):
         return old, {}
     if not fitting:
         raise GpufleetError(

@@ -11,24 +11,24 @@ from .._system import boot_loader, grub_text
 from .._system.platform import Platform
 
 
-def goal(here: Platform, old: str) -> str:
-    """The kernel that the site's settings boot. Before the drain, it finds out whether that can be tried."""
-    new, doubt = here.next_boot(heeds_hold=False)
+def goal(platform: Platform, old: str) -> str:
+    """Name the kernel that the site's settings boot, and refuse one that cannot be tried."""
+    new, doubt = platform.next_boot(heeds_hold=False)
     if new is None:
         raise GpufleetError(f"This node is not rebooted, since {doubt}.")
-    if new != old and is_possible(here):
+    if new != old and is_possible(platform):
         for release in (old, new):
             _choice(release)
     return new
 
 
-def is_possible(here: Platform) -> bool:
-    """A site that states the next kernel has a boot loader that we do not steer."""
-    return not here.settings.next_kernel
+def is_possible(platform: Platform) -> bool:
+    """Say whether we steer the boot loader, as we do not where the site states the next kernel."""
+    return not platform.settings.next_kernel
 
 
 def hold(run: Run, release: str) -> None:
-    """Makes it the default, with no one-shot boot ahead of it."""
+    """Make a kernel the default, with no one-shot boot ahead of it."""
     if boot_loader.uses_grubby():
         _set_by_grubby(run, release)
     else:
@@ -45,17 +45,20 @@ def boot_once(run: Run, release: str) -> None:
 
 
 def keep(run: Run, release: str) -> None:
-    """The site's own default, which is that kernel, counts again."""
+    """Let the site's own default, which is `release`, count again."""
     if boot_loader.uses_grubby():
         _set_by_grubby(run, release)
     elif path := boot_loader.held_kernel_file():
         rest = marked_block.replaced(files.read_text(path), boot_loader.HOLD_TITLE, [])
-        edit_text(run, path, lambda _: rest) if rest else remove_text(run, path)
+        if rest:
+            edit_text(run, path, lambda _: rest)
+        else:
+            remove_text(run, path)
     _forget_one_shot()
 
 
 def _forget_one_shot() -> None:
-    """GRUB cannot do so itself on LVM, RAID or Btrfs."""
+    """Clear the one-shot entry, which GRUB cannot do itself on LVM, RAID or Btrfs."""
     place = "-" if boot_loader.uses_grubby() else f"{boot_loader.grub().folder}/grubenv"
     commands.output([_tool("editenv"), place, "unset", "next_entry"])
 

@@ -15,13 +15,13 @@ _AMD = r"nv\d+ah?s_v4|ng.*|.*_(v710|mi\d+x)_.*"
 
 
 def has_gpus(given: str) -> bool:
-    """A template's expression, which starts with a bracket, may have."""
+    """Say whether a size has NVIDIA GPUs. A template's expression, which starts with a bracket, may have."""
     size = given.lower().removeprefix("standard_")
     return size.startswith(("nc", "nd", "nv", "[")) and not re.fullmatch(_AMD, size)
 
 
 def check(pool: Table) -> list[str]:
-    """Gives what is only worth knowing."""
+    """Refuse a pool that cannot work, and list what is only worth knowing."""
     given = get(pool, "vmSize", "")
     size = given.lower().removeprefix("standard_")
     known = _without_expressions(pool)
@@ -47,10 +47,12 @@ def check(pool: Table) -> list[str]:
         raise GpufleetError("The driver extension does not work with Secure Boot. Turn that off, or build an image.")
     if get(machine, "nodeAgentSkuId", "").endswith(("ubuntu 18.04", "ubuntu 20.04", "windows amd64")):
         raise GpufleetError("The bootstrap does not support this pool's system. Use Ubuntu 22.04 or newer.")
-    notes = ["The pool has no containerConfiguration, which container tasks need."] * (
-        not get(machine, "containerConfiguration", {})
-    )
-    return notes + ["waitForSuccess is now true."] * (not get(pool, "startTask.waitForSuccess", True))
+    notes = []
+    if not get(machine, "containerConfiguration", {}):
+        notes.append("The pool has no containerConfiguration, which container tasks need.")
+    if not get(pool, "startTask.waitForSuccess", True):
+        notes.append("waitForSuccess is now true.")
+    return notes
 
 
 def _without_expressions(table: Table) -> Table:

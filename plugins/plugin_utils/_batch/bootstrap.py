@@ -5,10 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from ...module_utils._base.errors import GpufleetError
+from ...module_utils._bootstrap.request import Request
 from ...module_utils._packages import repository_rules
 from ...module_utils._system import platform_rules
 from .. import _tool_archive
@@ -80,55 +79,43 @@ def for_cos(seconds: int) -> str:
     return HEADING + _START.format(seconds=seconds) + _COS + _ONLY_COS
 
 
-def for_any_system(seconds: int, node: Mapping[str, Any]) -> str:
-    """`node` has the options of `gpufleet configure`."""
+def for_any_system(seconds: int, node: Request) -> str:
     _check(node)
+    proxy = platform_rules.proxy_environment(node.proxy, node.no_proxy)
     rest = _ELSEWHERE.format(
         pythons=" ".join(platform_rules.PYTHONS),
         suits=shlex.quote(platform_rules.PYTHON_SUITS),
-        proxy="".join(
-            f" {name}={shlex.quote(value)}"
-            for name, value in platform_rules.proxy_environment(node["proxy"], node["no_proxy"]).items()
-        ),
+        proxy="".join(f" {name}={shlex.quote(value)}" for name, value in proxy.items()),
         cases="\n".join(map(_case, platform_rules.DISTRIBUTIONS.values())),
         unpack=shlex.quote(_UNPACK),
         tool=base64.encodebytes(_tool_archive.smallest()).decode(),
-        flags=shlex.join(_flags(node)),
+        flags=shlex.join(node.as_flags()),
     )
     return HEADING + _START.format(seconds=seconds) + _COS + rest
 
 
-def cloud_init(script: str, is_cos: bool) -> str:
-    """At each boot, as a driver's installer may reboot. Container-Optimized OS repeats runcmd by itself."""
+def cloud_init(script: str, *, is_cos: bool) -> str:
+    """Have cloud-init run the script at each boot, since a driver's installer may reboot."""
     path = "/etc/gpufleet-bootstrap.sh" if is_cos else "/var/lib/cloud/scripts/per-boot/gpufleet-bootstrap.sh"
-    config = {"write_files": [{"path": path, "permissions": "0755", "content": script}]}
-    return f"#cloud-config\n{json.dumps({**config, 'runcmd': [['sh', path]]} if is_cos else config, indent=1)}\n"
+    config: dict[str, object] = {"write_files": [{"path": path, "permissions": "0755", "content": script}]}
+    if is_cos:  # which repeats runcmd by itself
+        config["runcmd"] = [["sh", path]]
+    return f"#cloud-config\n{json.dumps(config, indent=1)}\n"
 
 
 def _case(system: platform_rules.Distribution) -> str:
     names = [name for name, family in platform_rules.FAMILIES.items() if family == system.family]
     patterns = "|".join(f"{name}-{system.release}*" for name in names)
-    return f"    {patterns}) {'; '.join(f'try {shlex.join(a)}' for a in platform_rules.python_commands(system, 60))} ;;"
+    tries = "; ".join(f"try {shlex.join(argv)}" for argv in platform_rules.python_commands(system, 60))
+    return f"    {patterns}) {tries} ;;"
 
 
-def _flags(node: Mapping[str, Any]) -> list[str]:
-    flags = []
-    for name, value in node.items():
-        flag = f"--{name.replace('_', '-')}"
-        if name in ("install_docker", "no_add_repos", "await_extension"):
-            flags += [flag] * value
-        elif isinstance(value, list):
-            flags += [f"{flag}={item}" for item in value]
-        elif value not in ("", None):
-            flags.append(f"{flag}={str(value).lower() if isinstance(value, bool) else value}")
-    return flags
-
-
-def _check(node: Mapping[str, Any]) -> None:
-    """Here, and not on a node that is being paid for."""
-    if "@" in node["proxy"]:
+def _check(node: Request) -> None:
+    """Refuse a wrong proxy or mirror here, and not on a node that is being paid for."""
+    if "@" in node.proxy:
         raise GpufleetError("gpufleet_proxy holds a login, which anyone who can read the job would see. Leave it out.")
     system = platform_rules.DISTRIBUTIONS["el", "9"]
-    for prefix, repository in (("toolkit", repository_rules.toolkit), ("docker", repository_rules.docker)):
-        mirror = (node[f"{prefix}_{name}"] for name in ("repo_url", "key_url", "key_fingerprint"))
-        repository(system, "x86_64", repository_rules.Overrides(*mirror))
+    toolkit = repository_rules.Overrides(node.toolkit_repo_url, node.toolkit_key_url, node.toolkit_key_fingerprint)
+    docker = repository_rules.Overrides(node.docker_repo_url, node.docker_key_url, node.docker_key_fingerprint)
+    repository_rules.toolkit(system, "x86_64", toolkit)
+    repository_rules.docker(system, "x86_64", docker)

@@ -15,7 +15,7 @@ def key(table: Table, name: str) -> str:
 
 
 def get(table: Table, path: str, default: Any) -> Any:
-    """`path` has dots, and the value has the type of `default`."""
+    """Give the value at a dotted path, which must have the type of `default`."""
     first, _, rest = path.partition(".")
     if rest:
         return get(get(table, first, {}), rest, default)
@@ -33,5 +33,5 @@ def put(table: Table, name: str, value: Any) -> Any:
 
 
 def enter(table: Table, name: str, empty: Any) -> Any:
-    """The value, which is added where there is none."""
+    """Give a field's value, after adding `empty` where it has none."""
     return put(table, name, get(table, name, empty))

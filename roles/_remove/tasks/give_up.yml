@@ -3,12 +3,12 @@
   block:
     - name: Resume the node
       ansible.builtin.import_role:
-        name: gpufleet.core._service
+        name: gpufleet.core._drain
         tasks_from: put_back
   always:
     - name: Unlock it
-      gpufleet.core._remove:
-        step: unlock
+      gpufleet.core._step:
+        name: remove.unlock
 
     - name: Fail
       ansible.builtin.fail:

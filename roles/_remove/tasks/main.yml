@@ -1,56 +1,42 @@
 ---
-- name: Remove
-  module_defaults:
-    gpufleet.core._remove:
-      driver: "{{ gpufleet_remove_driver }}"
-      platform: "{{ __platform_settings }}"
+- name: Rehearse the removal, before any node is drained
+  gpufleet.core._step:
+    name: remove.survey
+  register: __remove_survey
+
+- name: Work out Slurm's files, as a trial
+  ansible.builtin.import_tasks: plan_slurm.yml
   vars:
-    ansible_python_interpreter: "{{ __platform.python }}"
+    __remove_is_drained: false
+
+- name: See that they can be written, and lock the node
+  gpufleet.core._step:
+    name: remove.lock
+    plan: "{{ __remove_slurm }}"
+
+- name: Take it out of service
+  when: __remove_survey.has_record
   block:
-    - name: Rehearse it, before any node is drained
-      gpufleet.core._remove:
-        step: survey
-      register: __remove_survey
-
-    - name: Work out Slurm's files, as a trial
-      ansible.builtin.import_tasks: plan_slurm.yml
+    - name: Drain it, and wait for its work to end
+      ansible.builtin.import_role:
+        name: gpufleet.core._drain
+        tasks_from: take_out
       vars:
-        __remove_is_drained: false
+        __drain_reason: gpufleet is being removed
 
-    - name: See that they can be written
-      gpufleet.core._remove:
-        step: check_slurm
-        texts: "{{ __remove_slurm.texts }}"
-        earlier: "{{ __remove_slurm.earlier }}"
-      when: __remove_restores_slurm | bool
+    - name: Rehearse it again, with what still runs
+      gpufleet.core._step:
+        name: remove.survey
+        is_drained: true
+      when: not ansible_check_mode
+  rescue:
+    - name: Leave it as it was
+      ansible.builtin.include_tasks: give_up.yml
+      vars:
+        __remove_failure: "{{ ansible_failed_result.msg }}"
 
-    - name: Lock the node
-      gpufleet.core._remove:
-        step: lock
+- name: Give Slurm its files back
+  ansible.builtin.import_tasks: slurm.yml
 
-    - name: Take it out of service
-      when: __remove_survey.has_record
-      block:
-        - name: Drain it, and wait for its work to end
-          ansible.builtin.import_role:
-            name: gpufleet.core._service
-            tasks_from: take_out
-          vars:
-            __service_reason: gpufleet is being removed
-
-        - name: Rehearse it again, with what still runs
-          gpufleet.core._remove:
-            step: survey
-            is_drained: true
-          when: not ansible_check_mode
-      rescue:
-        - name: Leave it as it was
-          ansible.builtin.include_tasks: give_up.yml
-          vars:
-            __remove_failure: "{{ ansible_failed_result.msg }}"
-
-    - name: Give Slurm its files back
-      ansible.builtin.import_tasks: slurm.yml
-
-    - name: Undo the rest
-      ansible.builtin.import_tasks: node.yml
+- name: Undo the rest
+  ansible.builtin.import_tasks: node.yml

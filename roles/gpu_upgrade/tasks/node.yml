@@ -1,5 +1,5 @@
 ---
-# No node fails before the last task, so that the others of its batch are not left half done.
+# No node fails before its end, so that the others of its batch are not left half done.
 - name: Stop after a batch in which a node failed or was lost
   ansible.builtin.assert:
     that: ansible_play_hosts_all | difference(ansible_play_hosts) == []
@@ -7,13 +7,9 @@
     quiet: true
 
 - name: Begin
-  gpufleet.core._upgrade:
-    step: begin
-    reboot: "{{ __gpu_upgrade.reboots }}"
-    cancel: "{{ gpu_upgrade_cancel }}"
-    platform: "{{ __platform_settings }}"
-  vars:
-    ansible_python_interpreter: "{{ __platform.python }}"
+  gpufleet.core._step:
+    name: upgrade.begin
+    reboots: "{{ __gpu_upgrade.reboots }}"
   register: __gpu_upgrade_begun
 
 - name: Take the node out of service
@@ -21,11 +17,11 @@
   block:
     - name: Drain it, and wait for its work to end
       ansible.builtin.import_role:
-        name: gpufleet.core._service
+        name: gpufleet.core._drain
         tasks_from: take_out
       vars:
-        __service_reason: its driver is being changed
-        __service_every: "{{ __gpu_upgrade.reboots }}"
+        __drain_reason: its driver is being changed
+        __drain_for_reboot: "{{ __gpu_upgrade.reboots }}"
 
     - name: Note that it is free
       ansible.builtin.set_fact:
@@ -72,42 +68,34 @@
 
     - name: Give the drain its reason  # noqa: ignore-errors
       ansible.builtin.import_role:
-        name: gpufleet.core._service
+        name: gpufleet.core._drain
         tasks_from: drain
       vars:
-        __service_reason: "failed, and so did going back. {{ __gpu_upgrade_failure }}"
-      ignore_errors: true  # it is drained already, and the last task fails
+        __drain_reason: "failed, and so did going back. {{ __gpu_upgrade_failure }}"
+      ignore_errors: true  # it is drained already, and its end fails
 
 - name: Put it back into service
   when: not __gpu_upgrade_stays_drained | default(false) | bool
   block:
     - name: Resume it
       ansible.builtin.import_role:
-        name: gpufleet.core._service
+        name: gpufleet.core._drain
         tasks_from: put_back
       vars:
-        __service_ran_slurmd: "{{ __gpu_upgrade_begun.ran_slurmd }}"
+        __drain_ran_slurmd: "{{ __gpu_upgrade_begun.ran_slurmd }}"
   rescue:
     - name: Note that it is not in service
       ansible.builtin.set_fact:
         __gpu_upgrade_failure: "{{ (__gpu_upgrade_failure | default('') ~ ' ' ~ ansible_failed_result.msg) | trim }}"
         __gpu_upgrade_stays_drained: true
 
-- name: End, or leave the rest to a later run
-  gpufleet.core._upgrade:
-    step: "{{ 'leave' if __gpu_upgrade_stays_drained | default(false) | bool else 'end' }}"
-    side: "{{ 'old' if gpu_upgrade_cancel | bool or __gpu_upgrade_failure is defined else 'new' }}"
-  vars:
-    ansible_python_interpreter: "{{ __platform.python }}"
+- name: End, and stop the rollout after a failure
+  gpufleet.core._step:
+    name: upgrade.end
+    failure: "{{ __gpu_upgrade_failure | default('') }}"
+    stays_drained: "{{ __gpu_upgrade_stays_drained | default(false) | bool }}"
   register: __gpu_upgrade_ended
-
-- name: Stop the rollout
-  ansible.builtin.fail:
-    msg: >-
-      {{ __gpu_upgrade_failure }}
-      {{ 'It stays drained.' if __gpu_upgrade_stays_drained | default(false) | bool else 'It has its earlier versions.' }}
-  when: __gpu_upgrade_failure is defined
 
 - name: Say how it has ended
   ansible.builtin.debug:
-    msg: "{{ 'Called off' if gpu_upgrade_cancel | bool else 'Finished' }}: {{ __gpu_upgrade_ended.line }}."
+    msg: "{{ __gpu_upgrade_ended.ending }}"
