@@ -55,9 +55,7 @@ def configure(request: Request | Mapping[str, Any], say: Say) -> dict[str, Any] 
     return {**found, "waited": round(time.monotonic() - start, 1)}
 
 
-def _until_usable(
-    request: Request, expected: diagnosis.Request, left: Callable[[], float], say: Say
-) -> dict[str, Any]:
+def _until_usable(request: Request, expected: diagnosis.Request, left: Callable[[], float], say: Say) -> dict[str, Any]:
     """Try again while a restart is pending: what hinders it, such as the platform's pull of an image, may pass."""
     say_once = cache(say)
     files.make_directory(_LOCK)
