@@ -3,15 +3,8 @@
 import json
 import shlex
 
-import yaml
-
-from tests.lab.client import CHECKOUT
 from tests.playing import play
 
-_DEFAULTS = yaml.safe_load((CHECKOUT / "roles/cloud_batch/defaults/main.yml").read_text())
-OPTIONS = {name.removeprefix("cloud_batch_"): None if value == "auto" else value for name, value in _DEFAULTS.items()}
-NODE = {f"{a}_{b}": "" for a in ("toolkit", "docker") for b in ("repo_url", "key_url", "key_fingerprint")}
-NODE |= {"proxy": "", "no_proxy": ""}
 # How the stand-in NVML reaches the stand-in kernel, where no toolkit arranges that.
 _LAB_ONLY = ["--volume=/run/lab/nvml:/run/lab/nvml"]
 

@@ -147,8 +147,8 @@ class TestVerify:
         NODES[2].sh(f"grep {NEXT_BRANCH} /etc/apt/preferences.d/gpufleet-nvidia-driver")
 
     def test_a_drain_of_the_health_checks_is_handed_back_to_it(self):
-        node, steps = NODES[0], [{"step": "drain", "reason": "why"}, {"step": "resume"}]
-        steps = [{"gpufleet.core._service": {**step, "purpose": "upgrade"}} for step in steps]
+        node, steps = NODES[0], [{"name": "drain.drain", "reason": "why"}, {"name": "drain.resume"}]
+        steps = [{"gpufleet.core._step": {**step, "purpose": "upgrade"}} for step in steps]
         node.sh("mv /dev/nvidia-uvm /dev/away; systemctl start gpufleet-health")
         before = drained()
         tasks(LAB.inventory, node.name, steps).ok()

@@ -35,7 +35,9 @@ class Request(NamedTuple):
 
     @classmethod
     def from_flags(cls, parsed: Mapping[str, Any]) -> Request:
-        return cls(**{name: _CHOICES[parsed[name]] if name in _AUTOMATIC else parsed[name] for name in cls._fields})
+        values = {name: parsed[name] for name in cls._fields}
+        values |= {name: _CHOICES[parsed[name]] for name in _AUTOMATIC}
+        return cls(**values)
 
     def as_flags(self) -> list[str]:
         flags: list[str] = []

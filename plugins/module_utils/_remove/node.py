@@ -7,14 +7,14 @@ import shutil
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._base import files, interrupted, node_lock, record, state_file
+from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._drain.api import work
-from .._driver.api import driver_boot, driver_removal, package_rules
-from .._driver.api import role as driver
+from .._driver.api import CHOICE_PATH, PERSISTENCE, package_rules, remove_driver
 from .._engines.api import containerd, crio, rancher
 from .._packages.package_session import session
 from .._slurm.api import HOOKS, SPANK_PLUGIN, daemons
@@ -29,7 +29,7 @@ from . import texts
 # The site may have come to depend on these, and they were copied rather than made.
 _KEPT = ("/etc/munge/", "/root/.ssh/")
 _SLURMS_KEYS = ("/slurm.key", "/slurm.jwks")
-_FOR_THE_DRIVER = ("/etc/modprobe.d/", "/etc/modules-load.d/", "/etc/dkms/", driver.CHOICE_PATH)
+_FOR_THE_DRIVER = ("/etc/modprobe.d/", "/etc/modules-load.d/", "/etc/dkms/", CHOICE_PATH)
 _ENGINES = {"/etc/containerd/": [containerd.UNIT], "/etc/crio/": [crio.UNIT]}
 
 
@@ -72,8 +72,8 @@ def remove(run: Run, shared: SharedSettings, situation: Situation, *, slurm_is_p
     """Undo the record's entries, and keep in it those that have to wait for a later run."""
     noted = record.load()["entries"]
     names = {entry["name"] for entry in noted}
-    driver_is_ours = driver.CHOICE_PATH in names
-    driver_is_gone = shared.remove_driver and _remove_driver(run, shared, situation, is_ours=driver_is_ours)
+    driver_is_ours = CHOICE_PATH in names
+    driver_is_gone = shared.remove_driver and _remove_our_driver(run, shared, situation, is_ours=driver_is_ours)
     slurms = _slurms_files() | {name for name in names if name.endswith(_SLURMS_KEYS)}
     kept = {*slurms, daemons.munge_key_path(), *(name for name in names if name.startswith(_KEPT))}
     slurm_waits = slurm_is_pending and not names.isdisjoint({*HOOKS.values(), *slurms})
@@ -97,9 +97,9 @@ def remove(run: Run, shared: SharedSettings, situation: Situation, *, slurm_is_p
     return {"driver_is_gone": driver_is_gone}
 
 
-def _restore_settings(run: Run, noted: list[texts.Entry], activation: Activation) -> list[texts.Entry]:
+def _restore_settings(run: Run, noted: list[Entry], activation: Activation) -> list[Entry]:
     """Restore each file's settings, and give the entries of the files whose restart is left to a later run."""
-    by_path: dict[str, list[texts.Entry]] = {}
+    by_path: dict[str, list[Entry]] = {}
     for entry in noted:
         if entry["kind"] == "setting":
             by_path.setdefault(entry["name"], []).append(entry)
@@ -113,13 +113,13 @@ def _restore_settings(run: Run, noted: list[texts.Entry], activation: Activation
     return left
 
 
-def _remove_driver(run: Run, shared: SharedSettings, situation: Situation, *, is_ours: bool) -> bool:
+def _remove_our_driver(run: Run, shared: SharedSettings, situation: Situation, *, is_ours: bool) -> bool:
     if not is_ours:
         run.warnings.append("The driver was there before gpufleet, and stays.")
         return False
     with session(run, platform.enter(shared, situation)) as packages:
         version = package_rules.packaged_version({**packages.installed, **packages.unfinished})
-        return driver_removal.remove(run, packages, version, is_drained=True)
+        return remove_driver(run, packages, version, is_drained=True)
 
 
 def _slurms_files() -> set[str]:
@@ -127,12 +127,12 @@ def _slurms_files() -> set[str]:
     return {entry["name"] for config in configs for entry in slurms_entries(config).values()}
 
 
-def _restore_unit(run: Run, entry: texts.Entry, *, driver_is_gone: bool) -> None:
+def _restore_unit(run: Run, entry: Entry, *, driver_is_gone: bool) -> None:
     """Take down a unit of ours. Those of packages that stay keep running."""
     name = entry["name"]
     if name.startswith("gpufleet-") and os.path.lexists(f"/etc/systemd/system/{name}"):
         units.take_down(run, name)
-    elif entry.get("earlier") == "enabled" and name == driver_boot.PERSISTENCE and not driver_is_gone:
+    elif entry.get("earlier") == "enabled" and name == PERSISTENCE and not driver_is_gone:
         units.bring_up(run, name, start=True)
 
 
@@ -156,7 +156,7 @@ def _not_loaded(run: Run, unit: systemd.Unit, paths: Collection[str]) -> list[st
     return ["its earlier settings"] if is_behind else []
 
 
-def _forget(left: list[Any], *, slurm_waits: bool) -> None:
+def _forget(left: list[Entry], *, slurm_waits: bool) -> None:
     if not slurm_waits:
         for name in ("slurm.json", "slurm-earlier.json", "mig-changed"):
             files.remove(f"{state_file.DIRECTORY}/{name}")

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._base import entry_rules, files
 from .._base.config_file import editing
 from .._base.data import MISSING, Table, lookup, without
+from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._editors import json_text, toml_text
 from .._engines.api import Docker, docker_daemon
-
-Entry = Mapping[str, Any]
 
 
 def restore_file(run: Run, entry: Entry) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
+from .._driver.api import DRIVER_FAMILY
 from .._packages import package_files
 from .._packages.packages import Packages
 from . import state
@@ -29,7 +30,7 @@ def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> N
             continue
         try:
             packages.refresh()
-            packages.steer_to(upgrade.side(side).driver or "0", [], None)  # past the hold
+            packages.steer_to(DRIVER_FAMILY, upgrade.side(side).driver or "0", [])  # past the hold
             package_files.fetch(packages.tool, wanted, state.folder(side), packages.installed)
         except GpufleetError as error:
             if side == goal or not is_installed(packages, upgrade.side(goal).packages):

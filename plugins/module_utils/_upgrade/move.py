@@ -11,12 +11,21 @@ from .._base.errors import GpufleetError, VerdictError
 from .._base.run import Run
 from .._doctor.api import diagnosis, report_rules, report_text
 from .._drain.api import drain
-from .._driver.api import HOLDING_MODULES, driver_boot, driver_install
-from .._driver.api import role as driver
+from .._driver.api import (
+    DRIVER_FAMILY,
+    FABRIC_MANAGER,
+    HOLDING_MODULES,
+    IMEX,
+    PERSISTENCE,
+    has_module,
+    load_module,
+    note_branch,
+    refresh_initramfs,
+    require_module,
+)
 from .._gpu_config.api import NAMES, boot, devices, mig_rules
 from .._health.api import readiness
 from .._packages import apt, package_files
-from .._packages.dnf_packages import DnfPackages
 from .._packages.package_session import session
 from .._system import boot_loader, facts, hardware, kernel, systemd
 from .._system.own_names import DEVICES_UNIT
@@ -24,20 +33,8 @@ from .._system.platform import Platform
 from .._toolkit.api import cdi, cdi_units, device_links
 from . import cache, state, trial_boot
 
-_HOLDERS = (
-    "nvidia-dcgm-exporter.service",
-    "nvidia-dcgm.service",
-    driver_boot.IMEX,
-    driver_boot.FABRIC_MANAGER,
-    driver_boot.PERSISTENCE,
-)
-_AFTER_LOADING = (
-    driver_boot.PERSISTENCE,
-    DEVICES_UNIT,
-    *reversed(_HOLDERS[:-1]),
-    device_links.UNIT.name,
-    cdi_units.WATCHER.name,
-)
+_HOLDERS = ("nvidia-dcgm-exporter.service", "nvidia-dcgm.service", IMEX, FABRIC_MANAGER, PERSISTENCE)
+_AFTER_LOADING = (PERSISTENCE, DEVICES_UNIT, *reversed(_HOLDERS[:-1]), device_links.UNIT.name, cdi_units.WATCHER.name)
 
 
 def install(run: Run, platform: Platform, side: str, *, holds: bool) -> dict[str, bool]:
@@ -69,7 +66,7 @@ def install(run: Run, platform: Platform, side: str, *, holds: bool) -> dict[str
 
 
 def _needs_loading(version: str | None) -> bool:
-    return bool(version) and (hardware.loaded_module() or {}).get("version") != version
+    return bool(version) and hardware.loaded_version() != version
 
 
 def _kernel_to_run(platform: Platform, upgrade: state.Upgrade, side: str) -> str:
@@ -82,7 +79,7 @@ def _prepare_reboot(run: Run, platform: Platform, upgrade: state.Upgrade, side: 
     old, new = upgrade.old.kernel, upgrade.new.kernel
     version = upgrade.side(side).driver
     release = _kernel_to_run(platform, upgrade, side)
-    if version and not driver_install.has_module(release, version):
+    if version and not has_module(release, version):
         raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
     _require_idle(platform, every=True)
     if old != new and trial_boot.is_possible(platform):
@@ -107,7 +104,7 @@ def _as_found() -> dict[str, Any]:
     """Read the settings, the MIG layout and the units that go with the module, whoever has set them."""
     gpus = devices.read() if facts.gpu_state()["state"] == "ready" else []
     layout = [mig_rules.entry_for(gpu) for gpu in gpus if gpu["mig"]]
-    mig_rules.wanted(gpus, layout)  # refuses instances that could not be made again
+    mig_rules.parse(layout)  # refuses instances that could not be made again
     values = [{"gpus": [gpu["uuid"]], **{name: gpu[name] for name in NAMES if name != "ecc"}} for gpu in gpus]
     running = [name for name in _HOLDERS if systemd.Unit(name).state().active]
     return {"settings": values, "mig": layout, "units": running}
@@ -120,12 +117,11 @@ def _finish_driver(run: Run, platform: Platform, version: str, release: str, *, 
     machine = machine._replace(kernel=release, next_kernel=other_kernel)
     with session(run, platform) as packages:
         if has_moved:
-            packages.hold(version if holds else None)
-        driver.note_branch(run, versions.parse(version)[0])
-        if isinstance(packages, DnfPackages):
-            packages.follow_stream(version.partition(".")[0])
-        driver_install.require_module(run, packages, machine, version, just_installed=False)
-    driver_boot.refresh_initramfs(run, machine, [], is_image=False, is_own=True, installs=has_moved)
+            packages.hold(DRIVER_FAMILY, version if holds else None)
+        note_branch(run, versions.parse(version)[0])
+        packages.follow_stream(DRIVER_FAMILY, version.partition(".")[0])
+        require_module(run, packages, machine, version, just_installed=False)
+    refresh_initramfs(run, machine, [], is_image=False, is_own=True, installs=has_moved)
 
 
 def bring_up(run: Run, platform: Platform, side: str, timeout: int, ignore: Sequence[str]) -> None:
@@ -173,6 +169,6 @@ def _reload(run: Run, platform: Platform) -> None:
         result = commands.run(["rmmod", *companions, "nvidia"], 180)
         if not result.ok:
             raise GpufleetError(f"The module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true.")
-    driver_boot.load(run, platform.machine())
+    load_module(run, platform.machine())
     for name in companions:
         commands.run(["modprobe", name], 180)

@@ -11,7 +11,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._doctor.api import catalogue, diagnosis, report_rules
 from .._drain.api import drain
-from .._driver.api import choice_rules, package_rules
+from .._driver.api import DRIVER_FAMILY, choice_rules, offers_of_vendor, package_rules
 from .._packages import kernel_package_rules
 from .._packages.package_session import session
 from .._packages.package_tool import Offer
@@ -95,7 +95,7 @@ def _plan(packages: Packages, settings: UpgradeSettings) -> Upgrade | None:
     if settings.toolkit != "keep" and old.toolkit:
         new.toolkit = _choose_toolkit(packages, old.toolkit, settings.toolkit)
         requests |= {name: new.toolkit for name in toolkit_rules.PACKAGES if installed.get(name) != new.toolkit}
-    is_stale = bool(old.driver and (hardware.loaded_module() or {}).get("version") not in (None, old.driver))
+    is_stale = bool(old.driver and hardware.loaded_version() not in (None, old.driver))
     if old == new and not is_stale:
         return None
     changes = _changes(packages, requests, leaving) if requests else {}
@@ -128,7 +128,7 @@ def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[str
     is_distributions = packages.came_from_distribution(module_package)
 
     def offers(name: str) -> list[Offer]:
-        return packages.of_one_vendor(packages.offers(name), is_distributions, module_package)
+        return offers_of_vendor(packages, packages.offers(name), module_package, from_distribution=is_distributions)
 
     new, requests = successor_rules.successors(
         packages.installed, old, asked, lambda name: [offer.version for offer in offers(name)]
@@ -137,7 +137,7 @@ def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[str
         machine = packages.platform.machine()
         module = kernel.nvidia_module(machine.kernel)
         choice_rules.check_fit(machine, versions.parse(new)[0], module.modules if module else None)
-        packages.steer_to(new, offers(next(filter(package_rules.is_core, requests))), None)
+        packages.steer_to(DRIVER_FAMILY, new, offers(next(filter(package_rules.is_core, requests))))
     return new, requests
 
 

@@ -10,6 +10,7 @@ from ...module_utils._base.errors import GpufleetError
 from ...module_utils._bootstrap.request import Request
 from ...module_utils._packages import repository_rules
 from ...module_utils._system import platform_rules
+from ...module_utils._toolkit.api import toolkit_rules
 from .. import _tool_archive
 
 HEADING = "#!/bin/sh\n# gpufleet bootstrap: exits 0 only once a container would get this node's GPUs.\n"
@@ -117,5 +118,5 @@ def _check(node: Request) -> None:
     system = platform_rules.DISTRIBUTIONS["el", "9"]
     toolkit = repository_rules.Overrides(node.toolkit_repo_url, node.toolkit_key_url, node.toolkit_key_fingerprint)
     docker = repository_rules.Overrides(node.docker_repo_url, node.docker_key_url, node.docker_key_fingerprint)
-    repository_rules.toolkit(system, "x86_64", toolkit)
+    toolkit_rules.repository(system, "x86_64", toolkit)
     repository_rules.docker(system, "x86_64", docker)

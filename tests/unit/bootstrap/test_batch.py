@@ -6,6 +6,8 @@ import shlex
 import pytest
 import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._bootstrap.request import Request
+from ansible_collections.gpufleet.core.plugins.module_utils._bootstrap.settings import BatchSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._cli import arguments
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _tool_archive
 from ansible_collections.gpufleet.core.plugins.plugin_utils._batch import azure, google
@@ -13,7 +15,7 @@ from azure.batch import models as data_plane
 from azure.mgmt.batch import models as arm
 from google.cloud.batch_v1.types import Job
 
-from tests.batching import NODE, OPTIONS, batch
+from tests.batching import batch
 from tests.lab.client import CHECKOUT
 
 T4, GALLERY = "Standard_NC4as_T4_v3", "/subscriptions/a/galleries/b/images/c"
@@ -32,7 +34,7 @@ def _pack_the_tool_once():
 def made(provider, existing=None, **options):
     usual = {"image": "a", "machine": "g2-standard-4" if provider is google else T4} if existing is None else {}
     text = existing if existing is None or isinstance(existing, str) else json.dumps(existing)
-    return provider.bundle({**OPTIONS, **usual, **options}, NODE, text).files
+    return provider.bundle(BatchSettings(**usual | options), Request(), text).files
 
 
 def unknown_fields(document, model, models):
@@ -205,3 +207,9 @@ def test_the_tool_has_the_roles_defaults():
     for role, own in names.items():
         defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
         assert [tool[name] for name in own] == [defaults[f"{role}_{name}"] for name in own]
+
+
+def test_the_tool_reads_a_request_back_from_its_flags():
+    asked = Request(timeout=5, await_extension=True, ignore=["a", "b"], default=False, cdi=True, proxy="http://a b")
+    for request in (Request(ignore=[]), asked):
+        assert Request.from_flags(vars(arguments.parser().parse_args(["configure", *request.as_flags()]))) == request

@@ -7,12 +7,15 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemons
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 
 from tests.editing import write
 from tests.simulated import FAILURE
 
-UPGRADE, OURS = {"purpose": "upgrade", "reason": "why"}, "gpufleet upgrade: why"
-PLATFORM = {"drained_by_site": False, "in_kubernetes": False}
+OURS = "gpufleet upgrade: why"
+PLATFORM = Platform(None, "", False, SharedSettings(), Situation(), {})
 
 
 def shown(state, reason=None):
@@ -46,8 +49,8 @@ def stopped(node, config, monkeypatch):
 def test_a_host_without_slurm_has_no_jobs(node, config, monkeypatch):
     monkeypatch.setattr(daemons, "nodes_config", lambda: str(config))
     monkeypatch.setattr(daemons, "host_name", lambda: "gpu1")
-    drain.drain(Run(), UPGRADE)
-    drain.resume(Run(), UPGRADE)
+    drain.drain(Run(), "upgrade", "why")
+    drain.resume(Run(), "upgrade")
     assert (drain.jobs(), node.called("^scontrol|^squeue")) == ([], [])
 
 
@@ -55,7 +58,7 @@ def test_jobs_are_asked_of_the_running_slurmds_cluster(member, config):
     member.answer("^squeue .*--nodelist=gpu1", "7\n")
     config.write_text("# a dynamic node\n")
     member.start("slurmstepd", title="slurmstepd: [8.0]")
-    assert drain.in_the_way(PLATFORM, False) == ["job 7", "job 8"]
+    assert drain.in_the_way(SharedSettings(), Situation(), every=False) == ["job 7", "job 8"]
     member.answer("^squeue", FAILURE)
     with pytest.raises(GpufleetError, match="squeue"):
         drain.jobs()
@@ -92,9 +95,9 @@ def test_a_stopped_slurmd_may_still_have_jobs(stopped, config):
 
 def test_a_role_sees_a_job_that_has_no_step_yet(member):
     member.answer("^squeue", "7\n")
-    assert drain.obstacle(PLATFORM, False) == "the node is in use by job 7"
+    assert drain.obstacle(PLATFORM, every=False) == "the node is in use by job 7"
     member.answer("^squeue", FAILURE)
-    assert "squeue" in drain.obstacle(PLATFORM, False)
+    assert "squeue" in drain.obstacle(PLATFORM, every=False)
 
 
 @pytest.mark.parametrize(
@@ -114,15 +117,15 @@ def test_the_controller_is_asked_of_a_configless_node_whose_slurmd_is_dead(stopp
 
 def test_a_node_that_has_lost_its_files_has_not_returned(stopped, config):
     config.unlink()
-    drain.resume(Run(), UPGRADE)
+    drain.resume(Run(), "upgrade")
     with pytest.raises(GpufleetError, match="slurmd ran here before"):
-        drain.resume(Run(), {**UPGRADE, "ran_slurmd": True})
+        drain.resume(Run(), "upgrade", ran_slurmd=True)
 
 
 def test_another_scheduler_stops_the_wait(node):
     node.start("sbatchd")
     with pytest.raises(GpufleetError, match="LSF"):
-        drain.wait(Run(), {"platform": PLATFORM, "every": False, "kill": False, "seconds": 1})
+        drain.wait(Run(), SharedSettings(), Situation(), every=False, kill=False, seconds=1)
 
 
 @pytest.mark.parametrize(
@@ -141,8 +144,8 @@ def test_another_scheduler_stops_the_wait(node):
 )
 def test_a_drain_keeps_the_reason_of_another(member, state, reason, update):
     member.answer("show node", shown(state, reason))
-    drain.drain(Run(check_mode=True), UPGRADE)
-    drain.drain(Run(), UPGRADE)
+    drain.drain(Run(check_mode=True), "upgrade", "why")
+    drain.drain(Run(), "upgrade", "why")
     assert updates(member) == [f"State=DRAIN Reason={update}"] * bool(update)
 
 
@@ -158,12 +161,12 @@ def test_a_drain_keeps_the_reason_of_another(member, state, reason, update):
 )
 def test_a_node_returns_only_once_it_answers(member, later, resumes, is_back):
     member.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, *later)
-    drain.resume(Run(check_mode=True), UPGRADE)
+    drain.resume(Run(check_mode=True), "upgrade")
     if is_back:
-        drain.resume(Run(), UPGRADE)
+        drain.resume(Run(), "upgrade")
     else:
         with pytest.raises(GpufleetError, match="did not come into service"):
-            drain.resume(Run(), UPGRADE)
+            drain.resume(Run(), "upgrade")
     assert updates(member) == ["State=RESUME"] * resumes + [f"State=DRAIN Reason={OURS}"] * (not is_back)
 
 
@@ -174,13 +177,13 @@ def test_the_health_checks_drain_goes_back_to_it(member, monkeypatch, has_check,
     monkeypatch.setattr(os.path, "exists", lambda path: has_check if "gpufleet-health" in str(path) else exists(path))
     member.answer("show node", *[shown("IDLE+DRAIN", f"{OURS} | {earlier}")] * 2, shown("IDLE"))
     for run in (Run(check_mode=True), Run()):
-        drain.resume(run, UPGRADE)
+        drain.resume(run, "upgrade")
     assert updates(member) == [f"State=DRAIN Reason={earlier}" if has_check and earlier else "State=RESUME"]
 
 
 def test_a_drain_that_is_not_ours_stays(member):
     member.answer("show node", shown("IDLE+DRAIN", "new disk"))
-    drain.resume(Run(), UPGRADE)
+    drain.resume(Run(), "upgrade")
     assert updates(member) == []
 
 
@@ -191,9 +194,9 @@ def test_a_drain_that_is_not_ours_stays(member):
 def test_a_dead_slurmd_is_started_and_a_stopped_one_is_left(stopped, activity, ran_slurmd, is_started):
     stopped.unit("slurmd.service", ActiveState=activity, UnitFileState="enabled", ExecMainStartTimestampMonotonic=1)
     stopped.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, shown("IDLE"))
-    drain.resume(preview := Run(check_mode=True), options := {**UPGRADE, "ran_slurmd": ran_slurmd})
+    drain.resume(preview := Run(check_mode=True), "upgrade", ran_slurmd=ran_slurmd)
     assert (bool(preview.pending), stopped.called("^systemctl start")) == (not is_started, [])
     if is_started:
         with pytest.raises(GpufleetError, match="did not come into service"):  # since it has died again
-            drain.resume(Run(), options)
+            drain.resume(Run(), "upgrade", ran_slurmd=ran_slurmd)
         assert stopped.called("^systemctl start -- slurmd")

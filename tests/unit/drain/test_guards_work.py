@@ -7,14 +7,17 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain, work
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import daemons
 from ansible_collections.gpufleet.core.plugins.module_utils._system import containers, hardware, units
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 
 from tests.editing import write
 from tests.simulated import GPU_SPEC, PLAIN_SPEC, POD
 
 PLUGIN = {**GPU_SPEC, **POD, "mounts": [{"destination": "/var/lib/kubelet/device-plugins"}]}
 PODMANS = {"annotations": {"io.kubernetes.cri-o.TTY": "false", "io.container.manager": "libpod"}}
-SITE = {"drained_by_site": False, "in_kubernetes": False}
-DRAINED = {**SITE, "drained_by_site": True}
+SITE = Platform(None, "", False, SharedSettings(), Situation(), {})
+DRAINED = SITE._replace(settings=SharedSettings(drained_by_site=True))
 
 
 def seen():
@@ -36,39 +39,44 @@ def test_what_is_in_the_way_of_a_reload_and_of_a_reboot(node):
     for name, spec in {**specs, "unread": None, "podman": PODMANS, "labelled": {"annotations": {"a": "b"}}}.items():
         node.start_in_podman(name, spec)
 
-    def names(*arguments):
-        return {one.removeprefix("container ") for one in work.on_node(*arguments)}
+    def names(**arguments):
+        return {one.removeprefix("container ") for one in work.on_node(**arguments)}
 
-    assert names(True) == {*specs, "unread", "podman", "labelled"}
+    assert names(every=True) == {*specs, "unread", "podman", "labelled"}
     node.start("kubelet")
-    assert names(False) == {"gpu", "gpupod", "unread"}
-    assert names(True) == {"gpu", "gpupod", "unread", "plain", "podman", "labelled"}
-    assert names(False, True) == {"gpu", "unread"}
+    assert names(every=False) == {"gpu", "gpupod", "unread"}
+    assert names(every=True) == {"gpu", "gpupod", "unread", "plain", "podman", "labelled"}
+    assert names(every=False, pods_are_asked=True) == {"gpu", "unread"}
 
 
 def test_a_gpu_pod_counts_unless_we_have_asked_its_cluster(node):
     node.start("kubelet")
     node.start_in_containerd("trainer", {**GPU_SPEC, **POD})
-    assert drain.in_the_way(DRAINED, False) == ["container trainer"]
-    listed = {**DRAINED, "in_kubernetes": True}
+    assert drain.in_the_way(DRAINED.settings, Situation(), every=False) == ["container trainer"]
+    listed = DRAINED._replace(situation=Situation(manages_kubernetes=True))
     for platform, is_drained_by_us in ((DRAINED, True), (listed, False)):
-        assert "container trainer" in drain.obstacle(platform, False, is_drained_by_us)
-    assert drain.obstacle(listed, False, True) is None
+        assert "container trainer" in drain.obstacle(platform, every=False, is_drained_by_us=is_drained_by_us)
+    assert drain.obstacle(listed, every=False, is_drained_by_us=True) is None
 
 
 def test_jobs_and_programs(node):
     node.start("slurmstepd", "infinity")
     node.start("nvidia-persistenced", opens=["/dev/nvidia0"])
     node.start("editor", opens=["/dev/nvidiactl"])
-    assert work.on_node(True) == []
+    assert work.on_node(every=True) == []
     node.start("python3", opens=["/dev/nvidia3 (deleted)"])
-    assert (work.on_node(True), hardware.gpu_users(3), hardware.gpu_users(2)) == (["program python3"], ["python3"], [])
+    assert (work.on_node(every=True), hardware.gpu_users(3), hardware.gpu_users(2)) == (
+        ["program python3"],
+        ["python3"],
+        [],
+    )
     node.start("slurmstepd", title="slurmstepd: [812.batch]")
-    assert (work.on_node(True), daemons.has_jobs()) == (["job 812"], True)
+    assert (work.on_node(every=True), daemons.has_jobs()) == (["job 812"], True)
 
 
 @pytest.mark.parametrize(
-    "guard", [hardware.gpu_users, work.undrainable, lambda: work.containers_in_the_way(True), units.at_risk_from_reload]
+    "guard",
+    [hardware.gpu_users, work.undrainable, lambda: work.containers_in_the_way(every=True), units.at_risk_from_reload],
 )
 def test_no_guard_passes_where_processes_cannot_be_seen(node, guard):
     shutil.rmtree(node.root / "proc/1")
@@ -80,11 +88,11 @@ def test_no_guard_passes_where_processes_cannot_be_seen(node, guard):
 def test_a_scheduler_that_we_cannot_drain(node, monkeypatch, name):
     monkeypatch.setattr(drain, "jobs", list)
     node.start("slurmd")
-    work.require_drainable(False, False)
-    assert drain.obstacle(SITE, True) is None
+    work.require_drainable(SITE.settings, Situation())
+    assert drain.obstacle(SITE, every=True) is None
     node.start(name, root=node.root)
     with pytest.raises(GpufleetError, match=f"{name}.*gpufleet_drained_by_site"):
-        work.require_drainable(False, False)
-    work.require_drainable(True, False)
-    assert (name in drain.obstacle(SITE, True), drain.obstacle(DRAINED, True)) == (True, None)
+        work.require_drainable(SITE.settings, Situation())
+    work.require_drainable(DRAINED.settings, Situation())
+    assert (name in drain.obstacle(SITE, every=True), drain.obstacle(DRAINED, every=True)) == (True, None)
     assert (work.undrainable(allows_kubelet=True) is None) == (name == "kubelet")

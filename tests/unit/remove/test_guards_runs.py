@@ -1,23 +1,12 @@
-"""Two runs at once, and a run that takes up where another was cut."""
+"""What stops a removal before it has changed anything."""
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, record, state_file
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._remove import node as undo_node
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import state
-
-SETTINGS = {"drained_by_site": False, "in_kubernetes": False, "lock_timeout": 0}
-SIDE = {"driver": None, "toolkit": "1", "kernel": "k"}
-# All that the first release wrote.
-PREPARED = {
-    "old": {**SIDE, "packages": {"a": "1"}},
-    "new": {**SIDE, "packages": {"a": "2"}},
-    "reboots": False,
-    "known_errors": [],
-    "has_begun": False,
-    "found": {},
-}
 
 
 @pytest.fixture(autouse=True)
@@ -32,20 +21,21 @@ def test_a_removal_is_rehearsed_before_the_drain_and_after_it(node, monkeypatch)
     rehearsals, entries = [], []
     monkeypatch.setattr(record, "load", lambda: {"entries": entries})
     monkeypatch.setattr(undo_node.kernel, "library_versions", lambda: ["595.1"])
-    monkeypatch.setattr(undo_node, "remove", lambda run, options: rehearsals.append(options["platform"]))
+    monkeypatch.setattr(undo_node, "remove", lambda run, shared, *_, **__: rehearsals.append(shared))
 
     def survey(is_drained=False, driver=True):
-        return undo_node.survey(Run(), {"platform": SETTINGS, "driver": driver, "is_drained": is_drained})
+        return undo_node.survey(SharedSettings(remove_driver=driver), Situation(), is_drained=is_drained)._asdict()
 
     assert survey() == {"has_record": False, "driver_is_gone": False}
     monkeypatch.setattr(undo_node.kernel, "library_versions", list)
     assert [survey(driver=asked)["driver_is_gone"] for asked in (True, False)] == [True, False]
     entries.append({})
-    assert [survey(), survey(True)] == [{"has_record": True}] * 2
-    assert [settings.get("allow_container_stop") for settings in rehearsals] == [True, None]
+    assert [survey(), survey(True)] == [{"has_record": True, "driver_is_gone": False}] * 2
+    assert [shared.allow_container_stop for shared in rehearsals] == [True, False]
     node.start("sge_execd")
     with pytest.raises(GpufleetError, match=r"Grid Engine.*left as it is"):
         survey()
-    state.save(PREPARED | {"has_begun": True})
+    side = state.Side(None, "k", "1")
+    state.save(state.Upgrade(side, side, reboots=False, has_begun=True))
     with pytest.raises(GpufleetError, match="An upgrade has begun"):
         survey()

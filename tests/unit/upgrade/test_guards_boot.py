@@ -5,13 +5,14 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._system import boot_loader, kernel
 from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import move, state, trial_boot
 
 from tests.editing import write
 from tests.simulated import PLAIN_SPEC
 
 OLD, NEW = "6.1-amd64", "6.1-cloud-amd64"
-SETTINGS = {"next_kernel": "", "drained_by_site": False, "in_kubernetes": False, "allow_container_stop": False}
 ONCE = 'if [ "${next_entry}" ] ; then\n set default="${next_entry}"\n set boot_once=true\nelse\n'
 CUSTOM = "if [ -f $prefix/custom.cfg ]; then\n source $prefix/custom.cfg\nfi\n"
 GRUBBY = f'index=0\nkernel="/boot/vmlinuz-{NEW}"\ntitle="New"\nid="m-new"\n'
@@ -38,7 +39,7 @@ def config(default="0", start=ONCE, end=CUSTOM):
 
 
 def here(**settings):
-    return Platform(None, "", False, SETTINGS | settings, {})
+    return Platform(None, "", False, SharedSettings(**settings), Situation(), {})
 
 
 @pytest.fixture
@@ -149,7 +150,7 @@ def test_a_kernel_that_cannot_be_tried_once_is_refused_before_the_drain(grub, te
     ],
 )
 def test_an_upgrades_reboot(node, grub, monkeypatch, side, new, settings, facts, outcome):
-    monkeypatch.setattr(move.driver_install, "has_module", lambda *_: facts.get("has_module", True))
+    monkeypatch.setattr(move, "has_module", lambda *_: facts.get("has_module", True))
     if "is_deaf" not in facts:
         node.answer("^grub-reboot", lambda: write(grub / "grubenv", f"next_entry={node.calls[-1].split()[1]}") and "")
     if "container" in facts:
@@ -157,7 +158,7 @@ def test_an_upgrades_reboot(node, grub, monkeypatch, side, new, settings, facts,
     if "by_network" in facts:
         write(node.root / "proc/cmdline", "")
     version = facts.get("driver", "595.1")
-    found = {"reboots": True, "old": {"kernel": OLD, "driver": version}, "new": {"kernel": new, "driver": version}}
+    found = state.Upgrade(state.Side(version, OLD, None), state.Side(version, new, None), reboots=True)
     if outcome in ("once", "held", "plain"):
         move._prepare_reboot(Run(), here(**settings), found, side)
         steps = ((grub / "custom.cfg").exists(), bool(node.called("^grub-reboot")))
@@ -169,7 +170,7 @@ def test_an_upgrades_reboot(node, grub, monkeypatch, side, new, settings, facts,
 
 def test_the_kernel_that_has_come_up_is_the_goal(grub, monkeypatch):
     move._require_kernel(OLD)
-    monkeypatch.setattr(move.platform, "enter", lambda _: here())
-    monkeypatch.setattr(state, "require", lambda: {"reboots": True, "new": {"driver": None, "kernel": NEW}})
+    upgrade = state.Upgrade(state.Side(None, OLD, None), state.Side(None, NEW, None), reboots=True)
+    monkeypatch.setattr(state, "require", lambda: upgrade)
     with pytest.raises(GpufleetError, match=f"come up with kernel {OLD}, and not {NEW}"):
-        move.bring_up(Run(), {"side": "new", "platform": {}})
+        move.bring_up(Run(), here(), "new", 0, [])

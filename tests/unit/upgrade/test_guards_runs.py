@@ -13,16 +13,18 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import package_files
 from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
+from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import course, move, plan, state
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _run_identity
-from ansible_collections.gpufleet.core.plugins.plugin_utils._locking_action import LockingAction
 
 from tests.editing import write
 from tests.simulated import FAILURE, GPU_SPEC, PLAIN_SPEC
 
-A, B = ({"run": name, "controller": "c", "pid": 1, "name": "me@c"} for name in "ab")
-SETTINGS = {"drained_by_site": False, "in_kubernetes": False, "lock_timeout": 0}
-SIDE = {"driver": None, "toolkit": "1", "kernel": "k"}
+OWNER = node_lock.Owner(run="a", controller="c", pid=1, name="me@c")
+PLATFORM = Platform(None, "", False, SharedSettings(), Situation(), {})
+SIDE = {"driver": None, "kernel": "k", "toolkit": "1"}
 # All that the first release wrote.
 PREPARED = {
     "old": {**SIDE, "packages": {"a": "1"}},
@@ -42,34 +44,45 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def store(content):
+    return write(Path(state.PATH), json.dumps({"format": 1, **content}, indent=1) + "\n")
+
+
+@pytest.mark.parametrize("more", [{}, {"prepared_by": "a", "ran_slurmd": False, "is_on_trial": True}])
+def test_a_stored_upgrade_is_saved_again_with_the_same_bytes(more):
+    path = store(PREPARED | more)
+    before = path.read_text()
+    state.save(state.require())
+    assert path.read_text() == before
+
+
 def test_only_a_run_that_is_known_to_be_over_is_displaced():
     with subprocess.Popen(["true"]) as ended:
         pass
-    own = {**_run_identity.owner(), "held_by": "upgrade.yml, run by me"}
-    action = SimpleNamespace(
-        steps_before_lock=("begin",), leaves_alone=("remove.yml",), _task=SimpleNamespace(check_mode=False)
-    )
+    own = {**_run_identity.owner()._asdict(), "held_by": "upgrade.yml, run by me"}
 
-    def may_displace(step="begin", break_lock=False, **holder):
-        return LockingAction.may_displace(action, own | holder, {"step": step, "platform": {"break_lock": break_lock}})
+    def may_displace(is_before_lock=True, break_lock=False, check_mode=False, **holder):
+        step = SimpleNamespace(check_mode=check_mode, shared=SharedSettings(break_lock=break_lock))
+        return _run_identity.may_displace(
+            step, own | holder, is_before_lock=is_before_lock, leaves_alone=("remove.yml",)
+        )
 
     assert not may_displace(pid=os.getpid())
     assert not may_displace(pid=ended.pid, controller="another")
-    assert not may_displace("install", True, pid=ended.pid)
+    assert not may_displace(is_before_lock=False, break_lock=True, pid=ended.pid)
     assert may_displace(pid=ended.pid)
     assert not may_displace(pid=ended.pid, held_by="remove.yml, run by me")
     assert may_displace(break_lock=True, controller="another")
-    action._task.check_mode = True
-    assert may_displace("install", pid=ended.pid)
+    assert may_displace(is_before_lock=False, check_mode=True, pid=ended.pid)
 
 
 @pytest.mark.parametrize(
     ("stored", "begins"), [({"prepared_by": "a"}, True), ({"prepared_by": "b"}, False), ({"has_begun": True}, True)]
 )
 def test_a_run_begins_only_what_it_has_prepared_or_what_has_begun(node, stored, begins):
-    state.save(PREPARED | stored)
+    store(PREPARED | stored)
     with nullcontext() if begins else pytest.raises(GpufleetError, match="Another run has prepared"):
-        course.begin(Run(), {"owner": A, "reboot": False})
+        course.begin(PLATFORM, OWNER, reboots=False, cancels=False)
     assert os.path.exists(node_lock.PATH) == begins
 
 
@@ -97,20 +110,18 @@ def test_no_package_leaves_unless_its_successors_files_are_sound(node, folder, u
 
 @pytest.mark.parametrize(("side", "spec"), [("new", PLAIN_SPEC), ("old", GPU_SPEC)])
 def test_packages_do_not_move_under_work(node, monkeypatch, side, spec):
-    here = SimpleNamespace(settings=SETTINGS)
-    move._require_idle(here, True)
-    state.save(PREPARED | {"reboots": True})
-    monkeypatch.setattr(move.platform, "enter", lambda _: here)
+    move._require_idle(PLATFORM, every=True)
+    store(PREPARED | {"reboots": True})
     monkeypatch.setattr(move, "session", lambda *_: nullcontext(SimpleNamespace(installed={}, unfinished={})))
     node.start_in_podman("job", spec)
     with pytest.raises(GpufleetError, match="has work again: container job"):
-        move.install(Run(), {"side": side, "platform": {}})
+        move.install(Run(), PLATFORM, side, holds=True)
 
 
 def test_the_module_is_not_unloaded_under_work(node):
     node.start("python3", opens=["/dev/nvidia0"])
     with pytest.raises(GpufleetError, match="has work again: program python3"):
-        move._reload(Run(), SimpleNamespace(settings=SETTINGS))
+        move._reload(Run(), PLATFORM)
 
 
 @pytest.mark.parametrize(
