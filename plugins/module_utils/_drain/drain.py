@@ -140,7 +140,7 @@ def in_the_way(shared: SharedSettings, situation: Situation, *, every: bool) -> 
     return list(dict.fromkeys([*allocated, *work.on_node(every=every, pods_are_asked=situation.manages_kubernetes)]))
 
 
-def obstacle(platform: Platform, every: bool, is_drained_by_us: bool = False) -> str | None:
+def obstacle(platform: Platform, *, every: bool, is_drained_by_us: bool = False) -> str | None:
     """Say why a role may not disturb the node. A role drains nothing, and asks no cluster of Kubernetes."""
     try:
         found = in_the_way(platform.settings, platform.situation if is_drained_by_us else Situation(), every=every)

@@ -48,7 +48,7 @@ def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: boo
                 f"{path}: your own default-runtime is {default}, and gpufleet would take that runtime out. "
                 "Delete the key, or name another runtime."
             )
-        return config, list({entry["key"][0] for entry in entries})
+        return config, list({str(entry["key"][0]) for entry in entries})
 
     if not os.path.lexists(path):
         return

@@ -64,10 +64,9 @@ def run_options(settings: BatchSettings, gpus: list[str]) -> list[str]:
 
 
 def refuse_with_existing(settings: BatchSettings, *names: str) -> None:
+    defaults = BatchSettings()
     for name in (*names, "machine", "nodes", "warm_nodes", "spot", "disk_gb", "install_driver", "driver_version"):
-        value = getattr(settings, name)
-        is_set = value != getattr(BatchSettings, name) if name in ("nodes", "install_driver") else bool(value)
-        if is_set:
+        if getattr(settings, name) not in (getattr(defaults, name), ""):
             raise GpufleetError(f"cloud_batch_{name} does not change a document of your own. Set its field there.")
 
 
