@@ -106,8 +106,8 @@ OPTIONS: Options = {
 }
 
 
-def work(run: Run, options: Options) -> Options:
-    verdict = inspection.check(options)
+def work(run: Run, options: Options) -> contract_rules.Verdict:
+    verdict = inspection.check(inspection.Request(**{name: options[name] for name in inspection.Request._fields}))
     if options["fail"] and not verdict["gets_gpu"]:
         raise VerdictError(contract_rules.terminal(verdict), verdict)
     return verdict

@@ -76,6 +76,7 @@ backup_file:
   type: str
 """
 
+from ..module_utils._base.run import Run
 from ..module_utils._module import EDITOR_OPTIONS, Options, run_module
 from ..module_utils._slurm.conf import config_edit
 
@@ -86,5 +87,10 @@ OPTIONS: Options = {
     **EDITOR_OPTIONS,
 }
 
+
+def work(run: Run, options: Options) -> None:
+    config_edit.edit(run, config_edit.Request(**{name: options[name] for name in config_edit.Request._fields}))
+
+
 if __name__ == "__main__":
-    run_module(OPTIONS, config_edit.edit)
+    run_module(OPTIONS, work)

@@ -85,6 +85,7 @@ backup_file:
   type: str
 """
 
+from ..module_utils._base.run import Run
 from ..module_utils._module import EDITOR_OPTIONS, LIBRARY_OPTIONS, Options, run_module
 from ..module_utils._slurm.conf import gres_edit
 
@@ -97,5 +98,10 @@ OPTIONS: Options = {
     **LIBRARY_OPTIONS,
 }
 
+
+def work(run: Run, options: Options) -> Options:
+    return gres_edit.edit(run, gres_edit.Request(**{name: options[name] for name in gres_edit.Request._fields}))
+
+
 if __name__ == "__main__":
-    run_module(OPTIONS, gres_edit.edit)
+    run_module(OPTIONS, work)

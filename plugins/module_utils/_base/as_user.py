@@ -39,16 +39,15 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
         answer = time_limit.call(in_child, _SECONDS)
     except TimeoutError:
         raise GpufleetError(f"The work on {name}'s Docker did not end within {_SECONDS} s. Check their home.") from None
-    run.remember(*answer.pop("remembered"))
-    failure = answer.pop("failure")
-    for field in ("actions", "pending"):
-        answer[field] = [f"as {name}: {line}" for line in answer[field]]
-    for action in answer.pop("actions"):
-        run.act(action)
-    for field, entries in answer.items():
-        getattr(run, field).extend(entries)
-    if failure:
-        raise GpufleetError(failure)
+    run.remember(*answer["remembered"])
+    for action in answer["actions"]:
+        run.act(f"as {name}: {action}")
+    run.pending += [f"as {name}: {line}" for line in answer["pending"]]
+    run.warnings += answer["warnings"]
+    run.diffs += answer["diffs"]
+    run.backup_files += answer["backup_files"]
+    if answer["failure"]:
+        raise GpufleetError(answer["failure"])
 
 
 def _become(account: pwd.struct_passwd) -> None:

@@ -44,7 +44,7 @@ def run(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, "PATH": search_path(), "LC_ALL": "C", **(env or {})},
+            env=_environment(env),
             cwd=cwd,
             encoding="utf-8",
             errors="replace",
@@ -86,13 +86,12 @@ class Helper(NamedTuple):
 
 @contextmanager
 def in_background(argv: Sequence[str], env: Mapping[str, str] | None = None) -> Iterator[Helper]:
-    """A program that is needed for a moment, and killed afterwards."""
+    """Start a program that is needed for a moment, and kill it afterwards."""
     import tempfile  # late, since every prolog loads this module
 
     with tempfile.TemporaryFile() as log:
-        environment = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **(env or {})}
         try:
-            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=_environment(env))
         except OSError as error:
             raise GpufleetError(f"{argv[0]} cannot be started: {error.strerror}. Install it.") from error
         try:
@@ -109,6 +108,10 @@ def wait_until(condition: Callable[[], bool], timeout: float, interval: float = 
             return False
         time.sleep(interval)
     return True
+
+
+def _environment(extra: Mapping[str, str] | None) -> dict[str, str]:
+    return {**os.environ, "PATH": search_path(), "LC_ALL": "C", **(extra or {})}
 
 
 def search_path() -> str:

@@ -14,29 +14,37 @@ from .text import decode
 
 
 class ConfigFile:
-    def __init__(self, run: Run, path: str, real: str, strict: bool, aside: str | None) -> None:
+    def __init__(self, run: Run, path: str, real: str, *, strict: bool, aside: str | None) -> None:
         self.run, self.path, self.real, self.aside = run, path, real, aside
         self.original = files.read(real)
-        self.text, self.encoding = decode(self.original or b"", strict)
+        self.text, self.encoding = decode(self.original or b"", strict=strict)
 
     @property
     def existed(self) -> bool:
         return self.original is not None
 
     def save(self, text: str | None, validate: Callable[[str], None] | None = None) -> None:
-        """The edit that the user sees, in the diff and in the backup. None removes the file."""
+        """Make the edit that the user sees, in the diff and in the backup. None removes the file."""
         if text == self.text or (text is None and not self.existed):
             return
         files.check_writable(self.real)
-        if not self.existed and not any((e["kind"], e["name"]) == ("file", self.path) for e in self.run.remembered):
+        noted = (entry["name"] for entry in self.run.remembered if entry["kind"] == "file")
+        if not self.existed and self.path not in noted:
             self.run.remember({"kind": "file", "name": self.path})
         if not self.run.check_mode:
             if self.run.backup and self.original is not None:
                 self.run.backup_files.append(files.back_up(self.real, self.original, self.aside))
             self.put(text, validate)
-        self.run.act(f"{'remove' if text is None else 'edit' if self.existed else 'create'} {self.path}")
+        verb = "edit" if self.existed else "create"
+        self.run.act(f"remove {self.path}" if text is None else f"{verb} {self.path}")
         self.run.diffs.append((self.path, self.text, text or ""))
         self.run.written[self.path] = self.encoding.encode(text or "")
+
+    def save_for_undo(self, text: str) -> None:
+        """Save a file that has no keys to record, and so note its whole earlier text."""
+        earlier = self.text if self.existed else MISSING
+        self.run.remember({"kind": "file", "name": self.path, "earlier": earlier, "written": text})
+        self.save(text)
 
     def put(self, text: str | None, validate: Callable[[str], None] | None = None) -> None:
         if text is None:
@@ -57,10 +65,11 @@ def editing(
     path: str,
     will_create: Callable[[], bool] = lambda: True,
     root: str = "/",
+    *,
     strict: bool = True,
     aside: str | None = None,
 ) -> Iterator[ConfigFile]:
-    """Faults in the text that are raised inside get the path added.
+    """Lock and read a file. Faults in its text that are raised inside get the path added.
 
     A missing directory has to be made before it can be locked; `will_create` says whether that is called for.
     """
@@ -70,18 +79,15 @@ def editing(
         if not run.check_mode and not os.path.isdir(directory) and will_create():
             files.make_directory(directory)
         with files.locked(directory):
-            yield ConfigFile(run, path, real, strict, aside)
+            yield ConfigFile(run, path, real, strict=strict, aside=aside)
 
 
 def edit_text(run: Run, path: str, change: Callable[[str], str]) -> bool:
-    """For files without keys to record: the record holds the whole earlier text. Says whether it changed."""
+    """Change a file that has no keys to record, and say whether it changed."""
     with editing(run, path, strict=False) as file:
         text = change(file.text)
         if text != file.text:
-            run.remember(
-                {"kind": "file", "name": path, "earlier": file.text if file.existed else MISSING, "written": text}
-            )
-            file.save(text)
+            file.save_for_undo(text)
         return text != file.text
 
 

@@ -20,7 +20,7 @@ KeyPath = tuple[Union[str, int], ...]
 
 
 def same(left: Any, right: Any) -> bool:
-    """Equality as a config parser sees it: true is not 1, 1 is not 1.0, and nan is nan."""
+    """Compare as a config parser does: true is not 1, 1 is not 1.0, and nan is nan."""
     if type(left) is not type(right):
         return False
     if isinstance(left, dict):
@@ -52,20 +52,20 @@ def merged(base: Table, settings: Table) -> Table:
     return result
 
 
-def without(data: Any, path: Sequence[str | int], prune: bool = False) -> Any:
-    """A copy with nothing at `path`. With `prune`, tables that this empties go too."""
+def without(data: Any, path: Sequence[str | int], *, prune: bool = False) -> Any:
+    """Copy `data`, with nothing at `path`. With `prune`, tables that this empties go too."""
     if lookup(data, path, MISSING) is MISSING:
         return data
     result = data.copy()
     if len(path) > 1:
-        result[path[0]] = without(data[path[0]], path[1:], prune)
+        result[path[0]] = without(data[path[0]], path[1:], prune=prune)
     if len(path) == 1 or (prune and result[path[0]] == {}):
         del result[path[0]]
     return result
 
 
 def differences(old: Any, new: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any, Any]]:
-    """The outermost keys that differ, with both values; MISSING stands for no value."""
+    """List the outermost keys that differ, with both values; MISSING stands for no value."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             yield from differences(old.get(key, MISSING), new.get(key, MISSING), (*path, key))
@@ -74,11 +74,12 @@ def differences(old: Any, new: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPat
 
 
 def aligned(old: list[Any], new: list[Any]) -> list[tuple[int | None, int | None]]:
-    """Index pairs that turn one list into the other; None marks an insertion or a removal."""
+    """List the index pairs that turn one list into the other; None marks an insertion or a removal."""
     left, right = ([json.dumps(item, sort_keys=True, default=repr) for item in side] for side in (old, new))
     blocks = SequenceMatcher(None, left, right)
     # Among equal items the matcher may pair the wrong ones, and their comments would move.
-    if len(left) == len(right) and sum(map(eq, left, right)) >= sum(b.size for b in blocks.get_matching_blocks()):
+    matched = sum(block.size for block in blocks.get_matching_blocks())
+    if len(left) == len(right) and sum(map(eq, left, right)) >= matched:
         return [(index, index) for index in range(len(left))]
     pairs: list[tuple[int | None, int | None]] = []
     for _, old_from, old_to, new_from, new_to in blocks.get_opcodes():
@@ -94,7 +95,7 @@ def show(path: Sequence[str | int]) -> str:
 
 
 def key_paths(absent: Sequence[Any]) -> list[KeyPath]:
-    """The `absent` option: each entry is one literal key, or a list of keys that leads to a nested one."""
+    """Read the `absent` option: each entry is one literal key, or a list of keys that leads to a nested one."""
     paths = [tuple(entry) if isinstance(entry, (list, tuple)) else (entry,) for entry in absent]
     for entry, path in zip(absent, paths):
         if not path or not all(type(step) in (str, int) for step in path):
@@ -103,7 +104,7 @@ def key_paths(absent: Sequence[Any]) -> list[KeyPath]:
 
 
 def check_request(settings: Table, absent: Sequence[KeyPath]) -> None:
-    """Refuses a request that is too deep or contradicts itself."""
+    """Refuse a request that is too deep or contradicts itself."""
     level: list[Any] = [settings]
     for _ in range(MAX_DEPTH):
         inner = [item.values() if isinstance(item, dict) else item for item in level]

@@ -13,7 +13,8 @@ def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
 
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
-            content, promised = bytes(response.read(limit + 1)), int(response.headers.get("Content-Length", 0))
+            content = bytes(response.read(limit + 1))
+            promised = int(response.headers.get("Content-Length", 0))
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise GpufleetError(f"Cannot fetch {url}: {error}. Check the address, or set gpufleet_proxy.") from error
     if len(content) > limit:

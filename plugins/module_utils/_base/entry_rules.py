@@ -54,9 +54,9 @@ def value_without(entry: Entry, present: Any) -> Any:
     written = entry.get("written", MISSING)
     if "replaced" in entry:
         replaced = entry["replaced"][0] if entry["replaced"] else MISSING
-        present = undo_rules.of_value(replaced, written, present)
+        present = undo_rules.undo_value(replaced, written, present)
         written = replaced
-    return undo_rules.of_value(entry.get("earlier", MISSING), written, present)
+    return undo_rules.undo_value(entry.get("earlier", MISSING), written, present)
 
 
 def text_without(entry: Entry, present: str) -> str | None:
@@ -69,7 +69,7 @@ def text_without(entry: Entry, present: str) -> str | None:
         return None if is_ours_alone else TANGLED
     text: str | None = present
     for older, newer in zip([*replaced, entry["earlier"]], [written or "", *replaced]):
-        text = None if text is None else undo_rules.of_text(older, newer, text)
+        text = None if text is None else undo_rules.undo_text(older, newer, text)
     return TANGLED if text is None else text
 
 

@@ -29,6 +29,7 @@ class VerdictError(GpufleetError):
 
 @contextmanager
 def about(path: str) -> Iterator[None]:
+    """Put the path in front of a fault in its text."""
     try:
         yield
     except ContentError as error:

@@ -33,7 +33,7 @@ def under(root: str, path: str) -> str:
 
 
 def resolve(path: str, root: str = "/") -> str:
-    """Follows links as a system booted from `root` would, so that none leads out of an image."""
+    """Follow links as a system booted from `root` would, so that none leads out of an image."""
     if not path.isascii() and sys.getfilesystemencoding() != "utf-8":
         raise GpufleetError(
             f"{path}: this host's locale is not UTF-8, so the name would mean another file. "
@@ -44,7 +44,9 @@ def resolve(path: str, root: str = "/") -> str:
         raise GpufleetError(f"root {root} is not a directory. Check the path.")
     if os.path.commonpath([root, path]) != root:
         raise GpufleetError(f"{path} is outside root {root}. Give the whole path, such as {under(root, path)}.")
-    resolved, pending, links = root, os.path.relpath(path, root).split("/"), 0
+    resolved = root
+    pending = os.path.relpath(path, root).split("/")
+    links = 0
     while pending:
         part = pending.pop(0)
         candidate = os.path.normpath(os.path.join(resolved, part))
@@ -57,12 +59,14 @@ def resolve(path: str, root: str = "/") -> str:
         if links > _MAX_LINKS:
             raise GpufleetError(f"{path}: its symbolic links form a loop. Point the link at a file.")
         target = os.readlink(candidate)
-        resolved, pending = root if target.startswith("/") else resolved, target.split("/") + pending
+        pending = target.split("/") + pending
+        if target.startswith("/"):
+            resolved = root
     return resolved
 
 
 def read(path: str) -> bytes | None:
-    """None where there is no such file."""
+    """Read a regular file. Return None where there is none."""
     with explained(path, "read"):
         try:
             status = os.stat(path)
@@ -76,15 +80,15 @@ def read(path: str) -> bytes | None:
             return handle.read()
 
 
-def read_text(path: str, root: str = "/", strict: bool = False) -> str:
-    """Empty where there is no such file, or where a link to /dev/null masks it."""
+def read_text(path: str, root: str = "/", *, strict: bool = False) -> str:
+    """Read a text, which is empty where there is no such file, or where a link to /dev/null masks it."""
     real = resolve(path, root)
     with about(path):
-        return "" if real == under(root, "/dev/null") else decode(read(real) or b"", strict)[0]
+        return "" if real == under(root, "/dev/null") else decode(read(real) or b"", strict=strict)[0]
 
 
 def peek(path: str) -> str:
-    """A value from /sys or /proc; empty where it cannot be had."""
+    """Read a value from /sys or /proc, which is empty where it cannot be had."""
     try:
         with open(path, encoding="utf-8", errors="replace") as handle:
             return handle.read().strip()
@@ -93,7 +97,7 @@ def peek(path: str) -> str:
 
 
 def stamp(path: str) -> tuple[int, int] | None:
-    """It differs once the file is written or replaced. None where there is no file."""
+    """Return what differs once the file is written or replaced, or None where there is no file."""
     try:
         status = os.stat(path)
     except OSError:
@@ -109,10 +113,14 @@ def names_in(directory: str) -> list[str]:
 
 
 def changed_at(path: str) -> float:
-    """When the file last changed, or its directory where it is gone. Unlike mtime, this cannot be set back."""
+    """Tell when the file last changed, or its directory where it is gone. Unlike mtime, this cannot be set back."""
+    return os.stat(_nearest_existing(path)).st_ctime
+
+
+def _nearest_existing(path: str) -> str:
     while not os.path.exists(path):
         path = os.path.dirname(path)
-    return os.stat(path).st_ctime
+    return path
 
 
 @contextmanager
@@ -137,11 +145,12 @@ _held: set[tuple[int, int]] = set()  # by device and inode, since links give a d
 
 @contextmanager
 def locked(directory: str) -> Iterator[None]:
-    """Locks the directory: a lock on the file itself would be lost with each rename."""
+    """Lock the directory: a lock on the file itself would be lost with each rename."""
     status = os.stat(directory) if os.path.isdir(directory) else None
-    if not status or (identity := (status.st_dev, status.st_ino)) in _held:
+    if not status or (status.st_dev, status.st_ino) in _held:
         yield
         return
+    identity = (status.st_dev, status.st_ino)
     with explained(directory, "lock"):
         descriptor = os.open(directory, os.O_RDONLY)
     try:
@@ -169,12 +178,10 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def check_writable(path: str) -> None:
-    """Raises what writing would, so that check mode can say it too."""
+    """Raise what writing would, so that check mode can say it too."""
     if os.path.exists(path) and not os.stat(path).st_mode & 0o222:
         raise GpufleetError(f"{path}: read-only, so something else probably owns it. Change it there, or chmod u+w.")
-    directory = os.path.dirname(path)
-    while not os.path.exists(directory):
-        directory = os.path.dirname(directory)
+    directory = _nearest_existing(os.path.dirname(path))
     with explained(path, "write"):
         if not os.access(directory, os.W_OK):
             code = errno.EROFS if os.statvfs(directory).f_flag & os.ST_RDONLY else errno.EACCES
@@ -182,13 +189,10 @@ def check_writable(path: str) -> None:
 
 
 def check_replaceable(path: str, size: int) -> None:
-    """For a change that spans hosts, which must not begin unless it can end. It writes nothing."""
+    """Raise what replacing would, without writing. A change that spans hosts must not begin unless it can end."""
     real = resolve(path)
     check_writable(real)
-    directory = os.path.dirname(real)
-    while not os.path.exists(directory):
-        directory = os.path.dirname(directory)
-    disk = os.statvfs(directory)
+    disk = os.statvfs(_nearest_existing(os.path.dirname(real)))
     with explained(path, "write"):
         code = 0
         if f" {real} " in peek("/proc/self/mountinfo"):
@@ -209,7 +213,7 @@ def replace(
     aside: str | None = None,
     like: str | None = None,
 ) -> None:
-    """Writes beside `path`, syncs, validates and renames. The caller holds the directory's lock.
+    """Write beside `path`, sync, validate and rename. The caller holds the directory's lock.
 
     `aside` is where to stage when a daemon loads every file of the directory. `like` lends its owner and mode.
     """
@@ -243,9 +247,11 @@ def remove(path: str) -> None:
 def back_up(path: str, content: bytes, aside: str | None = None) -> str:
     directory, name = os.path.split(path)
     stem = os.path.join(aside or directory, f"{name}.{time.strftime('%Y-%m-%d@%H:%M:%S')}")
-    backup, count = f"{stem}~", 1
+    backup = f"{stem}~"
+    count = 0
     while os.path.exists(backup):
-        backup, count = f"{stem}.{count}~", count + 1
+        count += 1
+        backup = f"{stem}.{count}~"
     replace(backup, content, like=path)
     return backup
 

@@ -13,7 +13,7 @@ def begin(name: str, details: list[str]) -> None:
 
 
 def details_of(name: str) -> list[str] | None:
-    """None unless a run began it and did not end it."""
+    """Return the details of one that a run began and did not end, or else None."""
     noted = state_file.load(_path(name), 1, {"details": list})
     return list(noted["details"]) if noted else None
 

@@ -26,7 +26,7 @@ class Owner(NamedTuple):
 
 @contextmanager
 def turn(owner: Owner, displaced: str | None, is_preview: bool) -> Iterator[None]:
-    """Around one step, which also waits for a step whose run has died. `displaced` is a run known to be over."""
+    """Have the node for one step, after any step under way, even a dead run's. `displaced` is a run that is over."""
     if is_preview:
         _refuse_others(owner, displaced)
         yield
@@ -38,7 +38,8 @@ def turn(owner: Owner, displaced: str | None, is_preview: bool) -> Iterator[None
 
 
 def _refuse_others(owner: Owner, displaced: str | None) -> None:
-    if (holder := state_file.load(PATH, 1, _FIELDS)) and holder["run"] not in (owner.run, displaced):
+    holder = state_file.load(PATH, 1, _FIELDS)
+    if holder and holder["run"] not in (owner.run, displaced):
         raise VerdictError(
             f"This node is locked by {holder['held_by']}. Let that end. If it was cut short, run that playbook again; "
             "from another controller, with gpufleet_break_lock.",

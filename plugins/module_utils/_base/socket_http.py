@@ -22,7 +22,7 @@ class _Connection(http.client.HTTPConnection):
 
 
 def get(daemon: str, socket_path: str, path: str) -> bytes:
-    """Empty for what is not found."""
+    """Fetch a body, which is empty for what is not found."""
     connection = _Connection(socket_path)
     try:
         connection.request("GET", path, headers={"Connection": "close"})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .errors import ContentError
@@ -26,8 +27,8 @@ _MARKED = (
 )
 
 
-def decode(raw: bytes, strict: bool = True) -> tuple[str, Encoding]:
-    """Without `strict`, bytes that are not UTF-8 pass through, for formats whose readers ignore encodings."""
+def decode(raw: bytes, *, strict: bool = True) -> tuple[str, Encoding]:
+    """Decode a file. Without `strict`, bytes that are not UTF-8 pass, for readers that ignore encodings."""
     encoding = next((known for known in _MARKED if raw.startswith(known.mark)), Encoding())
     body = raw[len(encoding.mark) :]
     try:
@@ -41,6 +42,12 @@ def decode(raw: bytes, strict: bool = True) -> tuple[str, Encoding]:
         message = "a NUL byte: the file is damaged, UTF-32, or UTF-16 without a byte order mark. Save it as UTF-8."
         raise error_at(text, text.index("\0"), message)
     return text, encoding
+
+
+def assignments(entries: Iterable[str]) -> dict[str, str]:
+    """Split each NAME=value at its first equals sign."""
+    parts = (entry.partition("=") for entry in entries)
+    return {name: value for name, _, value in parts}
 
 
 def newline_of(text: str) -> str:
@@ -58,7 +65,7 @@ def line_start(text: str, offset: int) -> int:
 
 
 def skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
-    """The offset after whatever `pattern` matches there."""
+    """Return the offset after whatever `pattern` matches there."""
     match = pattern.match(text, offset)
     return match.end() if match else offset
 
@@ -73,7 +80,7 @@ def error_at(text: str, offset: int, message: str) -> ContentError:
 
 
 def lookalike_hint(character: str) -> str:
-    """Names a character that a word processor or web page put where syntax belongs."""
+    """Name a character that a word processor or web page put where syntax belongs."""
     if character and character in "\u201c\u201d\u2018\u2019":
         return " That is a typographic quote; type a plain one."
     if character == "`":

@@ -18,7 +18,7 @@ _GRACE = 0.1  # for a late child to end the commands that it has started
 
 
 class Call:
-    """Runs it in a child process, from now on. The result must suit JSON."""
+    """A function that runs in a child process, from now on. The result must suit JSON."""
 
     def __init__(self, function: Callable[[], Any], timeout: float) -> None:
         self._reader, writer = os.pipe()
@@ -32,7 +32,7 @@ class Call:
         os.close(writer)
 
     def result(self) -> Any:
-        """A child that is late is abandoned, with TimeoutError."""
+        """Wait for the result. A child that is late is abandoned, with TimeoutError."""
         answer = b""
         with open(self._reader, "rb", buffering=0) as pipe:
             while select.select([pipe], [], [], max(_GRACE / 10, self._deadline - time.monotonic()))[0]:
@@ -61,7 +61,7 @@ _ending: set[int] = set()
 
 
 def _reap(child: int) -> None:
-    """Without waiting, since one may be stuck in the kernel. A later call collects those that are not done."""
+    """Collect the children that have ended, without waiting, since one may be stuck in the kernel."""
     _ending.add(child)
     for pid in list(_ending):
         with suppress(ChildProcessError):

@@ -8,26 +8,30 @@ from . import line_diff_rules
 from .data import MISSING, same
 
 
-def of_text(earlier: str, written: str, present: str) -> str | None:
-    """None where a later edit has touched the same lines."""
+def undo_text(earlier: str, written: str, present: str) -> str | None:
+    """Take our edit out of `present`. Return None where a later edit has touched the same lines."""
     base = written.splitlines(keepends=True)
-    ours, theirs = (_edits(base, text.splitlines(keepends=True)) for text in (earlier, present))
-    merged, place = list[str](), 0
-    for start, end, lines in sorted(dict.fromkeys(ours + theirs), key=lambda edit: edit[:2]):
+    edits = dict.fromkeys(_edits(base, earlier) + _edits(base, present))
+    merged: list[str] = []
+    place = 0
+    for start, end, lines in sorted(edits, key=lambda edit: edit[:2]):
         if start < place:
             return None
         merged += [*base[place:start], *lines]
         place = end
     merged += base[place:]
-    return "".join(line if line.endswith("\n") or n == len(merged) else f"{line}\n" for n, line in enumerate(merged, 1))
+    ended = [line if line.endswith("\n") else f"{line}\n" for line in merged[:-1]]
+    return "".join(ended + merged[-1:])
 
 
-def _edits(base: list[str], lines: list[str]) -> list[tuple[int, int, tuple[str, ...]]]:
-    return [(a, b, tuple(lines[c:d])) for a, b, c, d in line_diff_rules.edits(base, lines)]
+def _edits(base: list[str], text: str) -> list[tuple[int, int, tuple[str, ...]]]:
+    lines = text.splitlines(keepends=True)
+    spans = line_diff_rules.edits(base, lines)
+    return [(span.old_from, span.old_to, tuple(lines[span.new_from : span.new_to])) for span in spans]
 
 
-def of_value(earlier: Any, written: Any, present: Any) -> Any:
-    """MISSING stands for no value. What was changed since stays."""
+def undo_value(earlier: Any, written: Any, present: Any) -> Any:
+    """Take our edit out of `present`, and keep what was changed since. MISSING stands for no value."""
     if same(written, present):
         return earlier
     if isinstance(written, dict) and isinstance(present, dict):
@@ -35,7 +39,8 @@ def of_value(earlier: Any, written: Any, present: Any) -> Any:
             return present  # a record such as a runtime's, of which a part would be no use
         before = earlier if isinstance(earlier, dict) else {}
         values = {
-            k: of_value(*(side.get(k, MISSING) for side in (before, written, present))) for k in {**present, **before}
+            key: undo_value(before.get(key, MISSING), written.get(key, MISSING), present.get(key, MISSING))
+            for key in {**present, **before}
         }
         return {key: value for key, value in values.items() if value is not MISSING}
     if isinstance(written, list) and isinstance(present, list):
@@ -44,3 +49,6 @@ def of_value(earlier: Any, written: Any, present: Any) -> Any:
         is_whole = all(item in present for item in written if item not in items)
         return [item for item in items if is_whole and item not in written and item not in kept] + kept
     return present
+
+
+of_text, of_value = undo_text, undo_value  # SHIM

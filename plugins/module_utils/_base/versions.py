@@ -9,25 +9,25 @@ Key = list[tuple[int, int, str]]
 
 
 def find(text: str) -> str | None:
-    """The first dotted number, as in a package version or the output of --version."""
+    """Find the first dotted number, as in a package version or the output of --version."""
     match = re.search(r"\d+(?:\.\d+)+", text)
     return match[0] if match else None
 
 
 def parse(text: str | None) -> Version:
-    """Empty where the version is unknown."""
+    """Parse the first dotted number. An unknown version is empty."""
     found = find(text or "")
     return tuple(map(int, found.split("."))) if found else ()
 
 
 def rpm_order(text: str) -> tuple[int, Key, Key]:
-    """Sorts whole package versions and kernel releases as rpm does."""
+    """Make a key that sorts whole package versions and kernel releases as rpm does."""
     epoch, version, release = _parts(text)
     return epoch, _rpm_key(version), _rpm_key(release)
 
 
 def dpkg_order(text: str) -> tuple[int, Key, Key]:
-    """The same, as dpkg does."""
+    """Make a key that sorts them as dpkg does."""
     epoch, version, revision = _parts(text)
     return epoch, _dpkg_key(version), _dpkg_key(revision)
 
@@ -41,7 +41,7 @@ def _parts(text: str) -> tuple[int, str, str]:
 
 
 def _rpm_key(text: str) -> Key:
-    """From old to new: a tilde, the end, a caret, letters, digits. Other characters only separate."""
+    """Rank, from old to new: a tilde, the end, a caret, letters, digits. Other characters only separate."""
     tilde, end, caret, letters, digits = range(5)
     key = []
     for part in re.findall(r"[0-9]+|[A-Za-z]+|[~^]", text):
@@ -53,10 +53,12 @@ def _rpm_key(text: str) -> Key:
 
 
 def _dpkg_key(text: str) -> Key:
-    """Text and numbers take turns. In text, from old to new: a tilde, its end, letters, all else."""
+    """Rank text and numbers in turn. In text, from old to new: a tilde, its end, letters, all else."""
     tilde, end, letter, other = range(4)
     key = []
     for words, number in re.findall(r"([^0-9]*)([0-9]*)", text or "0"):
-        key += [(tilde if sign == "~" else letter if sign.isalpha() else other, 0, sign) for sign in words]
+        for sign in words:
+            rank = letter if sign.isalpha() else other
+            key.append((tilde if sign == "~" else rank, 0, sign))
         key.append((end, int(number or 0), ""))
     return key

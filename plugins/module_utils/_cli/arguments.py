@@ -37,7 +37,8 @@ def _command(commands: Any, name: str, purpose: str, statuses: str) -> Any:
 
 
 def seconds(text: str) -> float:
-    if not 0 <= (value := float(text)) < math.inf:
+    value = float(text)
+    if not 0 <= value < math.inf:
         raise ValueError
     return value
 
@@ -95,8 +96,8 @@ def _configure(commands: Any) -> None:
     command.add_argument("--await-extension", action="store_true", help="first let Azure's driver extension end")
     _expectations(command)
     roles = command.add_argument_group("as the roles' variables of these names")
-    for name in ("default", "cdi", "no-cgroups"):
-        meaning = {"default": "make nvidia the default runtime", "cdi": "turn CDI on"}.get(name, "in config.toml")
+    meanings = {"default": "make nvidia the default runtime", "cdi": "turn CDI on", "no-cgroups": "in config.toml"}
+    for name, meaning in meanings.items():
         roles.add_argument(f"--{name}", choices=("auto", "true", "false"), default="auto", help=meaning)
     roles.add_argument("--cgroup-driver", choices=("cgroupfs", "systemd"), default="", help="Docker's; else unchanged")
     roles.add_argument("--install-docker", action="store_true", help="and do not wait for the platform to")

@@ -23,36 +23,40 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     command = options.step if options.command == "slurm" else options.command
-    if command in ("prolog", "epilog"):
-        return _hook(options)
-    if command == "gres":
-        return _gres(options)
-    if command == "has":
-        return _has(options)
-    if command == "key":
-        return _key()
+    own = {"prolog": _prolog, "epilog": _epilog, "gres": _gres, "has": _has, "key": _key}
+    if command in own:
+        return own[command](options)
     from . import checks
 
     return checks.COMMANDS[command](options)
 
 
-def _hook(options: argparse.Namespace) -> int:
+def _prolog(options: argparse.Namespace) -> int:
     from . import slurm_hooks
 
-    if options.step == "epilog":
-        return slurm_hooks.epilog(options.site, options.find_site)
-    return slurm_hooks.prolog(options.site, [mode for mode in options.allow.split(",") if mode], options.find_site)
+    allowed = [mode for mode in options.allow.split(",") if mode]
+    return slurm_hooks.prolog(options.site, allowed, finds_site=options.find_site)
+
+
+def _epilog(options: argparse.Namespace) -> int:
+    from . import slurm_hooks
+
+    return slurm_hooks.epilog(options.site, finds_site=options.find_site)
 
 
 def _has(options: argparse.Namespace) -> int:
     from .._driver import hardware_fit
 
     if options.thing == "gpus":
-        return int(not hardware_fit.has_gpus(options.generation))
-    return int(not (hardware_fit.has_fabric() if options.thing == "fabric" else hardware_fit.has_driver()))
+        has_it = hardware_fit.has_gpus(options.generation)
+    elif options.thing == "fabric":
+        has_it = hardware_fit.has_fabric()
+    else:
+        has_it = hardware_fit.has_driver()
+    return 0 if has_it else 1
 
 
-def _key() -> int:
+def _key(options: argparse.Namespace) -> int:
     from .._slurm import munge_key
 
     munge_key.fetch()
@@ -63,7 +67,7 @@ def _gres(options: argparse.Namespace) -> int:
     from .._base.run import Run
     from .._slurm.conf import gres_edit
 
-    settings = {"path": options.path, "root": "/", "nodes": None, "autodetect": options.autodetect}
-    for name, values in gres_edit.edit(Run(), {**settings, "shards": 0, "mps": 0})["nodes"].items():
+    result = gres_edit.edit(Run(), gres_edit.Request(options.path, autodetect=options.autodetect))
+    for name, values in result["nodes"].items():
         print(f"NodeName={name} Gres={values['Gres']}")
     return 0

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from .._slurm.job_mode import switching
 
 
-def prolog(site: str | None, allowed: Sequence[str], finds_site: bool = False) -> int:
-    """After the site's, which may reset the GPUs. Only the site's can fail it."""
-    if status := _run_sites(_noted("Prolog") if finds_site else site):
+def prolog(site: str | None, allowed: Sequence[str], *, finds_site: bool = False) -> int:
+    """Set the job's compute mode, after the site's prolog, which may reset the GPUs and alone can fail this."""
+    if status := _run_site_scripts(_noted_pattern("Prolog") if finds_site else site):
         return status
     try:
         _log(switching.begin(os.environ, allowed))
@@ -23,29 +23,30 @@ def prolog(site: str | None, allowed: Sequence[str], finds_site: bool = False) -
     return 0
 
 
-def epilog(site: str | None, finds_site: bool = False) -> int:
-    """A GPU that stays in a job's mode would break the next job, so that does drain the node."""
+def epilog(site: str | None, *, finds_site: bool = False) -> int:
+    """Put the compute mode back, and run the site's epilog. Fail if a mode stays, which would break the next job."""
     status = 0
     try:
         switching.end(os.environ)
     except Exception as error:  # the site's epilog runs all the same
         _log(str(error))
         status = 1
-    return _run_sites(_noted("Epilog") if finds_site else site) or status
+    return _run_site_scripts(_noted_pattern("Epilog") if finds_site else site) or status
 
 
-def _noted(key: str) -> str | None:
+def _noted_pattern(key: str) -> str | None:
     from .._slurm import scripts  # late, since only an image's hooks read slurm.conf
 
     return scripts.sites_pattern(key)
 
 
-def _run_sites(pattern: str | None) -> int:
-    """As Slurm does: in reverse order, up to the first that fails, and under its own time limit for the whole."""
-    if pattern and not glob.glob(pattern):
+def _run_site_scripts(pattern: str | None) -> int:
+    """Run the site's scripts as Slurm does: in reverse order, up to the first that fails, under Slurm's time limit."""
+    scripts = glob.glob(pattern) if pattern else []
+    if pattern and not scripts:
         _log(f"no script matches {pattern}")
         return 1
-    for script in sorted(glob.glob(pattern), reverse=True) if pattern else ():
+    for script in sorted(scripts, reverse=True):
         if status := subprocess.run([script]).returncode:
             return status if status > 0 else 128 - status
     return 0

@@ -41,18 +41,18 @@ class BracketEditor(ABC):
 
     @abstractmethod
     def items(self, start: int) -> list[Item]:
-        """The items between the bracket at `start` and its partner."""
+        """List the items between the bracket at `start` and its partner."""
 
     @abstractmethod
     def value(self, value: Any, indent: str | None, replaces: str = "") -> str:
-        """A new value, on one line where `indent` is None."""
+        """Write a new value, on one line where `indent` is None."""
 
     @abstractmethod
     def member(self, key: tuple[str, ...], value: Any, indent: str | None) -> str:
-        """A new key with its value."""
+        """Write a new key with its value."""
 
     def rewrite(self, start: int, end: int, old: Any, new: Any, indent: str | None) -> str:
-        """The value between `start` and `end`, changed no more than it takes to mean `new`."""
+        """Change the value between `start` and `end` no more than it takes to mean `new`."""
         source = self.text[start:end]
         if same(old, new):
             return source
@@ -74,10 +74,11 @@ class BracketEditor(ABC):
         else:
             result = self._edit_array(items, pieces, old, new, lead, inner)
         first_lead = pieces[0].lead if pieces else lead
-        return self._join(self.text[start:opening], result, closing, first_lead, trailing_comma)
+        return self._join(self.text[start:opening], result, closing, first_lead, trailing_comma=trailing_comma)
 
     def _split(self, items: list[Item], position: int) -> tuple[list[_Piece], int]:
-        text, pieces = self.text, []
+        text = self.text
+        pieces = []
         for item in items:
             comma_end = skip(_UP_TO_COMMA, text, item.end)
             comment_end = skip(_COMMENT, text, comma_end)
@@ -125,7 +126,7 @@ class BracketEditor(ABC):
             result[0].lead, pieces[0].lead = pieces[0].lead, lead
         return result
 
-    def _join(self, opening: str, pieces: list[_Piece], closing: str, first_lead: str, trailing_comma: bool) -> str:
+    def _join(self, opening: str, pieces: list[_Piece], closing: str, first_lead: str, *, trailing_comma: bool) -> str:
         live = [piece for piece in pieces if piece.body is not None]
         parts = [opening]
         in_comment = "#" in opening
@@ -152,7 +153,7 @@ class BracketEditor(ABC):
 def _unwritten(
     table: Table, prefix: tuple[str, ...], written: set[tuple[str, ...]], opened: set[tuple[str, ...]]
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """The members still to add. A table that dotted keys have opened can only be extended by dotted keys."""
+    """List the members still to add. A table that dotted keys have opened can only be extended by dotted keys."""
     for key, value in table.items():
         path = (*prefix, key)
         if path in opened:

@@ -16,12 +16,12 @@ _NUMBERED = re.compile(r"(.*?)([0-9]{1,18})")
 
 
 def expand(text: str) -> list[str]:
-    """In the order written."""
+    """List the names in the order written."""
     if _ITEM.sub("", text).strip(", \t"):
         raise ContentError(f"the host list {_short(text)} has a bracket with no partner. Correct it.")
     items = [re.split(r"\[(.*?)\]", item) for item in _ITEM.findall(text)]
     ranges = [[_ranges(inside, text) for inside in parts[1::2]] for parts in items]
-    if sum(math.prod(sum(len(span) for span, _ in one) for one in item) for item in ranges) > MAX_NAMES:
+    if sum(math.prod(map(_count, item)) for item in ranges) > MAX_NAMES:
         raise ContentError(f"the host list {_short(text)} has over a million names. Check its ranges.")
     names: list[str] = []
     for parts, item in zip(items, ranges):
@@ -32,9 +32,9 @@ def expand(text: str) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
-    """Keeps the order, which pairs a list of names with one of addresses."""
+    """Write names as a host list. It keeps their order, which pairs a list of names with one of addresses."""
     parts = []
-    split = (match.groups() if (match := _NUMBERED.fullmatch(name)) else (name, "") for name in names)
+    split = map(_stem_and_number, names)
     for (stem, is_numbered), group in itertools.groupby(split, key=lambda pair: (pair[0], bool(pair[1]))):
         numbers = [number for _, number in group]
         if is_numbered and len(numbers) > 1:
@@ -45,12 +45,17 @@ def fold(names: Iterable[str]) -> str:
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """gpu2 before gpu10."""
+    """Sort names, gpu2 before gpu10."""
     return sorted(names, key=lambda name: re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name))
 
 
+def _stem_and_number(name: str) -> tuple[str, ...]:
+    match = _NUMBERED.fullmatch(name)
+    return match.groups() if match else (name, "")
+
+
 def _ranges(inside: str, text: str) -> list[tuple[range, int]]:
-    """Each with the width that its numbers are padded to."""
+    """Parse what is between brackets into ranges, each with the width that its numbers are padded to."""
     found = []
     for part in inside.split(","):
         match = _RANGE.fullmatch(part)
@@ -58,6 +63,10 @@ def _ranges(inside: str, text: str) -> list[tuple[range, int]]:
             raise ContentError(f"the host list {_short(text)} has the range {part!r}. Write it like [1-4,7].")
         found.append((range(int(match[1]), int(match[2] or match[1]) + 1), len(match[1])))
     return found
+
+
+def _count(ranges: list[tuple[range, int]]) -> int:
+    return sum(len(span) for span, _ in ranges)
 
 
 def _spans(numbers: list[str]) -> str:

@@ -39,13 +39,16 @@ def rewrite(text: str, old: Table, new: Table) -> str:
 
 
 def line_of(text: str, path: Sequence[str | int]) -> int | None:
-    editor, start, line = _Editor(text), skip(SPACE, text, 0), None
+    editor = _Editor(text)
+    start = skip(SPACE, text, 0)
+    line = None
     for step in path:
         members = editor.items(start) if text.startswith("{", start) else []
         item = next((item for item in members if item.key == (step,)), None)
         if item is None:
             break
-        start, line = item.value_start, line_number(text, item.start)
+        start = item.value_start
+        line = line_number(text, item.start)
     return line
 
 
@@ -56,14 +59,16 @@ class _Editor(BracketEditor):
         self.step = first[1] if first else self.step
 
     def items(self, start: int) -> list[Item]:
-        text, items = self.text, []
+        text = self.text
+        items = []
         position = skip(SPACE, text, start + 1)
         while text[position] not in "]}":
             key: tuple[str, ...] = ()
             value_start = position
             if text[start] == "{":
                 name, name_end = _DECODER.raw_decode(text, position)
-                key, value_start = (name,), skip(_SEPARATOR, text, name_end)
+                key = (name,)
+                value_start = skip(_SEPARATOR, text, name_end)
             end = _DECODER.raw_decode(text, value_start)[1]
             items.append(Item(position, key, value_start, end))
             position = skip(_SEPARATOR, text, end)

@@ -16,13 +16,15 @@ def parse(text: str) -> dict[str, str]:
 
 
 def with_value(text: str, name: str, value: str) -> str:
-    """Changes the assignment that counts, which is the last, or appends one. `value` needs no quotes."""
+    """Change the assignment that counts, which is the last, or append one. `value` needs no quotes."""
     found = [match for match in _ASSIGNMENT.finditer(text) if match[1] == name]
     if found:
         last = found[-1]
         return text if _value(last) == value else f"{text[: last.start(1)]}{name}={value}{text[last.end() :]}"
     newline = newline_of(text)
-    return f"{text}{newline if text and not text.endswith(newline) else ''}{name}={value}{newline}"
+    if text and not text.endswith(newline):
+        text += newline
+    return f"{text}{name}={value}{newline}"
 
 
 def _value(match: re.Match[str]) -> str:

@@ -10,8 +10,9 @@ from .._base.text import line_number, newline_of
 
 
 def replaced(text: str, title: str, lines: Sequence[str]) -> str:
-    """No lines means no block."""
-    newline, begin, end = newline_of(text), f"# BEGIN gpufleet: {title}", f"# END gpufleet: {title}"
+    """Put `lines` in the block of that title. With none, take the block out."""
+    newline = newline_of(text)
+    begin, end = f"# BEGIN gpufleet: {title}", f"# END gpufleet: {title}"
     block = "".join(line + newline for line in (begin, *lines, end)) if lines else ""
     if match := re.search(rf"{_loosely(begin)}.*?{_loosely(end)}[ \t]*(?:\r?\n|\r|\Z)", text, re.S | re.I):
         unchanged = match[0].split() == block.split()

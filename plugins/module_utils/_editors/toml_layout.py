@@ -17,7 +17,7 @@ _BLANK_OR_END = re.compile(r"[ \t]*(?:\r?\n|\Z)")
 
 
 class Layout:
-    """`text` ends with a line end, or is empty."""
+    """The layout of a text that ends with a line end, or is empty."""
 
     def __init__(self, text: str, sections: list[Section]) -> None:
         self.text = text
@@ -52,7 +52,7 @@ class Layout:
         return self.indent(section) + self.key_step if section.path else ""
 
     def header_indent(self, path: KeyPath) -> str:
-        """As a sibling's, or else one step in from the nearest table around it."""
+        """Indent a header as a sibling is, or else one step in from the nearest table around it."""
         names = _names(path)
         parent = path[: -2 if isinstance(path[-1], int) else -1]
         for section in reversed(self.sections_within.get(parent, [])):
@@ -62,7 +62,7 @@ class Layout:
         return self.indent(around) + self.table_step if around else ""
 
     def header(self, path: KeyPath) -> str:
-        """The header for `path`, with the parts that the file already has spelled as it spells them."""
+        """Write the header for `path`, with the parts that the file already has spelled as it spells them."""
         known: tuple[str, ...] = ()
         for length in range(len(path), 0, -1):
             if self.sections_within.get(path[:length]):
@@ -72,11 +72,12 @@ class Layout:
         return f"[[{name}]]" if isinstance(path[-1], int) else f"[{name}]"
 
     def after(self, line: Section | Entry) -> int:
-        """The offset after a statement or section, and after the comments that trail it."""
+        """Find the offset after a statement or section, and after the comments that trail it."""
         if not line.path and not line.end:
             return self.above_comments(self.sections[1]) if len(self.sections) > 1 else len(self.text)
         last = line.entries[-1] if isinstance(line, Section) and line.entries else line
-        position, comments = line.end, []
+        position = line.end
+        comments = []
         while (comment := _COMMENT_LINE.match(self.text, position)) and not _COMMENTED_HEADER.match(comment[0]):
             comments.append(comment)
             position = comment.end()
@@ -87,7 +88,7 @@ class Layout:
         return next((comment.start() for comment in comments if len(comment[1]) <= depth), position)
 
     def above_comments(self, section: Section) -> int:
-        """The offset of a header, or of the comments right above it."""
+        """Find the offset of a header, or of the comments right above it."""
         index = self._index[section.path]
         floor = self.after(self.sections[index - 1]) if self.sections[index - 1].end else 0
         position = section.start
@@ -96,7 +97,7 @@ class Layout:
         return position
 
     def blank_line_before(self, offset: int) -> int:
-        """The length of the blank line that ends at `offset`, or 0."""
+        """Measure the blank line that ends at `offset`. It is 0 where there is none."""
         start = line_start(self.text, offset - 1) if offset else 0
         return 0 if self.text[start:offset].strip() else offset - start
 

@@ -74,7 +74,7 @@ def loads(text: str) -> Table:
 
 
 def sections(text: str) -> list[Section]:
-    """All sections in file order, beginning with the one that has no header."""
+    """List all sections in file order, beginning with the one that has no header."""
     found = [Section(())]
     array_lengths: dict[KeyPath, int] = {}
     position = skip(_BLANKS, text, 0)
@@ -82,9 +82,9 @@ def sections(text: str) -> list[Section]:
         start = line_start(text, position)
         if text[position] == "[":
             is_array = text.startswith("[[", position)
-            spelling, position = _key(text, position + 1 + is_array, 1)
+            spelling, position = _key(text, position + (2 if is_array else 1), 1)
             end = skip(_REST_OF_LINE, text, position)
-            found.append(Section(_header_path(spelling, is_array, array_lengths), spelling, start, end))
+            found.append(Section(_header_path(spelling, array_lengths, is_array=is_array), spelling, start, end))
         else:
             section = found[-1]
             spelling, value_start, value_end = _pair(text, position, len(section.path))
@@ -96,7 +96,7 @@ def sections(text: str) -> list[Section]:
 
 
 def items(text: str, start: int, depth: int = 0) -> tuple[list[Item], int]:
-    """The items of the array or inline table at `start`, and the offset after it."""
+    """Return the items of the array or inline table at `start`, and the offset after it."""
     if depth >= MAX_DEPTH:
         raise error_at(text, start, TOO_DEEP)
     found = []
@@ -109,7 +109,8 @@ def items(text: str, start: int, depth: int = 0) -> tuple[list[Item], int]:
             end = _value_end(text, position, depth + 1)
             found.append(Item(position, (), position, end))
         position = skip(_BLANKS, text, end)
-        position = skip(_BLANKS, text, position + text.startswith(",", position))
+        if text.startswith(",", position):
+            position = skip(_BLANKS, text, position + 1)
     return found, position + 1
 
 
@@ -122,7 +123,7 @@ def unquoted(part: str) -> str:
     return part[1:-1] if part[0] in "\"'" else part
 
 
-def _header_path(spelling: tuple[str, ...], is_array: bool, array_lengths: dict[KeyPath, int]) -> KeyPath:
+def _header_path(spelling: tuple[str, ...], array_lengths: dict[KeyPath, int], *, is_array: bool) -> KeyPath:
     path: KeyPath = ()
     for count, part in enumerate(spelling, 1):
         path += (unquoted(part),)

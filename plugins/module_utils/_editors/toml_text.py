@@ -35,16 +35,17 @@ def parse(text: str) -> Table:
         return toml_scan.loads(text)
     except ValueError as error:
         place = _PLACE.search(str(error))
-        line, column = (
-            (int(place[1]), int(place[2])) if place and place[1] else (line_number(text.rstrip(), len(text)), 0)
-        )
+        if place and place[1]:
+            line, column = int(place[1]), int(place[2])
+        else:
+            line, column = line_number(text.rstrip(), len(text)), 0
         character = text.split("\n")[line - 1][column - 1 : column] if column else ""
         remedy = lookalike_hint(character) or " Correct the file and run again."
         raise ContentError(f"not valid TOML: {_PLACE.sub('', str(error))}.{remedy}", line, column) from error
 
 
 def parse_value(source: str) -> Any:
-    """One value in TOML's own syntax."""
+    """Parse one value in TOML's own syntax."""
     table = parse(f"value = {source}")
     if len(table) != 1:
         raise ContentError("more than one value.")
@@ -60,7 +61,7 @@ def line_of(text: str, path: KeyPath) -> int | None:
 
 
 def rewrite(text: str, old: Table, new: Table) -> str:
-    """`text`, which parses to `old`, changed to parse to `new`."""
+    """Change `text`, which parses to `old`, so that it parses to `new`."""
     if same(old, new):
         return text
     added_end = newline_of(text) if text and not text.endswith("\n") else ""
@@ -86,7 +87,9 @@ class _Pass:
 
     def apply(self, old: Table, new: Table) -> str:
         self._compare((), old, new)
-        text, parts, position = self.layout.text, [], 0
+        text = self.layout.text
+        parts = []
+        position = 0
         splices = self.changes + (self.removals or self.insertions)
         for splice in sorted(splices, key=lambda splice: (splice.start, splice.order)):
             parts += [text[position : splice.start], splice.text]
@@ -113,7 +116,8 @@ class _Pass:
             self._remove(path)
 
     def _compare_table_array(self, path: KeyPath, old: list[Table], new: list[Table]) -> None:
-        layout, previous = self.layout, None
+        layout = self.layout
+        previous = None
         for before, after in aligned(old, new):
             if before is not None:
                 previous = (*path, before)
@@ -129,7 +133,7 @@ class _Pass:
                     self._insert_below(layout.after(layout.sections_within[previous][-1]), blocks, len(path))
 
     def _remove(self, path: KeyPath) -> None:
-        """Takes out statements only: comments on lines of their own stay."""
+        """Take out statements only: comments on lines of their own stay."""
         layout = self.layout
         entries = [entry for _, entry in layout.dotted_within.get(path, [])]
         if path in layout.entry_at:
@@ -140,12 +144,8 @@ class _Pass:
         for entry in entries:
             # Where the entry stood alone between gaps, one of them goes with it.
             alone = not entry.start or layout.blank_line_before(entry.start)
-            self.removals.append(
-                _Splice(
-                    entry.start,
-                    skip(_BLANK_LINE, layout.text, entry.end) if alone and len(entry.path) == 1 else entry.end,
-                )
-            )
+            end = skip(_BLANK_LINE, layout.text, entry.end) if alone and len(entry.path) == 1 else entry.end
+            self.removals.append(_Splice(entry.start, end))
 
     def _add(self, path: KeyPath, added: Table) -> None:
         layout = self.layout
@@ -170,7 +170,7 @@ class _Pass:
                 self._insert_below(offset, self._child_blocks((*path, key), value, indent), len(path))
 
     def _add_dotted(self, path: KeyPath, added: Table) -> None:
-        """A table that dotted keys define may not get a header, so it grows by dotted keys."""
+        """Add dotted keys to a table that dotted keys define, since it may not get a header."""
         layout = self.layout
         section, entry = layout.dotted_within[path][-1]
         prefix = layout.indent(entry) + "".join(f"{part}." for part in entry.spelling[: len(path) - len(section.path)])
@@ -200,7 +200,7 @@ class _Pass:
                 yield from self._blocks((*path, 0), table, indent)
 
     def _blocks(self, path: KeyPath, table: Table, indent: str) -> Iterator[str]:
-        """A header with its keys, then those of the tables inside. A table of tables needs no header."""
+        """Write a header with its keys, then those of the tables inside. A table of tables needs no header."""
         layout = self.layout
         keys = {key: value for key, value in table.items() if not _needs_header(value)}
         if keys or not table or isinstance(path[-1], int):

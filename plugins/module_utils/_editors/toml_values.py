@@ -16,7 +16,7 @@ _NEEDS_ESCAPES = re.compile(r"[\x00-\x1f\x7f']")
 
 
 class ValueEditor(BracketEditor):
-    def __init__(self, text: str, single_quotes: bool) -> None:
+    def __init__(self, text: str, *, single_quotes: bool) -> None:
         super().__init__(text)
         self.single_quotes = single_quotes
 

@@ -10,7 +10,7 @@ _KEPT_TAGS = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
 
 
 def _load(text: str) -> Any:
-    """The first document. Values stay text, since YAML 1.1 would take the MIG device 6:0 for the number 360."""
+    """Read the first document. Values stay text, since YAML 1.1 would take the MIG device 6:0 for the number 360."""
     import yaml  # late, since it is slow to import and most runs read no YAML
 
     class TextLoader(yaml.SafeLoader):
@@ -20,13 +20,13 @@ def _load(text: str) -> Any:
         }
 
         def compose_node(self, parent: Any, index: Any) -> Any:
-            """YAML lets a later anchor take the name of an earlier one."""
+            """Let a later anchor take the name of an earlier one, as YAML does."""
             if not self.check_event(yaml.AliasEvent):
                 self.anchors.pop(self.peek_event().anchor, None)  # type: ignore[no-untyped-call]
             return super().compose_node(parent, index)
 
         def scan_to_next_token(self) -> None:
-            """YAML allows a tab between tokens, and so do the Go programs that own these files. PyYAML does not."""
+            """Allow a tab between tokens, as YAML and the Go programs that own these files do."""
             super().scan_to_next_token()
             while self.peek() == "\t":
                 self.forward()
@@ -49,13 +49,14 @@ def mappings(text: str) -> list[dict[str, Any]]:
 
 
 def mapping(text: str) -> dict[str, Any]:
-    if (content := _load(text)) is not None and not isinstance(content, dict):
+    content = _load(text)
+    if content is not None and not isinstance(content, dict):
         raise ContentError("this YAML does not map names to values. Correct it.", 1)
     return content or {}
 
 
 def scalar(text: str, key: str) -> str | None:
-    """One value of the top level."""
+    """Read one value of the top level."""
     value = mapping(text).get(key)
     if isinstance(value, (dict, list)):
         raise ContentError(f"{key} must be a single value. Correct it.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from .._base.errors import ContentError
+from .._base.text import assignments
 from .image_config_text import Image
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -20,7 +21,7 @@ _MAX_VALUE = 1 << 17  # the kernel's limit for one variable
 
 
 def platform_arguments(machine: str) -> dict[str, str]:
-    """Those that the builder defines by itself, for a build on such a machine."""
+    """List the arguments that the builder defines by itself, for a build on such a machine."""
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
     values = {"PLATFORM": f"linux/{architecture}", "OS": "linux", "ARCH": architecture, "VARIANT": ""}
     return {side + name: value for side in ("TARGET", "BUILD") for name, value in values.items()}
@@ -29,12 +30,14 @@ def platform_arguments(machine: str) -> dict[str, str]:
 def parse(
     text: str, find_base: Callable[[str], Image | None], given: Mapping[str, str] | None = None, machine: str = "x86_64"
 ) -> Image:
-    """`given` is what --build-arg would give."""
+    """Work out the image that a Dockerfile builds. `given` is what --build-arg would give."""
     text = re.sub(r"\r\n?", "\n", text)
-    escape = match[1] if (match := _ESCAPE.match(text)) else "\\"
+    directive = _ESCAPE.match(text)
+    escape = directive[1] if directive else "\\"
     given = given or {}
     outer = {name: given.get(name, value) for name, value in platform_arguments(machine).items()}
-    arguments, image = outer, None
+    arguments = outer
+    image = None
     stages: dict[str, Image] = {}
     arguments_of: dict[str, dict[str, str]] = {}
     for line, verb, rest in _instructions(text, escape):
@@ -47,8 +50,9 @@ def parse(
             base = base or Image({}, {}, words[0])
             image = Image({"PATH": DEFAULT_PATH, **base.env}, {**base.labels}, base.unread_base)
             arguments = {**arguments_of.get(words[0].lower(), {})}
-            for name in words[2:3]:
-                stages[name.lower()], arguments_of[name.lower()] = image, arguments
+            if len(words) > 2:  # FROM base AS name
+                stages[words[2].lower()] = image
+                arguments_of[words[2].lower()] = arguments
         elif verb == "ARG":
             for name, has_default, default in (word.partition("=") for word in reader.words(rest)):
                 arguments[name] = given.get(name, default if has_default else outer.get(name, arguments.get(name, "")))
@@ -72,14 +76,22 @@ def _instructions(text: str, escape: str) -> Iterator[tuple[int, str, str]]:
     for number, whole in significant:
         while whole.rstrip().endswith(escape):
             whole = whole.rstrip()[:-1] + next(significant, (0, ""))[1]
-        verb, rest = [*whole.split(None, 1), "", ""][:2]
-        for _, ending in _HEREDOC.findall(_QUOTED.sub("", rest)) if verb.upper() in ("RUN", "COPY", "ADD") else ():
+        verb, rest = _split_first_word(whole)
+        documents = _HEREDOC.findall(_QUOTED.sub("", rest)) if verb.upper() in ("RUN", "COPY", "ADD") else []
+        for _, ending in documents:
             if not any(line.strip() == ending for _, line in lines):
                 raise ContentError(f"the here-document has no line {ending}. Close it.", number)
         yield number, verb.upper(), rest.strip()
 
 
+def _split_first_word(text: str) -> tuple[str, str]:
+    first, rest, *_ = *text.split(None, 1), "", ""
+    return first, rest
+
+
 class _Reader:
+    """Splits an instruction into words, with quotes taken off and variables expanded."""
+
     def __init__(self, variables: Mapping[str, str], escape: str, line: int) -> None:
         self.variables, self.line = variables, line
         self.escaped = rf"{re.escape(escape)}."
@@ -88,13 +100,13 @@ class _Reader:
         )
 
     def pairs(self, text: str) -> dict[str, str]:
-        first, rest = [*text.split(None, 1), "", ""][:2]
+        first, rest = _split_first_word(text)
         if rest and "=" not in first:  # the old form, with one name and no equals sign
             return {first: "".join(map(self._value, self.piece.findall(rest)))}
         words = self.words(text)
         if not words or not all("=" in word[1:] for word in words):
             raise ContentError("each entry needs a name and a value. Write NAME=value, and quote spaces.", self.line)
-        return dict(word.partition("=")[::2] for word in words)
+        return assignments(words)
 
     def words(self, text: str) -> list[str]:
         words = [""]
@@ -123,8 +135,11 @@ class _Reader:
         return value
 
     def _variable(self, match: re.Match[str]) -> str:
-        name, operator = match[1] or match[2], match[3] or ""
+        name = match[1] or match[2]
+        operator = match[3] or ""
         value = self.variables.get(name, "")
         is_set = bool(value) if operator.startswith(":") else name in self.variables
         other = _VARIABLE.sub(self._variable, match[4] or "")
-        return other * is_set if operator.endswith("+") else other if operator and not is_set else value
+        if operator.endswith("+"):
+            return other if is_set else ""
+        return other if operator and not is_set else value

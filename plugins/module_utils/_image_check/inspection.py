@@ -1,4 +1,4 @@
-"""Reading an image, and the node that it is to run on, for the image contract."""
+"""Reads an image, and the node that it is to run on, for the image contract."""
 
 from __future__ import annotations
 
@@ -7,31 +7,49 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 from .._base import commands, files, time_limit, versions
 from .._base.data import lookup
 from .._base.errors import GpufleetError, about
 from .._system import engine_programs, facts, hardware, nvml
+from .._system.fact_types import NvmlAnswer
 from .._toolkit.api import cdi, mode_rules, toml_config, toolkit_rules
 from . import contract_rules, dockerfile_text, image_config_text, requirement_rules
 from .image_config_text import Image
 
-_NODE_KEYS = ("driver", "cuda", "arch", "brand")
+
+class Request(NamedTuple):
+    """Without `driver` and `cuda`, the image is to run on this node."""
+
+    image: str
+    runtime: str
+    mesos_version: str = contract_rules.LAST_MESOS
+    driver: str | None = None
+    cuda: str | None = None
+    arch: str | None = None
+    brand: str | None = None
+    mode: str | None = None
+    build_args: Mapping[str, object] | None = None
 
 
-def check(options: Mapping[str, Any]) -> dict[str, Any]:
-    for name in ("driver", "cuda", "arch", "mesos_version"):
-        if options[name] is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9}){0,2}", options[name], re.ASCII):
-            raise GpufleetError(f"{name} is {options[name]!r}. Give a version number.")
-    image = _read(options["image"], {name: str(value) for name, value in dict(options["build_args"] or {}).items()})
-    node, mode = {name: [options[name]] for name in _NODE_KEYS if options[name]}, options["mode"]
-    if not node.keys() & {"driver", "cuda"}:
+def check(request: Request) -> contract_rules.Verdict:
+    request = (
+        Request(**{name: request[name] for name in Request._fields}) if isinstance(request, dict) else request
+    )  # SHIM
+    numbers = {"driver": request.driver, "cuda": request.cuda, "arch": request.arch}
+    for name, value in {**numbers, "mesos_version": request.mesos_version}.items():
+        if value is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9}){0,2}", value, re.ASCII):
+            raise GpufleetError(f"{name} is {value!r}. Give a version number.")
+    image = _read(request.image, {name: str(value) for name, value in dict(request.build_args or {}).items()})
+    node = {name: [value] for name, value in {**numbers, "brand": request.brand}.items() if value}
+    mode = request.mode
+    if not (request.driver or request.cuda):
         node = {**_this_node(), **node}
-        mode = mode or _this_nodes_mode(options["runtime"])
+        mode = mode or _this_nodes_mode(request.runtime)
     if "cuda" not in node and "driver" in node and (cuda := requirement_rules.cuda_of(node["driver"][0])):
         node["cuda"] = [cuda]
-    return contract_rules.check(image, options["runtime"], node, options["mesos_version"], mode)
+    return contract_rules.check(image, request.runtime, node, request.mesos_version, mode)
 
 
 def _read(source: str, build_args: Mapping[str, str]) -> Image:
@@ -71,17 +89,29 @@ def _this_nodes_mode(runtime: str) -> str | None:
     if runtime != "docker":
         return mode
     answer = commands.run(["docker", "info", "--format={{.DefaultRuntime}} {{.ServerVersion}}"])
-    if not answer.ok or len(words := answer.stdout.split()) != 2:
+    words = answer.stdout.split()
+    if not answer.ok or len(words) != 2:
         return None
-    return mode_rules.of_docker(mode, words[0] == "nvidia", versions.parse(words[1]), bool(cdi.spec_files()))
+    default_runtime, version = words
+    return mode_rules.of_docker(
+        mode,
+        nvidia_is_default=default_runtime == "nvidia",
+        docker=versions.parse(version),
+        has_spec=bool(cdi.spec_files()),
+    )
 
 
 def _this_node() -> dict[str, list[str]]:
     if not (loaded := hardware.loaded_module()):
         return {}
-    answer: dict[str, Any] = {}
+    answer: NvmlAnswer = {}
     with suppress(TimeoutError, GpufleetError):
         answer = time_limit.call(partial(nvml.query, with_health=True), facts.NVML_SECONDS)
-    found = {name: sorted({gpu[name] for gpu in answer.get("gpus", [])} - {None}) for name in ("arch", "brand")}
-    found |= {"driver": [loaded["version"]], "cuda": [answer.get("cuda_version")]}
-    return {name: values for name, values in found.items() if values and all(values)}
+    gpus = answer.get("gpus", [])
+    found = {
+        "arch": {gpu["arch"] for gpu in gpus},
+        "brand": {gpu["brand"] for gpu in gpus},
+        "driver": {loaded["version"]},
+        "cuda": {answer.get("cuda_version")},
+    }
+    return {name: sorted(filter(None, values)) for name, values in found.items() if any(values)}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from operator import eq, ge, gt, le, lt, ne
 
 from .._base import versions
 from .._base.errors import ContentError
@@ -32,7 +32,7 @@ _CUDA_OF_BRANCH = {
     595: "13.2",
     610: "13.3",
 }
-_OPERATORS = {"=": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_OPERATORS = {"=": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _TERM = re.compile(r"(cuda|driver|arch)(!=|[<>]=?|=)(\d{1,9}(?:\.\d{1,9})*)|(brand)(!?=)(\w+)", re.I | re.ASCII)
 
 
@@ -40,7 +40,7 @@ def cuda_of(driver: str) -> str | None:
     return _CUDA_OF_BRANCH.get(int(driver.partition(".")[0]))
 
 
-def of_image(env: Mapping[str, str]) -> dict[str, str]:
+def requirements_in(env: Mapping[str, str]) -> dict[str, str]:
     found = {name: value for name, value in env.items() if name.startswith("NVIDIA_REQUIRE_") and value.strip()}
     found.pop("NVIDIA_REQUIRE_JETPACK", None)  # it names mounts
     if is_legacy(env) and (version := versions.parse(env["CUDA_VERSION"])):
@@ -53,22 +53,26 @@ def is_legacy(env: Mapping[str, str]) -> bool:
 
 
 def holds(requirement: str, node: Node) -> bool | None:
-    choices = [_all(_term(term, node) for term in choice.split(",") if term) for choice in requirement.split()]
-    return True if True in choices else None if None in choices else False
+    answers = [_all_hold(choice, node) for choice in requirement.split()]
+    if True in answers:
+        return True
+    return None if None in answers else False
 
 
-def _all(answers: Iterable[bool | None]) -> bool | None:
-    found = list(answers)
-    return False if False in found else None if None in found else True
+def _all_hold(terms: str, node: Node) -> bool | None:
+    answers = [_term(term, node) for term in terms.split(",") if term]
+    if False in answers:
+        return False
+    return None if None in answers else True
 
 
 def _term(term: str, node: Node) -> bool | None:
     if not (match := _TERM.fullmatch(term)):
         raise ContentError(f"{term[:60]} is no condition on cuda, driver, arch or brand")
     name, sign, wanted = filter(None, match.groups())
-    compare, have = getattr(operator, _OPERATORS[sign]), node.get(name.lower())
+    have = node.get(name.lower())
     key = str.lower if name.lower() == "brand" else _number
-    return all(compare(key(value), key(wanted)) for value in have) if have else None
+    return all(_OPERATORS[sign](key(value), key(wanted)) for value in have) if have else None
 
 
 def _number(text: str) -> list[int]:

@@ -24,14 +24,14 @@ class Grub(NamedTuple):
         return f"{self.folder}/custom.cfg"
 
 
-def next_kernel(heeds_hold: bool = True) -> str:
-    """Without `heeds_hold`, as the site's own settings have it."""
+def next_kernel(*, heeds_hold: bool = True) -> str:
+    """Tell which kernel boots next; without `heeds_hold`, as the site's own settings have it."""
     running, installed = kernel.running(), kernel.installed()
     if {*installed} <= {running}:
         return running
     if "BOOT_IMAGE=" not in files.peek(sysfs.at("/proc/cmdline")):
         raise GpufleetError("GRUB has not started this kernel")
-    chosen = _by_grubby() if uses_grubby() else _by_files(grub(), heeds_hold)
+    chosen = _by_grubby() if uses_grubby() else _by_files(grub(), heeds_hold=heeds_hold)
     if chosen not in installed:
         raise GpufleetError(f"GRUB's choice is {chosen or 'no kernel'}, which is not installed")
     return chosen
@@ -48,7 +48,7 @@ def grub() -> Grub:
         return Grub(os.path.dirname(path), grub_text.parse(files.read_text(path)))
 
 
-def _by_files(own: Grub, heeds_hold: bool) -> str:
+def _by_files(own: Grub, *, heeds_hold: bool) -> str:
     saved = grub_text.environment(files.read_text(f"{own.folder}/grubenv"))
     with about(own.custom_path):
         custom = files.read_text(own.custom_path) if own.menu.reads_custom else ""
@@ -80,6 +80,6 @@ def grubby_entries() -> list[dict[str, str]]:
 
 
 def held_kernel_file() -> str | None:
-    """Where a hold of ours overrides the site's default."""
+    """Find the file in which a hold of ours overrides the site's default."""
     paths = (f"{os.path.dirname(config)}/custom.cfg" for config in CONFIGS)
     return next((path for path in paths if HOLD_TITLE in files.peek(path)), None)

@@ -30,7 +30,7 @@ def running() -> list[Container]:
 
 
 def _of_shim(folder: str) -> Iterator[tuple[str, str]]:
-    """It runs in the bundle of its first container. Those of a pod's other containers are beside that."""
+    """List the id and bundle of each of a shim's containers. It runs in the first one's bundle, beside the others."""
     if not (own := processes.working_directory(folder)):
         yield _unnamed(folder), ""
         return
@@ -46,7 +46,7 @@ def _of_shim(folder: str) -> Iterator[tuple[str, str]]:
 
 
 def _of_conmon(folder: str) -> Iterator[tuple[str, str]]:
-    """Podman's and CRI-O's."""
+    """Give the id and bundle of a container of Podman's or CRI-O's."""
     argv = processes.arguments(folder)
     following = dict(zip(argv, argv[1:]))
     if not {"-e", "--exec"} & {*argv}:

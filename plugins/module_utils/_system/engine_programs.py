@@ -30,30 +30,27 @@ def version_of(program: str) -> str | None:
 
 @cache
 def _version(program: str, stamp: tuple[int, int]) -> str | None:
-    """Asked once for each file, since a daemon's program is slow to start."""
+    """Ask once for each state of the file, since a daemon's program is slow to start."""
     return versions.find(commands.run([program, "--version"], timeout=10).stdout)
 
 
 def toolkit_birth() -> float:
-    """When it was first installed, or 0 where that is not known. An upgrade keeps its package's directories."""
+    """Tell when it was first installed, or 0 where that is not known. An upgrade keeps its package's directories."""
     born = commands.run(["stat", "--format=%.9W", "/usr/share/doc/nvidia-container-toolkit"])
     return float(born.stdout) if born.ok and born.stdout[:1].isdigit() else 0
 
 
 def rootless_docker_users() -> list[int]:
-    """The ids of users whose rootless daemon has a socket."""
-    return [
-        int(uid)
-        for uid in files.names_in("/run/user")
-        if uid.isdigit() and os.path.exists(f"/run/user/{uid}/docker.sock")
-    ]
+    """List the ids of users whose rootless daemon has a socket."""
+    users = filter(str.isdigit, files.names_in("/run/user"))
+    return [int(uid) for uid in users if os.path.exists(f"/run/user/{uid}/docker.sock")]
 
 
 def operators_toolkit() -> str | None:
-    """The file which shows that the GPU Operator has put its own toolkit here. The last outlasts a reboot."""
+    """Find a file which shows that the GPU Operator has put its own toolkit here."""
     signs = (
         "/run/nvidia/toolkit/toolkit.pid",
         "/run/nvidia/toolkit.pid",
-        "/usr/local/nvidia/toolkit/nvidia-container-runtime",
+        "/usr/local/nvidia/toolkit/nvidia-container-runtime",  # only this outlasts a reboot
     )
     return next(filter(os.path.exists, signs), None)

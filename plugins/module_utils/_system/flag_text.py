@@ -14,14 +14,16 @@ class Flag(NamedTuple):
 
 
 def flags(arguments: Sequence[tuple[str, str]], short: Mapping[str, str]) -> list[Flag]:
-    """The flags among a command line's (word, origin) pairs."""
+    """Find the flags among a command line's (word, origin) pairs."""
     found = []
-    for (word, origin), following in zip(arguments, [*(word for word, _ in arguments[1:]), ""]):
+    for index, (word, origin) in enumerate(arguments):
+        following = arguments[index + 1][0] if index + 1 < len(arguments) else ""
         if word.startswith("--"):
             spelling, _, value = word.partition("=")
             name = spelling[2:]
         elif word.startswith("-") and word[1:2] in short:
-            spelling, value, name = word[:2], word[2:].removeprefix("="), short[word[1]]
+            spelling, value = word[:2], word[2:].removeprefix("=")
+            name = short[word[1]]
         else:
             continue
         found.append(Flag(name, value or ("" if following.startswith("-") else following), spelling, origin))

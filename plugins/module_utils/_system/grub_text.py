@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._base.errors import ContentError
+from .._base.text import assignments
 
 _ID_FLAGS = ("$menuentry_id_option", "--id")
-_SAVED, _ONCE = ("${saved_entry}", "$saved_entry"), ("${next_entry}", "$next_entry")
+_SAVED = ("${saved_entry}", "$saved_entry")
+_ONCE = ("${next_entry}", "$next_entry")
 
 
 @dataclass
@@ -33,7 +35,9 @@ class Menu:
 
 def parse(text: str) -> Menu:
     top = Entry("")
-    open_blocks, conditions, defaults = [top], 0, list[str]()
+    open_blocks = [top]
+    conditions = 0
+    defaults = []
     for number, words in _commands(text):
         here = open_blocks[-1]
         if words[0] in ("menuentry", "submenu") and words[1:]:
@@ -51,7 +55,10 @@ def parse(text: str) -> Menu:
             here.kernel = words[1].partition("/vmlinuz-")[2]
         elif here is top and (named := re.fullmatch(r"(?:set )?default=(.*)", " ".join(words))):
             defaults.append(named[1])
-        conditions += (words[0] == "if") - (words[-1] == "fi")
+        if words[0] == "if":
+            conditions += 1
+        if words[-1] == "fi":
+            conditions -= 1
     return Menu(
         top.inner,
         list(dict.fromkeys(default for default in defaults if default not in _ONCE)),
@@ -72,7 +79,7 @@ def _commands(text: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def environment(text: str) -> dict[str, str]:
-    return dict(line.partition("=")[::2] for line in text.splitlines() if not line.startswith("#"))
+    return assignments(line for line in text.splitlines() if not line.startswith("#"))
 
 
 def default_kernel(menu: Menu, saved: Mapping[str, str]) -> str:
@@ -82,7 +89,7 @@ def default_kernel(menu: Menu, saved: Mapping[str, str]) -> str:
 
 
 def kernel_of(menu: Menu, choice: str) -> str:
-    """`choice` has a number, a title or an id for each level, with > between them."""
+    """Find an entry's kernel. `choice` has a number, a title or an id for each level, with > between them."""
     entry = Entry("", inner=menu.entries)
     for step in choice.split(">"):
         entry = _chosen(entry.inner, step, choice)
@@ -103,7 +110,7 @@ def _chosen(entries: Sequence[Entry], step: str, choice: str) -> Entry:
 
 
 def choice_of(entries: Sequence[Entry], kernel: str) -> str | None:
-    """The first entry with that kernel in its own id, which stays right when other kernels come and go."""
+    """Name the first entry with that kernel in its own id, which stays right when other kernels come and go."""
     for entry in entries:
         if entry.kernel == kernel and kernel in entry.identity and "recovery" not in entry.identity:
             return entry.identity

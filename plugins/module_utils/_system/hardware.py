@@ -13,26 +13,29 @@ from . import sysfs
 from .fact_types import DeviceFile, DriversView, LoadedModule, PciDevice
 
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"
+# As the kernel cuts the names. That of a process which has just ended is empty.
 _DAEMONS = {
     "nvidia-device-p",
     "dcgm-exporter",
-    "",
     "nvidia-persiste",
     "nv-fabricmanage",
     "nv-hostengine",
     "nvidia-imex",
-}  # as the kernel cuts them
+    "",
+}
+_PCI = "/sys/bus/pci/devices"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 
 
 def nvidia_devices(root: str = "/") -> list[PciDevice]:
     """List every PCI function that NVIDIA made, in bus order."""
     devices: list[PciDevice] = []
-    for address in names_in(under(root, "/sys/bus/pci/devices")):
-        directory = under(root, f"/sys/bus/pci/devices/{address}")
+    for address in names_in(under(root, _PCI)):
+        directory = under(root, f"{_PCI}/{address}")
         if peek(f"{directory}/vendor") != _NVIDIA:
             continue
-        driver, numa = f"{directory}/driver", peek(f"{directory}/numa_node")
+        driver = f"{directory}/driver"
+        numa = peek(f"{directory}/numa_node")
         devices.append(
             {
                 "bus_id": address,
@@ -70,12 +73,12 @@ def drivers_view(bus_id: str) -> DriversView:
 
 
 def driver_is_in_container() -> bool:
-    """As the GPU Operator's is."""
+    """Tell whether the driver runs in a container, as the GPU Operator's does."""
     return os.path.exists("/run/nvidia/driver/usr/bin/nvidia-smi")
 
 
 def secure_boot(root: str = "/") -> bool | None:
-    """None where the firmware is UEFI but its variables cannot be read."""
+    """Tell whether it is on. Return None where the firmware is UEFI but its variables cannot be read."""
     if value := peek(under(root, _SECURE_BOOT)):
         return value.endswith("\x01")
     is_uefi = os.path.isdir(under(root, "/sys/firmware/efi"))
@@ -83,16 +86,19 @@ def secure_boot(root: str = "/") -> bool | None:
 
 
 def is_enrolled(certificate: bytes) -> bool:
-    """Whether the firmware or shim trusts this certificate, given as DER."""
+    """Tell whether the firmware or shim trusts this certificate, given as DER."""
     variables = os.path.dirname(_SECURE_BOOT)
     lists = [f"{variables}/{name}" for name in names_in(variables) if name.startswith(("db-", "MokListRT"))]
     return any(certificate in _bytes_of(path) for path in (*lists, "/sys/firmware/efi/mok-variables/MokListRT"))
 
 
 def fabric_bridges() -> list[str]:
-    """HGX B200 and later reach their NVSwitches through ConnectX functions that are marked for it."""
-    places = {address: f"/sys/bus/pci/devices/{address}" for address in names_in("/sys/bus/pci/devices")}
-    return [a for a, d in places.items() if peek(f"{d}/vendor") == _MELLANOX and b"SW_MNG" in _bytes_of(f"{d}/vpd")]
+    """List the ConnectX functions through which HGX B200 and later reach their NVSwitches."""
+    return [
+        address
+        for address in names_in(_PCI)
+        if peek(f"{_PCI}/{address}/vendor") == _MELLANOX and b"SW_MNG" in _bytes_of(f"{_PCI}/{address}/vpd")
+    ]
 
 
 def is_azure() -> bool:
@@ -100,7 +106,7 @@ def is_azure() -> bool:
 
 
 def gpu_users(minor: int | None = None) -> list[str]:
-    """The programs that have a GPU open, apart from the driver's own daemons."""
+    """List the programs that have a GPU open, apart from the driver's own daemons."""
     users = set()
     sysfs.require_all_processes()
     device = re.compile(rf"/dev/nvidia{'[0-9]+' if minor is None else minor}(?: \(deleted\))?")
@@ -123,16 +129,17 @@ def device_files(root: str = "/") -> list[str]:
 
 
 def device_numbers() -> dict[str, DeviceFile]:
-    """Of the files that a job needs. They are not opened, which would wake the GPU; `access` heeds cgroups too."""
+    """Describe the device files that a job needs, without opening them, which would wake the GPU."""
     found: dict[str, DeviceFile] = {}
     for path in device_files():
         if re.fullmatch(r"/dev/nvidia(\d+|ctl|-uvm)", path):
             with suppress(OSError):
-                if stat.S_ISCHR((status := os.stat(path)).st_mode):
+                status = os.stat(path)
+                if stat.S_ISCHR(status.st_mode):
                     found[path] = {
                         "major": os.major(status.st_rdev),
                         "is_public": status.st_mode & 0o666 == 0o666,
-                        "may_open": os.access(path, os.R_OK | os.W_OK),
+                        "may_open": os.access(path, os.R_OK | os.W_OK),  # which heeds cgroups too
                     }
     return found
 

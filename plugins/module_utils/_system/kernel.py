@@ -25,7 +25,7 @@ def running() -> str:
 
 
 def installed(root: str = "/") -> list[str]:
-    """Headers and removed kernels leave directories too, but no image."""
+    """List the kernels that have an image. Headers and removed kernels leave only directories."""
 
     def place(path: str) -> str:
         return files.resolve(files.under(root, path), root)
@@ -38,7 +38,7 @@ def installed(root: str = "/") -> list[str]:
 
 
 def is_debians(root: str = "/") -> bool:
-    """Whether its releases are ordered as dpkg does, and not as rpm."""
+    """Tell whether a system's kernel releases are ordered as dpkg does, and not as rpm."""
     return os.path.exists(files.under(root, "/etc/debian_version"))
 
 
@@ -50,7 +50,7 @@ _found: dict[str, tuple[Module, list[tuple[int, int] | None]]] = {}
 
 
 def nvidia_module(kernel: str) -> Module | None:
-    """modinfo reads the whole of a large file, so its answer is kept while that and depmod's index stay the same."""
+    # modinfo reads the whole of a large file, so its answer is kept while that and depmod's index stay the same.
     module, stamps = _found.get(kernel, (None, []))
     if module and stamps[0] and stamps == _stamps(kernel, module):
         return module
@@ -64,7 +64,7 @@ def _stamps(kernel: str, module: Module) -> list[tuple[int, int] | None]:
 
 
 def loadable_module() -> Module | None:
-    """The one that modprobe would load."""
+    """Describe the module that modprobe would load."""
     return _ask_modinfo()
 
 
@@ -79,18 +79,22 @@ def _ask_modinfo(*options: str) -> Module | None:
 
 
 def library_versions() -> list[str]:
-    """Of the driver's libraries on disk, whoever put them there."""
+    """List the versions of the driver's libraries on disk, whoever put them there."""
     return sorted(path.rpartition(".so.")[2] for stem in _LIBRARIES for path in glob.glob(f"{stem}.*.*"))
 
 
 def library_in_use() -> str | None:
-    """The version that programs link to."""
-    targets = (os.path.realpath(path) for stem in _LIBRARIES for path in glob.glob(f"{stem}.1") if "i386" not in path)
-    return next(filter(None, (versions.find(os.path.basename(path)) for path in targets if os.path.exists(path))), None)
+    """Find the version that programs link to."""
+    for stem in _LIBRARIES:
+        for path in glob.glob(f"{stem}.1"):
+            version = versions.find(os.path.basename(os.path.realpath(path)))
+            if version and "i386" not in path and os.path.exists(path):
+                return version
+    return None
 
 
 def modprobe_settings(without: str = "") -> str:
-    """The lines of all its files, without the comments."""
+    """Join all of modprobe's files, without the comments."""
     paths = (path for base in ("/etc", "/usr/lib", "/lib") for path in glob.glob(f"{base}/modprobe.d/*.conf"))
     return re.sub(r"(?m)^[ \t]*#.*", "", "\n".join(files.peek(path) for path in paths if path != without))
 
@@ -112,7 +116,7 @@ def build_modules(kernel: str) -> commands.Result:
 
 
 def failed_build_log(since: float) -> str | None:
-    """DKMS moves the log of a build that worked."""
+    """Find the newest log of a failed build. DKMS moves that of one that worked."""
     logs = [path for path in glob.glob("/var/lib/dkms/nvidia*/*/build/make.log") if os.path.getmtime(path) >= since]
     return max(logs, key=os.path.getmtime, default=None)
 
@@ -121,7 +125,9 @@ def initramfs(kernel: str) -> str | None:
     return next(filter(os.path.exists, (f"/boot/initrd.img-{kernel}", f"/boot/initramfs-{kernel}.img")), None)
 
 
-def rebuild_initramfs(kernel: str, path: str, for_any_host: bool) -> None:
-    dracut = ["dracut", "--force", *["--no-hostonly"] * for_any_host, path, kernel]
-    by_debian_tool = "initrd.img" in path and commands.which("update-initramfs")
-    commands.output(["update-initramfs", "-u", "-k", kernel] if by_debian_tool else dracut, timeout=900)
+def rebuild_initramfs(kernel: str, path: str, *, for_any_host: bool) -> None:
+    if "initrd.img" in path and commands.which("update-initramfs"):
+        commands.output(["update-initramfs", "-u", "-k", kernel], timeout=900)
+    else:
+        options = ["--no-hostonly"] if for_any_host else []
+        commands.output(["dracut", "--force", *options, path, kernel], timeout=900)

@@ -30,8 +30,18 @@ _MODELS = {
 _SYSTEMS = {
     "dgx-1": ("1db1", ""),
     "dgx-2": ("1db8", NVSWITCH),
-    **{f"{make}-{gpu}": (_MODELS[gpu], NVSWITCH) for make in ("dgx", "hgx") for gpu in ("a100", "h100", "h200")},
-    **{f"{make}{gpu}": (i, NVLSM) for make in ("", "dgx-", "hgx-") for gpu, i in (("b200", "2901"), ("b300", "3182"))},
+    "dgx-a100": (_MODELS["a100"], NVSWITCH),
+    "dgx-h100": (_MODELS["h100"], NVSWITCH),
+    "dgx-h200": (_MODELS["h200"], NVSWITCH),
+    "hgx-a100": (_MODELS["a100"], NVSWITCH),
+    "hgx-h100": (_MODELS["h100"], NVSWITCH),
+    "hgx-h200": (_MODELS["h200"], NVSWITCH),
+    "b200": ("2901", NVLSM),
+    "b300": ("3182", NVLSM),
+    "dgx-b200": ("2901", NVLSM),
+    "dgx-b300": ("3182", NVLSM),
+    "hgx-b200": ("2901", NVLSM),
+    "hgx-b300": ("3182", NVLSM),
 }
 _MULTI_NODE_NVLINK = (_MODELS["gb200"], _MODELS["gb300"])
 
@@ -99,16 +109,16 @@ def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
     asked = "" if asked == LATEST else asked
     if asked and asked not in installed:
         raise GpufleetError(f"gpufleet_image_kernel is {asked}, but the image has {', '.join(installed)}. Name one.")
-    return asked or _newest(installed, uses_apt)
+    return asked or _newest(installed, uses_apt=uses_apt)
 
 
 def next_kernel(running: str, installed: Sequence[str], default: str | None, uses_apt: bool) -> str:
-    """Empty where that is the running one. With no `default` it is the newest."""
-    chosen = default or _newest(installed or [running], uses_apt)
+    """Choose `default`, or else the newest. Return nothing where that is the running one."""
+    chosen = default or _newest(installed or [running], uses_apt=uses_apt)
     return chosen if chosen and chosen != running else ""
 
 
-def _newest(kernels: Sequence[str], uses_apt: bool) -> str:
+def _newest(kernels: Sequence[str], *, uses_apt: bool) -> str:
     if uses_apt:  # the flavour comes after the last dash, which dpkg would take for a revision
         return max(kernels, key=lambda kernel: versions.dpkg_order(f"{kernel}-0"))
     return max(kernels, key=versions.rpm_order)

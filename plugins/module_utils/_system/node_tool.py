@@ -13,7 +13,7 @@ from .own_names import TOOL
 
 
 def install(run: Run, archive: str) -> None:
-    """`archive` is in base64, and lacks the line that names this node's Python."""
+    """Install the archive, which is in base64, below a line that names this node's Python."""
     python = os.path.realpath(sys.executable) if sys.prefix != sys.base_prefix else sys.executable
     content = f"#!{python} -IS\n".encode() + base64.b64decode(archive)
     if files.read(TOOL) != content:

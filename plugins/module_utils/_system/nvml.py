@@ -16,12 +16,12 @@ _BRANDS = """unknown quadro tesla nvs grid geforce titan vapps vpc vcs vws cloud
     geforcertx titanrtx""".split()
 
 
-def query(with_health: bool = False) -> NvmlAnswer:
+def query(*, with_health: bool = False) -> NvmlAnswer:
     import pynvml  # late: it costs 150 ms, and arrives with the module's arguments
 
     try:
         pynvml.nvmlInit()
-        return Session(pynvml).everything(with_health)
+        return Session(pynvml).everything(with_health=with_health)
     except pynvml.NVMLError as error:
         return {"error": str(error), "error_code": error.value}
 
@@ -52,7 +52,7 @@ class Session:
             return None
         return then(value.decode() if isinstance(value, bytes) else value)
 
-    def everything(self, with_health: bool) -> NvmlAnswer:
+    def everything(self, *, with_health: bool) -> NvmlAnswer:
         gpus = []
         errors = []
         for index in range(self.nvml.nvmlDeviceGetCount()):
@@ -109,9 +109,8 @@ class Session:
             if active is not None:
                 peer = self.ask("DeviceGetNvLinkRemoteDeviceType", handle, link, then=_LINK_PEERS.get)
                 bus_id = self.ask("DeviceGetNvLinkRemotePciInfo", handle, link, then=lambda pci: pci.busId)
-                links.append(
-                    {"link": link, "active": active, "peer": peer, "peer_bus_id": bus_id and sysfs_address(bus_id)}
-                )
+                address = bus_id and sysfs_address(bus_id)
+                links.append({"link": link, "active": active, "peer": peer, "peer_bus_id": address})
         return links
 
     def mig(self, handle: Any) -> Mig | None:

@@ -22,9 +22,11 @@ def _open(index: int | None = None) -> tuple[Any, Any]:
 
 def gpus() -> list[dict[str, Any]]:
     nvml, _ = _open()
-    session, found = Session(nvml), []
+    session = Session(nvml)
+    ask = session.ask
+    found = []
     for index in range(nvml.nvmlDeviceGetCount()):
-        handle, ask = nvml.nvmlDeviceGetHandleByIndex(index), session.ask
+        handle = nvml.nvmlDeviceGetHandleByIndex(index)
         memory_clocks = ask("DeviceGetSupportedMemoryClocks", handle) or []
         ecc = ask("DeviceGetEccMode", handle)
         gpu: dict[str, Any] = {**session.gpu(index, handle)}
@@ -48,7 +50,7 @@ def gpus() -> list[dict[str, Any]]:
 
 
 def _is_busy(nvml: Any, handle: Any) -> bool:
-    """One that cannot say counts as busy, unless it never can: then its open device files tell."""
+    """Ask for its processes. One that cannot say is busy, unless it never can: then its open device files tell."""
     try:
         return bool(nvml.nvmlDeviceGetComputeRunningProcesses(handle))
     except nvml.NVMLError as error:
@@ -56,28 +58,25 @@ def _is_busy(nvml: Any, handle: Any) -> bool:
 
 
 def set_values(index: int, values: Mapping[str, int]) -> None:
-    """The two clocks come together."""
+    """Set a GPU's values, the power limit in watts. The two clocks come together."""
     nvml, handle = _open(index)
-    setters = {
-        "persistence": "PersistenceMode",
-        "ecc": "EccMode",
-        "compute_mode": "ComputeMode",
-        "power_limit": "PowerManagementLimit",
-    }
-    for name in setters.keys() & values.keys():
-        getattr(nvml, f"nvmlDeviceSet{setters[name]}")(handle, int(values[name]) * 1000 ** (name == "power_limit"))
+    for name, setter in {"persistence": "PersistenceMode", "ecc": "EccMode", "compute_mode": "ComputeMode"}.items():
+        if name in values:
+            getattr(nvml, f"nvmlDeviceSet{setter}")(handle, int(values[name]))
+    if "power_limit" in values:
+        nvml.nvmlDeviceSetPowerManagementLimit(handle, int(values["power_limit"]) * 1000)
     if "memory_clock" in values:
         nvml.nvmlDeviceSetApplicationsClocks(handle, values["memory_clock"], values["graphics_clock"])
 
 
 def set_mig_mode(index: int, is_on: bool) -> bool:
-    """False where it takes a reset of the GPU first."""
+    """Set the mode. Return False where it takes a reset of the GPU first."""
     nvml, handle = _open(index)
     nvml.nvmlDeviceSetMigMode(handle, int(is_on))
     return bool(nvml.nvmlDeviceGetMigMode(handle)[0] == is_on)
 
 
-def _known(nvml: Any, function: str, handle: Any, *more: int) -> Iterator[Any]:
+def _profiles(nvml: Any, function: str, handle: Any, *more: int) -> Iterator[Any]:
     answers = (Session(nvml).ask(function, handle, profile, *more) for profile in range(_MOST))
     return (answer for answer in answers if answer is not None)
 
@@ -89,34 +88,36 @@ def _listed(function: Any, handle: Any, profile: int, kind: Any) -> list[Any]:
 
 
 def mig_profiles(index: int) -> dict[str, dict[str, Any]]:
-    """A GPU may name them only while MIG is on."""
+    """List a GPU's profiles by name. It may name them only while MIG is on."""
     nvml, handle = _open(index)
     found = {}
-    for info in _known(nvml, "DeviceGetGpuInstanceProfileInfo", handle):
-        places = _listed(
-            nvml.nvmlDeviceGetGpuInstancePossiblePlacements, handle, info.id, nvml.c_nvmlGpuInstancePlacement_t
-        )
+    for info in _profiles(nvml, "DeviceGetGpuInstanceProfileInfo", handle):
+        list_places = nvml.nvmlDeviceGetGpuInstancePossiblePlacements
+        places = _listed(list_places, handle, info.id, nvml.c_nvmlGpuInstancePlacement_t)
         name = (info.name.decode() if isinstance(info.name, bytes) else info.name).removeprefix("MIG ")
         found[name] = {"id": info.id, "slices": info.sliceCount, "most": info.instanceCount}
         found[name]["places"] = [[place.start, place.size] for place in places]
     return found
 
 
+def _destroy(nvml: Any, instance: Any) -> None:
+    for part in _profiles(nvml, "GpuInstanceGetComputeInstanceProfileInfo", instance, 0):
+        for one in _listed(nvml.nvmlGpuInstanceGetComputeInstances, instance, part.id, nvml.c_nvmlComputeInstance_t):
+            nvml.nvmlComputeInstanceDestroy(one)
+    nvml.nvmlGpuInstanceDestroy(instance)
+
+
 def replace_instances(index: int, wanted: Sequence[tuple[Mapping[str, Any], Sequence[int]]]) -> None:
-    """Each profile comes with its start and size, and gets one compute instance that fills it."""
+    """Make an instance of each profile, at its start and size, with one compute instance that fills it."""
     nvml, handle = _open(index)
-    for info in _known(nvml, "DeviceGetGpuInstanceProfileInfo", handle):
+    for info in _profiles(nvml, "DeviceGetGpuInstanceProfileInfo", handle):
         for instance in _listed(nvml.nvmlDeviceGetGpuInstances, handle, info.id, nvml.c_nvmlGpuInstance_t):
-            for part in _known(nvml, "GpuInstanceGetComputeInstanceProfileInfo", instance, 0):
-                for one in _listed(
-                    nvml.nvmlGpuInstanceGetComputeInstances, instance, part.id, nvml.c_nvmlComputeInstance_t
-                ):
-                    nvml.nvmlComputeInstanceDestroy(one)
-            nvml.nvmlGpuInstanceDestroy(instance)
+            _destroy(nvml, instance)
     for profile, place in wanted:
         where = ctypes.byref(nvml.c_nvmlGpuInstancePlacement_t(*place))
         instance = nvml.nvmlDeviceCreateGpuInstanceWithPlacement(handle, profile["id"], where)
-        parts = _known(nvml, "GpuInstanceGetComputeInstanceProfileInfo", instance, 0)
-        if not (whole := [part for part in parts if part.sliceCount == profile["slices"]]):
+        parts = _profiles(nvml, "GpuInstanceGetComputeInstanceProfileInfo", instance, 0)
+        whole = [part for part in parts if part.sliceCount == profile["slices"]]
+        if not whole:
             raise GpufleetError("the driver offers no compute instance that fills a GPU instance")
         nvml.nvmlGpuInstanceCreateComputeInstance(instance, max(whole, key=lambda part: part.multiprocessorCount).id)

@@ -26,7 +26,7 @@ class Platform(NamedTuple):
 
     @property
     def pins(self) -> Mapping[str, Any]:
-        """From the manifest of a build that is being repeated."""
+        """The versions in the manifest of a build that is being repeated."""
         return self.situation.image_pins
 
     @property
@@ -46,42 +46,46 @@ class Platform(NamedTuple):
             return self._declared_machine()
         devices = hardware.nvidia_devices()
         cards = [
-            Gpu(g["device_id"], g["bus_id"], g["subsystem_id"], g["kernel_driver"]) for g in gpu_rules.gpus(devices, [])
+            Gpu(gpu["device_id"], gpu["bus_id"], gpu["subsystem_id"], gpu["kernel_driver"])
+            for gpu in gpu_rules.gpus(devices)
+            if gpu["kernel_driver"] != "vfio-pci"
         ]
-        fabric = (
-            machine_rules.NVSWITCH
-            if gpu_rules.nvswitches(devices)
-            else machine_rules.NVLSM * bool(hardware.fabric_bridges())
-        )
-        following, doubt = self.next_boot()
+        fabric = ""
+        if gpu_rules.nvswitches(devices):
+            fabric = machine_rules.NVSWITCH
+        elif hardware.fabric_bridges():
+            fabric = machine_rules.NVLSM
+        running = kernel.running()
+        default, doubt = self.next_boot()
         return Machine(
-            [card for card in cards if card.kernel_driver != "vfio-pci"],
-            kernel.running(),
+            cards,
+            running,
             fabric,
-            bool(hardware.secure_boot()),
-            hardware.is_azure(),
-            machine_rules.next_kernel(kernel.running(), kernel.installed(), following, self.system.uses_apt),
-            doubt,
+            secure_boot=bool(hardware.secure_boot()),
+            on_azure=hardware.is_azure(),
+            next_kernel=machine_rules.next_kernel(running, kernel.installed(), default, uses_apt=self.system.uses_apt),
+            boot_doubt=doubt,
         )
 
     def declared_gpus(self) -> Sequence[Gpu]:
-        return machine_rules.declared(self.settings.image_gpu, "", False).gpus
+        return machine_rules.declared(self.settings.image_gpu, "", secure_boot=False).gpus
 
     def _declared_machine(self) -> Machine:
         present = list(dict.fromkeys([*kernel.installed(), *self.coming_kernels]))
-        release = machine_rules.image_kernel(present, self.asked_kernel, self.system.uses_apt)
+        release = machine_rules.image_kernel(present, self.asked_kernel, uses_apt=self.system.uses_apt)
         wanted = (name for name in present if self.settings.image_all_kernels or kernel.has_headers(name))
-        machine = machine_rules.declared(self.settings.image_gpu, release, self.settings.image_secure_boot)
+        machine = machine_rules.declared(self.settings.image_gpu, release, secure_boot=self.settings.image_secure_boot)
         return machine._replace(other_kernels=[name for name in wanted if name != release])
 
-    def next_boot(self, heeds_hold: bool = True) -> tuple[str | None, str]:
-        """Its kernel, or else why that is not known."""
+    def next_boot(self, *, heeds_hold: bool = True) -> tuple[str | None, str]:
+        """Return the kernel that boots next, or else why that is not known."""
         if stated := self.settings.next_kernel:
-            if stated not in (known := [*kernel.installed(), kernel.running()]):
-                raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted({*known}))}.")
+            known = {*kernel.installed(), kernel.running()}
+            if stated not in known:
+                raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted(known))}.")
             return stated, ""
         try:
-            return boot_loader.next_kernel(heeds_hold), ""
+            return boot_loader.next_kernel(heeds_hold=heeds_hold), ""
         except GpufleetError as error:
             remedy = "Mend that, or state it in gpufleet_next_kernel"
             return None, f"which kernel boots next is not known ({str(error).rstrip('.')}). {remedy}"
@@ -89,6 +93,7 @@ class Platform(NamedTuple):
 
 def enter(settings: SharedSettings, situation: Situation) -> Platform:
     os.environ.update(platform_rules.proxy_environment(settings.proxy, settings.no_proxy))
-    architecture, os_release = os.uname().machine, key_value.parse(files.read_text("/etc/os-release"))
+    architecture = os.uname().machine
+    os_release = key_value.parse(files.read_text("/etc/os-release"))
     system = platform_rules.distribution(os_release, architecture)
     return Platform(system, architecture, os.path.exists(platform_rules.IMAGE_MARKER), settings, situation, os_release)

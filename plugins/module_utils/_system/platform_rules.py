@@ -35,10 +35,12 @@ DISTRIBUTIONS = {
     (system.family, system.release): system
     for system in (
         Distribution("debian", "12", "debian12", *_DEB_2022, own_branch=535),
-        Distribution("debian", "13", "debian13", *_DEBIAN_13, 595, 590, own_branch=550),
+        Distribution("debian", "13", "debian13", *_DEBIAN_13, default_branch=595, oldest_branch=590, own_branch=550),
         Distribution("ubuntu", "22.04", "ubuntu2204", *_DEB_2022, own_branch=580),
         Distribution("ubuntu", "24.04", "ubuntu2404", *_DEB_2022, own_branch=580),
-        Distribution("ubuntu", "26.04", "ubuntu2604", *_UBUNTU_26, 595, 590, own_branch=580),
+        Distribution(
+            "ubuntu", "26.04", "ubuntu2604", *_UBUNTU_26, default_branch=595, oldest_branch=590, own_branch=580
+        ),
         Distribution("el", "8", "rhel8", *_RPM_2022, has_streams=True, pythons=("python3.12", "python39")),
         Distribution("el", "9", "rhel9", *_RPM_2022, has_streams=True),
         Distribution("el", "10", "rhel10", "CDF6BA43.pub", "", oldest_branch=580, key_checksum=_RHEL_10_KEY),
@@ -57,7 +59,8 @@ SCRATCH_MARKER = "/.gpufleet-preview"  # in a copy of a tarball that only a prev
 
 
 def distribution(os_release: Mapping[str, str], machine: str) -> Distribution:
-    family, release = FAMILIES.get(os_release.get("ID", "").lower(), ""), os_release.get("VERSION_ID", "")
+    family = FAMILIES.get(os_release.get("ID", "").lower(), "")
+    release = os_release.get("VERSION_ID", "")
     found = DISTRIBUTIONS.get((family, release if family == "ubuntu" else release.partition(".")[0]))
     if not found or machine not in REPOSITORY_ARCHITECTURES:
         raise GpufleetError(
@@ -68,18 +71,20 @@ def distribution(os_release: Mapping[str, str], machine: str) -> Distribution:
 
 
 def skip_before_facts(os_release: Mapping[str, str], kernel_drivers: Sequence[str]) -> str | None:
-    """What can be decided on a host that may have no Python. Each NVIDIA device has a word in `kernel_drivers`."""
+    """Give a reason to skip a host that may have no Python. Each NVIDIA device has a word in `kernel_drivers`."""
     if os_release.get("ID") == "cos":
         return "Container-Optimized OS brings its own driver and has no package manager"
-    return NO_GPU if not kernel_drivers else _ALL_VFIO if set(kernel_drivers) == {"vfio-pci"} else None
+    return _skip_for_gpus(kernel_drivers)
 
 
 def skip_after_facts(gpus: Sequence[Mapping[str, Any]]) -> str | None:
-    if not gpus:
+    return _skip_for_gpus([gpu["kernel_driver"] for gpu in gpus])
+
+
+def _skip_for_gpus(kernel_drivers: Sequence[str | None]) -> str | None:
+    if not kernel_drivers:
         return NO_GPU
-    if all(gpu["kernel_driver"] == "vfio-pci" for gpu in gpus):
-        return _ALL_VFIO
-    return None
+    return _ALL_VFIO if set(kernel_drivers) == {"vfio-pci"} else None
 
 
 def check_host(os_release: Mapping[str, str], machine: str, is_booted_or_image: bool) -> Distribution:
@@ -93,7 +98,7 @@ def check_host(os_release: Mapping[str, str], machine: str, is_booted_or_image: 
 
 
 def python_commands(system: Distribution, lock_timeout: int) -> list[list[str]]:
-    """To be tried in order, until there is a Python."""
+    """List the commands to try in order, until there is a Python."""
     if not system.uses_apt:
         return [["dnf", "--assumeyes", "--setopt=install_weak_deps=0", "install", name] for name in system.pythons]
     apt = ["apt-get", "--yes", "--no-remove", "--no-install-recommends", f"-oDPkg::Lock::Timeout={lock_timeout}"]
@@ -110,6 +115,6 @@ def controller_warning(system: Distribution, ansible_core: tuple[int, ...]) -> s
 
 
 def proxy_environment(proxy: str, no_proxy: str) -> dict[str, str]:
-    """Where apt, dnf and Python look for the site's proxy."""
+    """Set the variables in which apt, dnf and Python look for the site's proxy."""
     values = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": no_proxy}
     return {name: value for name, value in values.items() if value}

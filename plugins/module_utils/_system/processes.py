@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from .._base.text import assignments
 from . import sysfs
 
 _LISTENING = "0A"  # a socket's state
@@ -21,7 +22,7 @@ class Process(NamedTuple):
 
 
 def named(name: str) -> list[Process]:
-    """Oldest first. Those of containers are left out."""
+    """List the processes of that name outside containers, oldest first."""
     found = []
     for folder, _ in called(name):
         with suppress(OSError):  # it has ended meanwhile
@@ -31,11 +32,12 @@ def named(name: str) -> list[Process]:
 
 
 def called(*names: str) -> list[tuple[str, str]]:
-    """The folder in /proc and the name of each, in containers too. The kernel keeps 15 characters of a name."""
+    """List the folder in /proc and the name of each, in containers too. The kernel keeps 15 characters of a name."""
     found = []
     for folder in sysfs.process_folders():
         with suppress(OSError):
-            if (name := _read(f"{folder}/comm").strip()) in names and arguments(folder):  # which a zombie lacks
+            name = _read(f"{folder}/comm").strip()
+            if name in names and arguments(folder):  # which a zombie lacks
                 found.append((folder, name))
     return found
 
@@ -63,18 +65,19 @@ def working_directory(folder: str) -> str | None:
 
 
 def logs_of(process: Process) -> list[str]:
-    """The files that it has open for appending."""
+    """List the files that it has open for appending."""
     found = []
     for link in glob.iglob(f"/proc/{process.pid}/fd/*"):
         with suppress(OSError):
             flags = _read(link.replace("/fd/", "/fdinfo/")).partition("flags:")[2].split()[0]
-            if int(flags, 8) & os.O_APPEND and os.path.isfile(path := os.readlink(link)):
+            path = os.readlink(link)
+            if int(flags, 8) & os.O_APPEND and os.path.isfile(path):
                 found.append(path)
     return found
 
 
 def listens(process: Process) -> bool:
-    """On a TCP port. True too where that cannot be seen."""
+    """Tell whether it listens on a TCP port. Where that cannot be seen, it does."""
     folder = sysfs.at(f"/proc/{process.pid}")
     try:
         opened = {os.readlink(f"{folder}/fd/{name}") for name in os.listdir(f"{folder}/fd")}
@@ -86,14 +89,17 @@ def listens(process: Process) -> bool:
 
 
 def _describe(folder: str) -> tuple[int, Process]:
-    pid, argv = int(os.path.basename(folder)), _read(f"{folder}/cmdline").split("\0")[:-1]
+    """Return when a process started, and what it is."""
+    pid = int(os.path.basename(folder))
+    argv = _read(f"{folder}/cmdline").split("\0")[:-1]
     status = _read(f"{folder}/stat").rpartition(")")[2].split()
     started, stack = status[19], status[25]
     try:
         executable = os.readlink(f"{folder}/exe").removesuffix(" (deleted)")
-        environment = dict(entry.partition("=")[::2] for entry in _read(f"{folder}/environ").split("\0"))
+        environment = assignments(_read(f"{folder}/environ").split("\0"))
     except PermissionError:
-        executable, environment = argv[0] if argv else "", None
+        executable = argv[0] if argv else ""
+        environment = None
     return int(started), Process(pid, argv, executable, environment, f"{pid}-{started}-{stack}")
 
 

@@ -18,7 +18,7 @@ def process_folders() -> list[str]:
 
 
 def require_all_processes() -> None:
-    """For a guard, to which a process that it may not look into would seem to do nothing."""
+    """Refuse to go on where other users' processes cannot be seen, since to a guard they would seem idle."""
     try:
         os.readlink(at("/proc/1/exe"))
     except OSError as error:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from .._base import commands, files
 from .._base.errors import GpufleetError, about
+from .._base.text import assignments
 from .._editors import key_value
 from . import unit_text
 
@@ -52,7 +53,7 @@ class Unit:
     user: bool = False  # of the user whom this process runs as
 
     def state(self) -> State:
-        values = dict(line.partition("=")[::2] for line in self._show(_PROPERTIES))
+        values = assignments(self._show(_PROPERTIES))
         if not values and os.environ.get("SYSTEMD_OFFLINE"):
             enablement = commands.run(self._systemctl("is-enabled")).stdout.strip().replace("not-found", "")
             values = {"LoadState": "loaded", "UnitFileState": enablement} if enablement else {}
@@ -83,8 +84,8 @@ class Unit:
     def loaded_drop_ins(self) -> list[str]:
         return commands.run(self._systemctl("show", "--property=DropInPaths", "--value")).stdout.split()
 
-    def control(self, verb: str, timeout: float = 120, at_once: bool = False) -> bool:
-        """With `at_once`, it does not wait for the units that it is ordered after."""
+    def control(self, verb: str, timeout: float = 120, *, at_once: bool = False) -> bool:
+        """Run a verb of systemctl's. With `at_once`, the unit does not wait for those it is ordered after."""
         if verb in ("start", "restart"):
             # Earlier starts count against the unit's limit, even those that worked.
             commands.run(self._systemctl("reset-failed"))
@@ -92,7 +93,7 @@ class Unit:
         return commands.run(self._systemctl(verb, *options), timeout).ok
 
     def hang_up(self) -> None:
-        """Asks for a reload, by signal where the unit defines no other way."""
+        """Ask for a reload, by signal where the unit defines no other way."""
         state = self.state()
         if state.can_reload:
             self.control("reload")
@@ -100,11 +101,11 @@ class Unit:
             os.kill(state.pid, signal.SIGHUP)
 
     def manager_environment(self) -> dict[str, str]:
-        return key_value.parse(commands.run(self._systemctl("show-environment")[:-2]).stdout)
+        return key_value.parse(commands.run([*self._manager(), "show-environment"]).stdout)
 
-    def require(self, verb: str, timeout: float = 120, at_once: bool = False) -> None:
+    def require(self, verb: str, timeout: float = 120, *, at_once: bool = False) -> None:
         since = time.time()
-        if not self.control(verb, timeout, at_once):
+        if not self.control(verb, timeout, at_once=at_once):
             raise GpufleetError(f"`systemctl {verb} {self.name}` failed. Its log:\n{self.log(since)}")
 
     def enable(self) -> None:
@@ -122,18 +123,21 @@ class Unit:
         return "\n".join(list(dict.fromkeys(lines))[-25:])
 
     def _show(self, properties: str) -> list[str]:
-        """Nothing where no manager runs, as in an image or for a user who is logged out. Silence is not that."""
+        """Ask for properties. There are none where no manager runs, as in an image; a silent manager is an error."""
         result = commands.run(self._systemctl("show", f"--property={properties}"))
         if not result.stdout and (result.status == commands.TIMED_OUT or (not self.user and is_running())):
             raise GpufleetError(f"systemd does not say how {self.name} is: {result.tail(2)}. See `systemctl status`.")
         return result.stdout.splitlines()
 
     def _systemctl(self, *arguments: str) -> list[str]:
-        return ["systemctl", *["--user"] * self.user, *arguments, "--", self.name]
+        return [*self._manager(), *arguments, "--", self.name]
+
+    def _manager(self) -> list[str]:
+        return ["systemctl", "--user"] if self.user else ["systemctl"]
 
 
 def last_reload() -> int:
-    """On the clock of `active_since`. Zero where systemd is too old to say."""
+    """Tell when the manager last reloaded, on the clock of `active_since`. It is 0 where systemd is too old to say."""
     return _timestamp(["systemctl", "show", "--property=UnitsLoadTimestampMonotonic"])
 
 
@@ -142,7 +146,7 @@ def _timestamp(argv: list[str]) -> int:
 
 
 def is_running() -> bool:
-    """False in a chroot, where systemctl would talk to the build host or to nobody."""
+    """Tell whether systemd runs this system. In a chroot, systemctl would talk to the build host or to nobody."""
     if not os.path.isdir("/run/systemd/system"):
         return False
     try:
@@ -154,7 +158,7 @@ def is_running() -> bool:
 
 
 def command_line(unit: Unit, root: str = "/") -> list[Argument]:
-    """ExecStart as the unit's files on disk define it, with variables expanded."""
+    """Read ExecStart as the unit's files on disk define it, with variables expanded."""
     if not (starts := _directives(unit, root, "ExecStart")):
         return []
     path, directive = starts[-1]
@@ -178,7 +182,7 @@ def _variables(unit: Unit, root: str) -> dict[str, Argument]:
     variables = {}
     for path, directive in _directives(unit, root, "Environment"):
         with about(path):
-            for name, _, value in (word.partition("=") for word in unit_text.words(directive.value, directive.line)):
+            for name, value in assignments(unit_text.words(directive.value, directive.line)).items():
                 variables[name] = Argument(value, f"{path}, line {directive.line}")
     for _, directive in _directives(unit, root, "EnvironmentFile"):
         path = files.under(root, directive.value.lstrip("-").replace("%N", unit.name.removesuffix(".service")))
@@ -188,7 +192,7 @@ def _variables(unit: Unit, root: str) -> dict[str, Argument]:
 
 
 def _directives(unit: Unit, root: str, name: str) -> list[tuple[str, unit_text.Directive]]:
-    """An empty value clears those before it."""
+    """List the directives of that name, with their files. An empty value clears those before it."""
     found: list[tuple[str, unit_text.Directive]] = []
     for path in _unit_files(unit, root):
         for directive in unit_text.service_directives(files.read_text(path, root)):
@@ -198,11 +202,10 @@ def _directives(unit: Unit, root: str, name: str) -> list[tuple[str, unit_text.D
 
 
 def _unit_files(unit: Unit, root: str) -> Iterator[str]:
-    places = (
-        [os.path.expanduser("~/.config/systemd/user"), *(f"{base}/user" for base in _UNIT_BASES)]
-        if unit.user
-        else [f"{base}/system" for base in _UNIT_BASES]
-    )
+    if unit.user:
+        places = [os.path.expanduser("~/.config/systemd/user"), *(f"{base}/user" for base in _UNIT_BASES)]
+    else:
+        places = [f"{base}/system" for base in _UNIT_BASES]
     paths = [files.under(root, f"{place}/{unit.name}") for place in places]
     yield from [path for path in paths if os.path.lexists(path)][:1]
     drop_ins: dict[str, str] = {}

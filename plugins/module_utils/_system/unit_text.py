@@ -17,17 +17,20 @@ class Directive(NamedTuple):
 
 
 def service_directives(text: str) -> Iterator[Directive]:
-    """The directives of the [Service] section, with continued lines joined."""
-    section, statement, first_line = "", "", 0
+    """List the directives of the [Service] section, with continued lines joined."""
+    section = statement = ""
+    first_line = 0
     for number, raw in enumerate([*re.split(r"\r\n|\n|\r", text), ""], 1):
         line = raw.strip()
         if line.startswith(("#", ";")):
             continue
-        first_line = first_line if statement else number
+        if not statement:
+            first_line = number
         if line.endswith("\\"):
             statement += line[:-1] + " "
             continue
-        statement, line = "", statement + line
+        line = statement + line
+        statement = ""
         if line.startswith("["):
             section = line
         elif section == "[Service]" and "=" in line:
@@ -43,7 +46,7 @@ def words(value: str, line: int | None = None) -> list[str]:
 
 
 def expanded(word: str, environment: Mapping[str, str], line: int) -> list[str]:
-    """As in ExecStart: $NAME alone becomes several words, ${NAME} stays within its word."""
+    """Expand as ExecStart does: $NAME alone becomes several words, ${NAME} stays within its word."""
     if whole := re.fullmatch(r"\$(\w+)", word):
         return words(environment.get(whole[1], ""), line)
     return [re.sub(r"\$\{(\w+)\}", lambda match: environment.get(match[1], ""), word)]

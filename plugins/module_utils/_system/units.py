@@ -14,7 +14,7 @@ def enable(run: Run, unit: systemd.Unit, state: systemd.State) -> None:
 
 
 def bring_up(run: Run, name: str, start: bool) -> None:
-    """A unit that the site has masked stays so."""
+    """Enable a unit and perhaps start it, unless the site has masked it."""
     unit = systemd.Unit(name)
     state = unit.state()
     if state.enablement.startswith("masked"):
@@ -36,24 +36,23 @@ def take_down(run: Run, name: str) -> None:
 
 
 def exposed_containers() -> dict[str, str]:
-    """Those that a reload of the manager would take the GPUs from, with their units."""
-    return {
-        name: scope
-        for name, spec, _ in containers.running()
-        if spec
-        and (scope := container_rules.gpu_scope(spec))
-        and container_rules.is_revoked_on_reload(systemd.Unit(scope).device_rules())
-    }
+    """Find the containers that a reload of the manager would take the GPUs from, with their units."""
+    exposed = {}
+    for container in containers.running():
+        scope = container_rules.gpu_scope(container.spec or {})
+        if scope and container_rules.is_revoked_on_reload(systemd.Unit(scope).device_rules()):
+            exposed[container.name] = scope
+    return exposed
 
 
 def at_risk_from_reload() -> list[str]:
-    """With those of root's of which that cannot be told. A user's containers belong to the user's own manager."""
+    """List the exposed containers, and root's of which that cannot be told. A user's have their own manager."""
     sysfs.require_all_processes()
     return [*exposed_containers(), *(one.name for one in containers.running() if one.spec is None and one.is_roots)]
 
 
 def reload_manager(run: Run, changed_unit: str) -> bool:
-    """Says whether that is, or would be, done."""
+    """Reload systemd unless that risks a container's GPUs. Say whether it is, or would be, done."""
     if exposed := at_risk_from_reload():
         run.pending.append(
             f"reloading systemd for {changed_unit}, which would take the GPUs from containers "

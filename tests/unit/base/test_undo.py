@@ -30,7 +30,7 @@ def test_the_edits_turn_one_text_into_the_other(old, new):
         result[a:b] = new[c:d]
     assert result == new
     earlier, written = "".join(old), "".join(new)
-    assert undo_rules.of_text(earlier, written, written) == undo_rules.of_text(earlier, written, earlier) == earlier
+    assert undo_rules.undo_text(earlier, written, written) == undo_rules.undo_text(earlier, written, earlier) == earlier
 
 
 def test_a_node_that_the_site_has_put_among_many_that_we_have_edited():
@@ -38,7 +38,7 @@ def test_a_node_that_the_site_has_put_among_many_that_we_have_edited():
         return "".join(f"NodeName=n{n}{tail}\n\n{added * (n == 1500)}" for n in range(3000))
 
     added = "NodeName=theirs\n\n"
-    assert undo_rules.of_text(text(""), text(" Gres=gpu:8"), text(" Gres=gpu:8", added)) == text("", added)
+    assert undo_rules.undo_text(text(""), text(" Gres=gpu:8"), text(" Gres=gpu:8", added)) == text("", added)
 
 
 def after_runs(entry, present, runs):

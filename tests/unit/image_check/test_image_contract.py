@@ -3,6 +3,7 @@ import json
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import ContentError, GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._cli import arguments
+from ansible_collections.gpufleet.core.plugins.module_utils._cli.main import main
 from ansible_collections.gpufleet.core.plugins.module_utils._image_check import (
     contract_rules,
     dockerfile_text,
@@ -59,10 +60,10 @@ def test_json_that_is_not_one_images_config(text):
 )
 def test_a_file_as_windows_saves_it(tmp_path, text, encoding):
     (path := tmp_path / "image").write_text(text, encoding)
-    options = vars(arguments.parser().parse_args(["check-image", "--runtime=mesos", "--driver=535.1", str(path)]))
-    assert inspection.check(options)["gets_gpu"] is True
+    request = inspection.Request(str(path), "mesos", driver="535.1")
+    assert inspection.check(request)["gets_gpu"] is True
     with pytest.raises(GpufleetError, match="no such file"):
-        inspection.check({**options, "image": f"{path}2"})
+        inspection.check(request._replace(image=f"{path}2"))
 
 
 @pytest.mark.parametrize(
@@ -144,11 +145,12 @@ def test_c10_the_stage_follows_the_architecture(machine, gets_gpu):
     assert contract_rules.check(image, "docker", NODE)["gets_gpu"] is gets_gpu
 
 
-def test_build_args_outrank_defaults_and_the_architecture(tmp_path):
+def test_build_args_outrank_defaults_and_the_architecture(tmp_path, capsys):
     (path := tmp_path / "Dockerfile").write_text(BY_ARCHITECTURE)
     words = ["check-image", "--runtime=docker", "--driver=535.1", "--mode=legacy", "--build-arg=TARGETARCH=arm64"]
     for more, gets_gpu in (([], False), (["--build-arg", "MAJOR=11"], True)):
-        assert inspection.check(vars(arguments.parser().parse_args([*words, *more, str(path)])))["gets_gpu"] is gets_gpu
+        main([*words, *more, "--json", str(path)])
+        assert json.loads(capsys.readouterr().out)["gets_gpu"] is gets_gpu
 
 
 @pytest.mark.parametrize(("brand", "findings"), [("geforce", ["image.forward_compatibility"]), ("tesla", [])])

@@ -1,9 +1,9 @@
-"""The slurm_config operation."""
+"""Edits slurm.conf or cgroup.conf, as the module slurm_config asks."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ..._base.errors import GpufleetError
 from ..._base.run import Run
@@ -11,12 +11,23 @@ from . import edit_rules, edited_files
 from .slurm_text import name_of
 
 
-def edit(run: Run, options: Mapping[str, Any]) -> None:
-    if both := [key for key in options["absent"] if name_of(key) in map(name_of, options["settings"])]:
-        raise GpufleetError(f"{both[0]} is in both settings and absent. Keep one.")
-    settings = {**options["settings"], **dict.fromkeys(options["absent"])}
-    with edited_files.opened(run, options["root"]) as group:
-        document = group.document(group.inside(options["path"]))
-        group.save(
-            edit_rules.apply(document, settings, options["nodes"], options["partitions"], options["replace"]).texts
-        )
+class Request(NamedTuple):
+    path: str
+    root: str = "/"
+    settings: Mapping[str, Any] = {}
+    nodes: Mapping[str, Any] = {}
+    partitions: Mapping[str, Any] = {}
+    absent: Sequence[str] = ()
+    replace: Sequence[str] = ()
+
+
+def edit(run: Run, request: Request) -> None:
+    request = Request(**request) if isinstance(request, dict) else request  # SHIM
+    for key in request.absent:
+        if name_of(key) in map(name_of, request.settings):
+            raise GpufleetError(f"{key} is in both settings and absent. Keep one.")
+    settings = {**request.settings, **dict.fromkeys(request.absent)}
+    with edited_files.opened(run, request.root) as slurm_files:
+        document = slurm_files.document(slurm_files.inside(request.path))
+        edited = edit_rules.apply(document, settings, request.nodes, request.partitions, request.replace)
+        slurm_files.save(edited.texts)

@@ -37,23 +37,20 @@ class SlurmFiles:
             files.check_writable(self._files[path].real)
         for path, text in changed.items():
             file = self._files[path] if self._files[path].existed else self._open(path, create=True)
-            self.run.remember(
-                {"kind": "file", "name": file.path, **({"earlier": file.text} if file.existed else {}), "written": text}
-            )
-            file.save(text)
+            file.save_for_undo(text)
 
     def remove(self, path: str) -> None:
         self._open(path, create=False).save(None)
 
-    def _open(self, path: str, create: bool) -> ConfigFile:
+    def _open(self, path: str, *, create: bool) -> ConfigFile:
         if create or path not in self._files:
             opening = editing(self.run, files.under(self.root, path), lambda: create, self.root, strict=False)
             self._files[path] = self._stack.enter_context(opening)
         return self._files[path]
 
     def inside(self, path: str) -> str:
-        """From the whole path, as the editors take it."""
-        files.resolve(path, self.root)
+        """Turn a whole path, as the editors take it, into the booted system's."""
+        files.resolve(path, self.root)  # which refuses a path outside the root
         return os.path.normpath(os.path.join("/", os.path.relpath(path, self.root)))
 
 

@@ -8,12 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from ..._base.errors import GpufleetError
 from ..._editors import hostlist
 from . import slurm_text
-from .document_text import Changes, Document, Entry
+from .document_text import Changes, Document, Entry, FrozenChanges
 from .gres_rules import Record
 
-_OURS = ("Type", "File", "MultipleFiles", "Cores", "CPUs", "Links", "Count")  # a line's other keys stay
-_Frozen = tuple[tuple[str, "str | None"], ...]
-_Outcomes = dict[int, dict[str, "_Frozen | None"]]  # by line and node: the changes, or None where the node leaves it
+_OURS = ("Type", "MultipleFiles", "Cores", "CPUs", "Links")  # a line's other keys stay, unless they are asked for
+_Outcomes = dict[int, dict[str, "FrozenChanges | None"]]  # by line and node; None where the node leaves the line
 
 
 class Lines:
@@ -29,30 +28,34 @@ class Lines:
                 self.by_node[name].append(index)
         self.values = [_without_node(entry.statement.values) for entry in self.entries]
 
-    def of(self, node: str) -> list[int]:
+    def indexes_for(self, node: str) -> list[int]:
         return sorted([*self.shared, *self.by_node.get(node, ())])
 
     def records(self, node: str) -> list[Record]:
-        return [self.values[index] for index in self.of(node) if "name" in self.values[index]]
+        return [self.values[index] for index in self.indexes_for(node) if "name" in self.values[index]]
 
     def autodetect(self, node: str) -> str:
-        """A node's own setting beats the general one."""
-        found = [self.values[index].get("autodetect") for index in (*self.shared, *self.by_node.get(node, ()))]
-        method = [None, *filter(None, found)][-1]
-        return "" if not method or method.lower() == "off" else method.lower()
+        """Tell a node's method, which is empty for off. Its own setting beats the general one."""
+        method = ""
+        for index in (*self.shared, *self.by_node.get(node, ())):
+            method = self.values[index].get("autodetect", "").lower() or method
+        return "" if method == "off" else method
 
     def gpu_files(self, node: str) -> list[str]:
-        gpus = [record for record in self.records(node) if record["name"].lower() == "gpu"]
-        return [
-            file for r in gpus for file in (hostlist.expand(r["file"]) if "file" in r else [r.get("multiplefiles", "")])
-        ]
+        found = []
+        for record in self._gpu_records(node):
+            found += hostlist.expand(record["file"]) if "file" in record else [record.get("multiplefiles", "")]
+        return found
 
     def gpu_types(self, node: str) -> Counter[str]:
-        """In lower case. GPUs with no type count under the empty one."""
+        """Count a node's GPUs by their type in lower case, which is empty where they have none."""
         counts: Counter[str] = Counter()
-        for record in (record for record in self.records(node) if record["name"].lower() == "gpu"):
+        for record in self._gpu_records(node):
             counts[record.get("type", "").lower()] += len(hostlist.expand(record.get("file", ""))) or 1
         return counts
+
+    def _gpu_records(self, node: str) -> list[Record]:
+        return [record for record in self.records(node) if record["name"].lower() == "gpu"]
 
 
 def apply(
@@ -62,7 +65,7 @@ def apply(
     others: Collection[str] = (),
     names: Collection[str] = ("gpu",),
 ) -> Document:
-    """Gives each node in `wanted` those records, in place of its records of the resources in `names`.
+    """Give each node in `wanted` those records, in place of its records of the resources in `names`.
 
     A line with no NodeName also serves the nodes in `others`. The node "" stands for a file that is one node's own.
     """
@@ -77,21 +80,17 @@ def apply(
     audience = hostlist.in_order({*others, *wanted})
     joiners = _joiners(lines, outcomes, additions)
     for index in sorted({*outcomes, *joiners}):
-        _rewrite(
-            document, lines.entries[index], lines.hosts[index] or audience, outcomes[index], joiners.get(index, [])
-        )
+        served = lines.hosts[index] or audience
+        _rewrite(document, lines.entries[index], served, outcomes[index], joiners.get(index, []))
     document.add(_new_lines(additions))
 
     edited = document.edited()
     if edited is not document:
         after = Lines(edited)
         for node in {*audience, *lines.by_node}:
-            meant = (
-                (expected[node], autodetect.get(node, ""))
-                if node in wanted
-                else (lines.records(node), lines.autodetect(node))
-            )
-            if (_by_name(after.records(node)), after.autodetect(node)) != (_by_name(meant[0]), meant[1]):
+            records = expected[node] if node in wanted else lines.records(node)
+            method = autodetect.get(node, "") if node in wanted else lines.autodetect(node)
+            if _by_name(after.records(node)) != _by_name(records) or after.autodetect(node) != method:
                 raise GpufleetError(
                     f"{document.path}: the edit would not give {node} what is meant, so nothing was written."
                 )
@@ -118,49 +117,55 @@ def _devices(record: Record) -> object:
 def _plan(
     lines: Lines, node: str, records: Sequence[Record], names: Collection[str], outcomes: _Outcomes
 ) -> tuple[list[Record], list[Record]]:
-    """Lines for the same devices are edited in place. Gives the records to add, and all that the node will have."""
-    own = [index for index in lines.of(node) if lines.values[index].get("name", "").lower() in names]
+    """Note in `outcomes` what becomes of a node's lines. Return the records to add, and all that it will have."""
+    own = [index for index in lines.indexes_for(node) if lines.values[index].get("name", "").lower() in names]
     staying = [record for record in lines.records(node) if record["name"].lower() not in names]
     devices = []
     for index in own:
         with lines.entries[index].blamed():
             devices.append(_devices(lines.values[index]))
-    if devices == [_devices(_lowered(record)) for record in records]:
+    if devices == [_devices(_lowered(record)) for record in records]:  # then the lines are edited in place
         for index, record in zip(own, records):
-            present, new = lines.values[index], _lowered(record)
-            keys = [*(key for key in _OURS if key.lower() not in ("file", *["count"] * ("count" not in new))), *record]
-            keys = [key for key in {key.lower(): key for key in keys}.values() if key.lower() not in ("name", "file")]
-            changes = tuple(
-                (key, new.get(key.lower())) for key in keys if present.get(key.lower()) != new.get(key.lower())
-            )
+            changes = _changes(lines.values[index], record)
             if changes:
                 outcomes[index][node] = changes
-            staying.append(_lowered({**present, **{key.lower(): value for key, value in changes}}))
+            staying.append(_lowered({**lines.values[index], **{key.lower(): value for key, value in changes}}))
         return [], staying
-    flags = {lines.values[index].get("flags") for index in own}
-    kept = {"Flags": flag} if len(flags) == 1 and (flag := flags.pop()) and names == ("gpu",) else {}
-    if len(flags) > 1 and names == ("gpu",):
+    flags = {lines.values[index].get("flags") for index in own} if names == ("gpu",) else set()
+    if len(flags) > 1:
         raise lines.entries[own[0]].fault(
             f"the GPUs of {node} have differing Flags, which would be lost. Edit it by hand."
         )
+    kept = {"Flags": flag for flag in flags if flag}
     for index in own:
         outcomes[index][node] = None
     added = [{**record, **kept} for record in records]
     return added, staying + [_lowered(record) for record in added]
 
 
+def _changes(present: Record, record: Record) -> FrozenChanges:
+    """List what makes a line for the same devices say `record`."""
+    wanted = _lowered(record)
+    spelled = {key.lower(): key for key in (*_OURS, "Count", *record)}
+    compared = (name for name in spelled if name not in ("name", "file") and (name != "count" or name in wanted))
+    return tuple((spelled[name], wanted.get(name)) for name in compared if present.get(name) != wanted.get(name))
+
+
 def _set_autodetect(lines: Lines, node: str, method: str, outcomes: _Outcomes) -> list[Record]:
-    """Gives the record to add, if the general setting is not the one wanted."""
+    """Take AutoDetect off a node's lines. Return the record to add, if the general setting is not the one wanted."""
     for index in lines.by_node.get(node, ()) if node else lines.shared:
-        if "autodetect" in lines.values[index] and outcomes[index].get(node, ()) is not None:
+        if "autodetect" not in lines.values[index]:
+            continue
+        changes = outcomes[index].get(node, ())
+        if changes is not None:
             stays = "name" in lines.values[index]
-            outcomes[index][node] = (*(outcomes[index].get(node) or ()), ("AutoDetect", None)) if stays else None
+            outcomes[index][node] = (*changes, ("AutoDetect", None)) if stays else None
     general = lines.autodetect("") if node else ""
     return [] if general == method else [{"AutoDetect": method or "off"}]
 
 
 def _joiners(lines: Lines, outcomes: _Outcomes, additions: dict[str, list[Record]]) -> dict[int, list[str]]:
-    """A node joins the lines of others where they say the same, in the same order."""
+    """Take out of `additions` the nodes that can join others' lines, which say the same in the same order."""
     untouched = [index for index, names in enumerate(lines.hosts) if names and not outcomes.get(index)]
     place = {tuple(sorted(lines.values[index].items())): index for index in reversed(untouched)}
     joiners = defaultdict(list)
@@ -174,9 +179,13 @@ def _joiners(lines: Lines, outcomes: _Outcomes, additions: dict[str, list[Record
 
 
 def _rewrite(
-    document: Document, entry: Entry, nodes: Sequence[str], outcomes: Mapping[str, _Frozen | None], joiners: list[str]
+    document: Document,
+    entry: Entry,
+    nodes: Sequence[str],
+    outcomes: Mapping[str, FrozenChanges | None],
+    joiners: list[str],
 ) -> None:
-    groups: dict[_Frozen | None, list[str]] = {(): []}
+    groups: dict[FrozenChanges | None, list[str]] = {(): []}
     for node in hostlist.in_order([*nodes, *joiners]) if joiners else nodes:
         groups.setdefault(outcomes.get(node, ()), []).append(node)
     parts = [(dict(changes), names) for changes, names in groups.items() if names and changes is not None]
@@ -189,14 +198,19 @@ def _rewrite(
     else:  # NodeName has to come first
         text = document.texts[entry.path]
         document.remove(entry)
-        document.add(
-            [f"NodeName={hostlist.fold(n)} {slurm_text.copied(text, entry.statement, c)}" for c, n in parts], entry
-        )
+        copies = [
+            f"NodeName={hostlist.fold(names)} {slurm_text.copied(text, entry.statement, changes)}"
+            for changes, names in parts
+        ]
+        document.add(copies, entry)
 
 
 def _new_lines(additions: Mapping[str, Sequence[Record]]) -> list[str]:
     alike = defaultdict(list)
     for node in hostlist.in_order(additions):
         alike[tuple(map(slurm_text.line_of, additions[node]))].append(node)
-    prefixes = {lines: f"NodeName={hostlist.fold(nodes)} " * any(nodes) for lines, nodes in alike.items()}
-    return [prefix + line for lines, prefix in prefixes.items() for line in lines]
+    added = []
+    for lines, nodes in alike.items():
+        prefix = f"NodeName={hostlist.fold(nodes)} " if any(nodes) else ""
+        added += [prefix + line for line in lines]
+    return added

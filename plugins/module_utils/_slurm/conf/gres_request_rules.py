@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from ..._base.errors import ContentError
 from ..._editors import hostlist
@@ -13,6 +13,19 @@ from .document_text import Document
 from .gres_rules import Gpu
 
 THIS_FILES_NODE = "*"
+
+
+class Discovery(TypedDict):
+    """A node's hardware."""
+
+    gpus: list[dict[str, Any]]  # as slurm_gres takes them; none where there is a problem
+    detected_names: list[str]
+    problem: str
+    numa_is_socket: bool
+    has_nvml: bool  # whether its Slurm has that plugin
+    sockets: int
+    cores_per_socket: int
+    threads_per_core: int
 
 
 class Node(NamedTuple):
@@ -28,11 +41,12 @@ def names(title: str) -> list[str]:
     return hostlist.expand(title)
 
 
-def discovered(found: Mapping[str, Any], values: Mapping[str, str], method: str) -> Node:
-    """Cores count in slurm.conf's sockets, so they are left out where those are not the machine's."""
+def discovered(found: Discovery, values: Mapping[str, str], method: str) -> Node:
+    """Choose a discovered node's GPUs and AutoDetect method, given the `values` of its record in slurm.conf."""
     shape = gres_rules.geometry(values)
     gpus = gres_rules.declared(found["gpus"], "this node")
     is_true_shape = shape == (found["sockets"], found["cores_per_socket"])
+    # Cores count in slurm.conf's sockets, so they are left out where those are not the machine's.
     if not is_true_shape or shape.sockets == 1:
         gpus = [gpu._replace(socket=None) for gpu in gpus]
     if method == "auto":
@@ -45,8 +59,9 @@ def discovered(found: Mapping[str, Any], values: Mapping[str, str], method: str)
 
 
 def apply(document: Document, main: Document, nodes: Mapping[str, Node], dynamic: Collection[str] = ()) -> Document:
-    """The nodes in `dynamic` are not in slurm.conf, and keep what gres.conf gives them."""
-    lines, wanted = gres_edit_rules.Lines(document), {}
+    """Give `nodes` their GPUs. Those in `dynamic` are not in slurm.conf, and keep what gres.conf gives them."""
+    lines = gres_edit_rules.Lines(document)
+    wanted = {}
     for name, node in nodes.items():
         shape = gres_rules.geometry(main.nodes[name].values) if name in main.nodes else gres_rules.Geometry()
         is_static = node.autodetect == "off"
@@ -60,11 +75,11 @@ def apply(document: Document, main: Document, nodes: Mapping[str, Node], dynamic
 def _with_affinity_kept(
     gpus: Sequence[Gpu], present: Sequence[gres_rules.Record], shape: gres_rules.Geometry
 ) -> list[Gpu]:
-    """What the request does not say, the file may: its Links, and its Cores, or the thread numbers in CPUs."""
+    """Take from the file what the request does not say: its Links, and its Cores or the thread numbers in CPUs."""
     by_file = {file: record for record in present for file in hostlist.expand(record.get("file", ""))}
     kept = []
     for gpu in gpus:
-        record = by_file.get(f"/dev/nvidia{gpu.minor}", {}) if by_file else {}
+        record = by_file.get(f"/dev/nvidia{gpu.minor}", {})
         if gpu.socket is None and not gpu.cores and (text := record.get("cores") or record.get("cpus")):
             socket = gres_rules.socket_of(gres_rules.numbers(text), shape)
             gpu = gpu._replace(socket=socket) if socket is not None else gpu._replace(cores=text)

@@ -41,21 +41,22 @@ class Sharing(NamedTuple):
 
 
 def type_of(model: str) -> str:
-    """A part of the name that Slurm detects, as AutoDetect demands: h100 for NVIDIA H100 80GB HBM3."""
+    """Choose a part of the name that Slurm detects, as AutoDetect demands: h100 for NVIDIA H100 80GB HBM3."""
     name = re.sub(r"^(?:(?:nvidia|tesla|geforce|quadro)_)+", "", model.lower().replace(" ", "_"))
-    return match[0] if (match := re.match(r"[a-z_]*[0-9][a-z0-9]*|[a-z_]+", name)) else ""
+    match = re.match(r"[a-z_]*[0-9][a-z0-9]*|[a-z_]+", name)
+    return match[0] if match else ""
 
 
 def declared(gpus: Any, owner: str) -> list[Gpu]:
-    """A count, a mapping with a count, or a list of mappings in bus order. Minors default to that order."""
+    """Read a count, a mapping with a count, or a list of mappings in bus order. Minors default to that order."""
+    if isinstance(gpus, (int, str)):
+        gpus = {"count": gpus}
     found: list[Gpu] = []
-    for entry in [{"count": gpus}] if isinstance(gpus, (int, str)) else gpus if isinstance(gpus, list) else [gpus]:
+    for entry in gpus if isinstance(gpus, list) else [gpus]:
         fields = _fields(entry, owner)
         first = fields.pop("minor", len(found))
-        found += [
-            Gpu(first + offset, **{k: v for k, v in fields.items() if k != "count"})
-            for offset in range(fields.get("count", 1))
-        ]
+        count = fields.pop("count", 1)
+        found += [Gpu(first + offset, **fields) for offset in range(count)]
     if len({gpu.minor for gpu in found}) < len(found):
         raise ContentError(f"two GPUs of {owner} have the same minor. Give each its own.")
     if len({bool(gpu.type) for gpu in found}) > 1:
@@ -99,41 +100,52 @@ def geometry(values: Mapping[str, str]) -> Geometry:
 
 
 def records(gpus: Sequence[Gpu], shape: Geometry, owner: str) -> list[Record]:
-    """In bus order, so that Slurm numbers the GPUs as NVML and CUDA do."""
+    """Write the GPUs' records in bus order, so that Slurm numbers them as NVML and CUDA do."""
+    has_mig = any(gpu.mig for gpu in gpus)
     singles: list[Record] = []
     for gpu in gpus:
-        cores, file = {"Cores": text} if (text := _cores(gpu, shape, owner)) else {}, f"/dev/nvidia{gpu.minor}"
+        cores = _cores(gpu, shape, owner)
+        file = f"/dev/nvidia{gpu.minor}"
         for instance, kind in zip(gpu.mig, _types(gpu)):
             if not instance["caps"]:
                 raise ContentError(f"the caps of a MIG instance of {owner} are not known. Use AutoDetect, with nvml.")
             caps = (f"/dev/nvidia-caps/nvidia-cap{minor}" for minor in instance["caps"])
-            singles.append({"Name": "gpu", "Type": kind, "MultipleFiles": ",".join((file, *caps)), **cores})
-        if not gpu.mig:
-            links = {"Links": ",".join(map(str, gpu.links))} if gpu.links and not any(g.mig for g in gpus) else {}
-            typed = {"Type": gpu.type or "gpu"} if gpu.type or any(g.mig for g in gpus) else {}
-            singles.append({"Name": "gpu", **typed, "File": file, **cores, **links})
-    alike = groupby(singles, key=lambda record: {key: value for key, value in record.items() if key != "File"})
-    groups = [list(group) for _, group in alike]
-    return [{**g[0], "File": hostlist.fold(r["File"] for r in g)} if "File" in g[0] else g[0] for g in groups]
+            singles.append(_gpu_record(Type=kind, MultipleFiles=",".join((file, *caps)), Cores=cores))
+        if has_mig and not gpu.mig:  # Slurm wants a type for all or for none
+            singles.append(_gpu_record(Type=gpu.type or "gpu", File=file, Cores=cores))
+        elif not has_mig:
+            singles.append(_gpu_record(Type=gpu.type, File=file, Cores=cores, Links=",".join(map(str, gpu.links))))
+    joined = []
+    for _, group in groupby(singles, key=lambda record: {**record, "File": ""}):
+        first, *others = group
+        if "File" in first:
+            first["File"] = hostlist.fold(record["File"] for record in (first, *others))
+        joined.append(first)
+    return joined
+
+
+def _gpu_record(**values: str) -> Record:
+    return {"Name": "gpu", **{key: value for key, value in values.items() if value}}
 
 
 def node_gres(gpus: Sequence[Gpu], sharing: Sharing) -> str:
-    """Slurm spreads shards and MPS evenly, with no record in gres.conf."""
-    counts = Counter(kind or "gpu" * any(g.mig for g in gpus) for gpu in gpus for kind in _types(gpu))
+    """Write a node's Gres. Slurm spreads shards and MPS evenly, with no record in gres.conf."""
+    untyped = "gpu" if any(gpu.mig for gpu in gpus) else ""
+    counts = Counter(kind or untyped for gpu in gpus for kind in _types(gpu))
     devices = sum(counts.values())
-    shared = [f"{name}:{each * devices}" for name, each in zip(("shard", "mps"), sharing) if each and devices]
-    return ",".join([*(f"gpu:{kind}:{count}".replace("::", ":") for kind, count in counts.items()), *shared])
+    items = [f"gpu:{kind}:{count}" if kind else f"gpu:{count}" for kind, count in counts.items()]
+    items += [f"{name}:{each * devices}" for name, each in zip(("shard", "mps"), sharing) if each and devices]
+    return ",".join(items)
 
 
 def gpu_count(gres: str) -> int:
-    counts = (
-        item.partition("(")[0].rpartition(":")[2] for item in value_rules.items(gres) if item.partition(":")[0] == "gpu"
-    )
+    gpus = (item for item in value_rules.items(gres) if item.partition(":")[0] == "gpu")
+    counts = (item.partition("(")[0].rpartition(":")[2] for item in gpus)
     return sum(int(count) if count.isdigit() else 1 for count in counts)
 
 
 def gpu_types(gres: str) -> Counter[str]:
-    """The GPUs of a Gres value that have a type, counted by that type in lower case."""
+    """Count the GPUs of a Gres value that have a type, by that type in lower case."""
     counts: Counter[str] = Counter()
     for item in value_rules.items(gres):
         name, *parts = (part for part in item.partition("(")[0].lower().split(":") if part != "no_consume")
@@ -143,7 +155,7 @@ def gpu_types(gres: str) -> Counter[str]:
 
 
 def detected_names(model: str, profiles: Sequence[str]) -> list[str]:
-    """What AutoDetect calls a GPU, or each of its MIG instances. A type has to be a part of that."""
+    """Tell what AutoDetect calls a GPU, or each of its MIG instances. A type has to be a part of that."""
     name = model.lower().replace(" ", "_")
     return [f"{name}_{profile}" for profile in profiles] or [name]
 
@@ -153,7 +165,7 @@ def numbers(text: str) -> list[int]:
 
 
 def socket_of(numbered: Sequence[int], shape: Geometry) -> int | None:
-    """The one socket that these cores or threads belong to. Linux numbers second threads after all the first ones."""
+    """Find the one socket of these cores or threads. Linux numbers second threads after all the first ones."""
     total = shape.sockets * shape.cores_per_socket
     sockets = {number % total // shape.cores_per_socket for number in numbered} if total else set()
     return sockets.pop() if len(sockets) == 1 else None
@@ -164,18 +176,24 @@ def _types(gpu: Gpu) -> list[str]:
 
 
 def _cores(gpu: Gpu, shape: Geometry, owner: str) -> str:
-    """Whole sockets, without which Slurm rejects the node from 24.11 on."""
-    size, total = shape.cores_per_socket, shape.sockets * shape.cores_per_socket
+    """Write a GPU's Cores as whole sockets, without which Slurm rejects the node from 24.11 on."""
+    size = shape.cores_per_socket
+    total = shape.sockets * size
     if not total:
         if gpu.socket is not None:
             raise ContentError(f"slurm.conf gives {owner} no Sockets and CoresPerSocket, so a socket means nothing.")
         return gpu.cores
-    asked = numbers(gpu.cores) if gpu.cores else [] if gpu.socket is None else [gpu.socket * size]
-    if asked and max(asked) >= total:
+    if gpu.cores:
+        asked = numbers(gpu.cores)
+    elif gpu.socket is not None:
+        asked = [gpu.socket * size]
+    else:
+        return ""
+    if max(asked) >= total:
         raise ContentError(
             f"core {max(asked)} is beyond the {total} cores of {owner}. Slurm counts cores from 0, and not threads."
         )
-    if not asked or len(set(asked)) == total:
+    if len(set(asked)) == total:
         return gpu.cores
     first = asked[0] // size * size
     if gpu.cores and sorted(asked) != list(range(first, first + size)):

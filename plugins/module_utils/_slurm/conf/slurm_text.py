@@ -59,6 +59,15 @@ class Splice(NamedTuple):
     text: str
 
 
+class _LogicalLine(NamedTuple):
+    content: str  # as Slurm sees it: joined, unescaped and without comments
+    begins: Sequence[int]  # where each of its characters begins in the text
+    ends: Sequence[int]
+    number: int
+    start: int
+    end: int
+
+
 def name_of(key: str) -> str:
     return _ALIASES.get(key.lower(), key.lower())
 
@@ -67,23 +76,23 @@ def parse(text: str) -> list[Statement]:
     if stray := re.search(r"\r(?!\n|\Z)", text):
         raise ContentError(f"Slurm cannot read this.{lookalike_hint(stray[0])}", line_number(text, stray.start()))
     statements = []
-    for content, places, line, start, end in _logical_lines(text):
-        if included := _INCLUDE.fullmatch(content):
-            statements.append(Statement((), included[1], line, start, end))
-        elif content.strip(_BLANK):
-            statements.append(Statement(tuple(_pairs(content, places, line)), "", line, start, end))
+    for line in _logical_lines(text):
+        if included := _INCLUDE.fullmatch(line.content):
+            statements.append(Statement((), included[1], line.number, line.start, line.end))
+        elif line.content.strip(_BLANK):
+            statements.append(Statement(tuple(_pairs(line)), "", line.number, line.start, line.end))
     return statements
 
 
 def managed_spans(text: str) -> list[tuple[int, int]]:
-    """What another tool writes, and would write again."""
+    """Find what another tool writes, and would write again."""
     if cloud_tool(text):
         return [(0, len(text))]
     return [match.span() for match in _SECTION.finditer(text)]
 
 
 def cloud_tool(text: str) -> str | None:
-    """The tool that the comments at the top of a file name as its author."""
+    """Find the tool that the comments at the top of a file name as its author."""
     head = text[: skip(_LEADING_COMMENTS, text, 0)]
     return next((tool for tool, mark in _CLOUD_TOOLS.items() if re.search(mark, head, re.I)), None)
 
@@ -93,13 +102,18 @@ def written(value: str) -> str:
     return f'"{escaped}"' if not value or re.search(r"\s", value) else escaped
 
 
+def without_removed(values: Mapping[str, str | None]) -> dict[str, str]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def line_of(values: Mapping[str, str]) -> str:
     return " ".join(f"{key}={written(value)}" for key, value in values.items())
 
 
 def changed(text: str, statement: Statement, changes: Mapping[str, str | None]) -> list[Splice]:
-    """Sets keys of one statement. None removes one."""
-    splices, added, last = [], {}, statement.pairs[-1]
+    """Set keys of one statement. None removes one."""
+    splices = []
+    added = {}
     for key, value in changes.items():
         pairs = [pair for pair in statement.pairs if pair.name == name_of(key)]
         if value is None:
@@ -107,40 +121,45 @@ def changed(text: str, statement: Statement, changes: Mapping[str, str | None]) 
         elif not pairs:
             added[key] = value
         elif pairs[-1].value != value:
-            new, was_quoted = written(value), text[pairs[-1].value_start] == '"'
-            splices.append(
-                Splice(pairs[-1].value_start, pairs[-1].end, f'"{new}"' if was_quoted and '"' not in new else new)
-            )
-    return splices + [Splice(last.end, last.end, f" {line_of(added)}")] * bool(added)
+            new = written(value)
+            if text[pairs[-1].value_start] == '"' and '"' not in new:
+                new = f'"{new}"'
+            splices.append(Splice(pairs[-1].value_start, pairs[-1].end, new))
+    if added:
+        end = statement.pairs[-1].end
+        splices.append(Splice(end, end, f" {line_of(added)}"))
+    return splices
 
 
 def copied(text: str, statement: Statement, changes: Mapping[str, str | None]) -> str:
-    """The statement on one line with those changes, and without its comment."""
+    """Write the statement on one line with those changes, and without its comment."""
     spelled = {pair.name: re.split(r"[^\w.]", text[pair.start : pair.value_start])[0] for pair in statement.pairs}
     spelled = {name: key if name_of(key) == name else name for name, key in spelled.items()}
     values: dict[str, str | None] = {spelled[name]: value for name, value in statement.values.items()}
     values.update({spelled.get(name_of(key), key): value for key, value in changes.items()})
-    return line_of({key: value for key, value in values.items() if value is not None})
+    return line_of(without_removed(values))
 
 
 def removed(text: str, statement: Statement) -> Splice:
-    """Its comment stays."""
+    """Remove a statement, and keep its comment."""
     rest = text[statement.pairs[-1].end : statement.end]
     comment = rest[rest.index("#") :] if "#" in rest else ""
     return Splice(statement.start, statement.end, comment)
 
 
 def inserted(offset: int, lines: Sequence[str], newline: str) -> Splice:
-    """`offset` is where a statement or the file ends."""
+    """Insert lines where a statement or the file ends."""
     return Splice(offset, offset, "".join(f"{line}{newline}" for line in lines))
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
-    parts, position, newline, is_open = [], 0, newline_of(text), True
+    parts = []
+    position = 0
+    is_open = True
     for start, end, new in sorted(splices, key=lambda splice: splice[:2]):
         parts.append(text[position:start])
         if is_open and start == len(text) and new.endswith("\n"):
-            parts.append(_closing("".join(parts), newline))
+            parts.append(_closing("".join(parts), newline_of(text)))
             is_open = False
         parts.append(new)
         position = max(position, end)
@@ -148,9 +167,10 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 
 
 def _closing(text: str, newline: str) -> str:
-    """What keeps a line that is added from joining the last one."""
-    last = text.removesuffix("\n").rpartition("\n")[2]
-    return newline * bool(text and not text.endswith("\n")) + newline * _content(last)[1]
+    """Choose the line ends that keep an added line from joining the last one."""
+    ending = newline if text and not text.endswith("\n") else ""
+    _, goes_on = _content(text.removesuffix("\n").rpartition("\n")[2])
+    return ending + newline if goes_on else ending
 
 
 def _without(text: str, statement: Statement, pair: Pair) -> Splice:
@@ -161,20 +181,19 @@ def _without(text: str, statement: Statement, pair: Pair) -> Splice:
 
 
 def _content(line: str) -> tuple[str, bool]:
-    """What stands before the comment, and whether the line goes on."""
+    """Return what stands before the comment, and whether the line goes on."""
     if "\\" not in line:
         return line.partition("#")[0], False
-    content = match[0] if (match := _BEFORE_COMMENT.match(line)) else ""
+    content = line[: skip(_BEFORE_COMMENT, line, 0)]
     trimmed = content.rstrip(_BLANK)
     goes_on = (len(trimmed) - len(trimmed.rstrip("\\"))) % 2 == 1
     return trimmed[:-1] if goes_on else content, goes_on
 
 
-def _logical_lines(text: str) -> Iterator[tuple[str, Sequence[int], int, int, int]]:
-    """The content as Slurm sees it, the place in `text` of each character and of the end, the line, and the span."""
+def _logical_lines(text: str) -> Iterator[_LogicalLine]:
     pieces: list[tuple[int, str]] = []
-    offset, lines = 0, text.split("\n")
-    for number, line in enumerate(lines, 1):
+    offset = 0
+    for number, line in enumerate(text.split("\n"), 1):
         content, goes_on = _content(line)
         pieces.append((offset, content))
         offset = min(offset + len(line) + 1, len(text))
@@ -182,35 +201,30 @@ def _logical_lines(text: str) -> Iterator[tuple[str, Sequence[int], int, int, in
             continue
         start = pieces[0][0]
         if len(pieces) == 1 and "\\" not in content:
-            yield content, range(start, start + len(content) + 1), number, start, offset
+            stop = start + len(content)
+            yield _LogicalLine(content, range(start, stop), range(start + 1, stop + 1), number, start, offset)
         else:
-            found = [
-                (m[0][-1], at + m.start(), at + m.end()) for at, part in pieces for m in re.finditer(r"\\?.", part)
-            ]
-            places = _Places([begin for _, begin, _ in found], [end for _, _, end in found])
-            yield "".join(character for character, _, _ in found), places, number + 1 - len(pieces), start, offset
+            characters = [(at, match) for at, piece in pieces for match in re.finditer(r"\\?.", piece)]
+            content = "".join(match[0][-1] for _, match in characters)
+            begins = [at + match.start() for at, match in characters]
+            ends = [at + match.end() for at, match in characters]
+            yield _LogicalLine(content, begins, ends, number + 1 - len(pieces), start, offset)
         pieces = []
 
 
-class _Places(list[int]):
-    """Where characters begin. Across a continuation, that is not where the one before ends."""
-
-    def __init__(self, begins: list[int], ends: list[int]) -> None:
-        super().__init__(begins)
-        self.ends = ends
-
-
-def _pairs(content: str, places: Sequence[int], line: int) -> Iterator[Pair]:
-    position, previous, length = 0, places[0], len(content.rstrip(_BLANK))
+def _pairs(line: _LogicalLine) -> Iterator[Pair]:
+    position = 0
+    previous = line.begins[0]
+    length = len(line.content.rstrip(_BLANK))
     while position < length:
-        if not (match := _PAIR.match(content, position)):
-            raise ContentError(_complaint(content[position:].strip(_BLANK)), line)
+        if not (match := _PAIR.match(line.content, position)):
+            raise ContentError(_complaint(line.content[position:].strip(_BLANK)), line.number)
         if match[2] or match[1].lower() == "include":
-            raise ContentError(_complaint(match[0].strip()), line)
+            raise ContentError(_complaint(match[0].strip()), line.number)
         position = match.end()
-        end = places.ends[position - 1] if isinstance(places, _Places) else places[position]
+        end = line.ends[position - 1]
         value = match[3] if match[4] is None else match[4]
-        yield Pair(name_of(match[1]), value, places[match.start(1)], places[match.start(3)], end, previous)
+        yield Pair(name_of(match[1]), value, line.begins[match.start(1)], line.begins[match.start(3)], end, previous)
         previous = end
 
 

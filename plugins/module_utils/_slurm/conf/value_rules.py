@@ -18,11 +18,11 @@ _LISTS = set(
     taskplugin taskpluginparam""".split()
 )
 _RESOURCE_UNIT = re.compile(r"cr_(?:core|cpu|socket|board)(?:_memory)?|cr_memory")
-_TRUTHS = {**dict.fromkeys(("yes", "true"), "yes"), **dict.fromkeys(("no", "false"), "no")}
+_TRUTHS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 
 def checked(values: Any, owner: str) -> dict[str, str | None]:
-    """As Slurm writes them. None removes a key."""
+    """Check keys and values, and write the values as Slurm does. None, which removes a key, stays."""
     if not isinstance(values, Mapping):
         raise ContentError(f"{owner} is not a mapping of keys to values. Write it like {{Gres: 'gpu:2'}}.")
     seen: dict[str, str] = {}
@@ -37,7 +37,9 @@ def checked(values: Any, owner: str) -> dict[str, str | None]:
 def text_of(value: Any, key: str) -> str:
     if isinstance(value, list):
         return ",".join(text_of(item, key) for item in value)
-    text = ("no", "yes")[value] if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = str(value)
     if isinstance(value, Mapping) or value is None:
         raise ContentError(f"the value of {key} is not a word, a number or a list. Correct it.")
     if re.search(r"[\x00-\x08\n-\x1f\x7f\x85\u2028\u2029]", text):
@@ -48,7 +50,7 @@ def text_of(value: Any, key: str) -> str:
 
 
 def items(value: str) -> list[str]:
-    """Commas in brackets do not part them."""
+    """Split a list at the commas outside brackets."""
     return re.findall(r"(?:[^,\[(]|\[[^\]]*\]?|\([^)]*\)?)+", value)
 
 
@@ -61,7 +63,7 @@ def is_true(value: str) -> bool:
 
 
 def merged(key: str, present: str | None, wanted: str | None, replace: Collection[str] = ()) -> str | None:
-    """What to write. `present` itself where that already means what is wanted."""
+    """Choose the value to write, which is `present` itself where that already means what is wanted."""
     name = name_of(key)
     if present is None or wanted is None or name in replace:
         return wanted
@@ -80,15 +82,13 @@ def _with_nodes(present: str, wanted: str) -> str:
     added = [name for name in dict.fromkeys(hostlist.expand(wanted)) if name not in known]
     if not added:
         return present
-    return (
-        hostlist.fold(names + added)
-        if hostlist.fold(names) == present
-        else f"{present},{hostlist.fold(added)}".lstrip(", ")
-    )
+    if hostlist.fold(names) == present:
+        return hostlist.fold(names + added)
+    return f"{present},{hostlist.fold(added)}".lstrip(", ")
 
 
 def _with_items(name: str, present: str, wanted: str) -> str:
-    """An item takes the place of those about the same thing, such as all of a node's GPUs."""
+    """Merge two lists. An item takes the place of those about the same thing, such as all of a node's GPUs."""
     result = items(present)
     for identity in dict.fromkeys(_identity(name, item) for item in items(wanted)):
         new = [item for item in items(wanted) if _identity(name, item) == identity]
