@@ -32,3 +32,8 @@ def flags(arguments: Sequence[tuple[str, str]], short: Mapping[str, str]) -> lis
 
 def flag_values(unit_flags: Sequence[Flag], name: str) -> list[str]:
     return [flag.value for flag in unit_flags if flag.name == name]
+
+
+def last_value(unit_flags: Sequence[Flag], name: str) -> str | None:
+    values = flag_values(unit_flags, name)
+    return values[-1] if values else None

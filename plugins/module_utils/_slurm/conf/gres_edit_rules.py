@@ -136,7 +136,8 @@ def _plan(
         raise lines.entries[own[0]].fault(
             f"the GPUs of {node} have differing Flags, which would be lost. Edit it by hand."
         )
-    kept = {"Flags": flag for flag in flags if flag}
+    flag = next(iter(flags), None)
+    kept = {"Flags": flag} if flag else {}
     for index in own:
         outcomes[index][node] = None
     added = [{**record, **kept} for record in records]
