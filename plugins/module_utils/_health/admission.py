@@ -1,4 +1,4 @@
-"""Putting a new node into service, on proof that it can run a job."""
+"""Puts a new node into service, on proof that it can run a job."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Asking the controller in charge, through Slurm's own commands."""
+"""Asks the controller in charge, through Slurm's own commands."""
 
 from __future__ import annotations
 
@@ -19,9 +19,8 @@ _FREE_TEXT = re.compile(r"^ +(?:Reason|Comment|Extra|OS)=.*", re.M)
 
 def run(config: str, name: str, *arguments: str, timeout: float = _SECONDS) -> commands.Result:
     environment = {"SLURM_CONF": config}
-    if config == daemons.SENT_PATH and not os.path.exists(
-        config
-    ):  # slurmd has not started yet; DNS may name the server
+    # Before slurmd has started, its flag names the server, or else DNS does.
+    if config == daemons.SENT_PATH and not os.path.exists(config):
         server = daemons.flags(daemons.NODE).get("--conf-server")
         environment = {"SLURM_CONF_SERVER": server} if server else {}
     return commands.run([daemons.program(name) or name, *arguments], timeout, environment)
@@ -34,12 +33,12 @@ def require(config: str, name: str, *arguments: str, timeout: float = _SECONDS) 
 
 
 def answers(config: str) -> bool:
-    """Whether the primary controller or a backup is up."""
+    """Say whether the primary controller or a backup is up."""
     return os.path.exists(config) and " is UP" in run(config, "scontrol", "ping").stdout
 
 
 def is_up(config: str) -> bool:
-    """False where no controller runs. One that runs here and gives no answer may have jobs, so that is an error."""
+    """Say whether a controller runs. One that runs here and gives no answer may have jobs, so that is an error."""
     if answers(config):
         return True
     if daemons.is_running(daemons.CONTROLLER):
@@ -52,7 +51,7 @@ def is_up(config: str) -> bool:
 
 
 def job_constraints(config: str) -> list[str]:
-    """The features that each job asks for, waiting jobs too."""
+    """List each job, waiting ones too, with the features that it asks for."""
     return require(config, "squeue", "--noheader", "--all", "--format=%i %f").splitlines()
 
 
@@ -90,7 +89,7 @@ def partitions(config: str) -> dict[str, Mapping[str, str]]:
 
 
 def topology(config: str, name: str = "", timeout: float = _SECONDS) -> dict[str, str]:
-    """The nodes of each leaf switch or block, in the topology of that name or else the default one."""
+    """Give the nodes of each leaf switch or block, in the topology of that name or else the default one."""
     rows = _rows(require(config, "scontrol", "show", "topology", *([name] if name else []), timeout=timeout))
     return {
         row.get("SwitchName") or row["BlockName"]: row.get("Nodes", "").replace("(null)", "")

@@ -28,7 +28,7 @@ def host_name() -> str:
 
 
 def daemons(unit: systemd.Unit) -> list[processes.Process]:
-    """Whether or not systemd started them. There are two for a moment while one hands over to its successor."""
+    """List a daemon's processes, whoever started them. There are two while one hands over to its successor."""
     name = _DAEMONS[unit]
     return [one for one in processes.named(name) if not _ONLY_PRINTING & flags_text.parse(name, one.argv).keys()]
 
@@ -46,7 +46,7 @@ def runs_as_node() -> bool:
 
 
 def is_waiting(unit: systemd.Unit) -> bool:
-    """Whether it is meant to run and does not. One that was stopped on purpose, or runs by other means, is not."""
+    """Say whether it is meant to run and does not. One that was stopped on purpose is not meant to."""
     if is_running(unit):
         return False
     state = unit.state()
@@ -54,7 +54,7 @@ def is_waiting(unit: systemd.Unit) -> bool:
 
 
 def is_unconfigured() -> bool:
-    """Whether slurmd was started with no files, and is still looking for a controller."""
+    """Say whether slurmd was started with no files, and is still looking for a controller."""
     if os.path.exists(nodes_config()) or has_jobs():
         return False
     # A unit of the type simple is active from the start.
@@ -62,20 +62,20 @@ def is_unconfigured() -> bool:
 
 
 def flags(unit: systemd.Unit) -> dict[str, str]:
-    """Those that the daemon runs with, or else those that its unit will start it with."""
+    """Give the flags that the daemon runs with, or else those that its unit will start it with."""
     running = daemons(unit)
     argv = running[0].argv if running else [argument.word for argument in systemd.command_line(unit)]
     return flags_text.parse(_DAEMONS[unit], argv)
 
 
 def program(name: str) -> str | None:
-    """The one that belongs to the daemons. A site's own build is often on no PATH, or behind the distribution's."""
+    """Find a program of the daemons' own build, which is often on no PATH, or behind the distribution's."""
     own = (f"{prefix}/{folder}/{name}" for prefix in _own_prefixes() for folder in ("bin", "sbin"))
     return next(filter(os.path.isfile, own), None) or commands.which(name)
 
 
 def forget_programs() -> None:
-    """After an installation."""
+    """Forget where the programs are, after an installation."""
     _own_prefixes.cache_clear()
     _built_in_config.cache_clear()
 
@@ -103,7 +103,7 @@ def _any_program() -> str | None:
 
 
 def prefix() -> str:
-    """The folder that it is installed under, such as /usr."""
+    """Give the folder that Slurm is installed under, such as /usr."""
     return os.path.dirname(os.path.dirname(os.path.realpath(_any_program() or "/usr/bin/sinfo")))
 
 
@@ -115,9 +115,10 @@ def has_nvml(plugin_folders: str = "") -> bool:
 
 
 def config_path(unit: systemd.Unit) -> str:
-    """The slurm.conf that the daemon reads. A host that has only the other daemon has only that one's."""
+    """Find the slurm.conf that the daemon reads, or the other daemon's on a host that has only that."""
     is_here = is_running(unit) or bool(systemd.command_line(unit))
-    named = _named_config(unit if is_here else NODE if unit is CONTROLLER else CONTROLLER)
+    other = NODE if unit is CONTROLLER else CONTROLLER
+    named = _named_config(unit if is_here else other)
     if named and not os.path.isabs(named):
         raise GpufleetError(f"Slurm was started with the file {named}. Give its whole path in slurm_gpu_config_path.")
     return named or _built_in_config()
@@ -134,7 +135,7 @@ def _named_config(unit: systemd.Unit) -> str | None:
 
 @cache
 def _built_in_config() -> str:
-    """No program prints it unless the file exists, so it is read from the program or its library."""
+    """Read the default path from the program or its library. None prints it unless the file exists."""
     if not (found := _any_program()):
         return _PACKAGED_PATH
     libraries = re.findall(r"libslurm\S* => (/\S+)", commands.run(["ldd", found]).stdout)
@@ -169,6 +170,6 @@ def has_jobs() -> bool:
 
 
 def local_jobs() -> list[str]:
-    """Those with a step on this node, whatever the controller knows. One slurmstepd only keeps a cgroup alive."""
+    """List the jobs with a step here, whatever the controller knows. One slurmstepd only keeps a cgroup alive."""
     titles = (" ".join(processes.arguments(folder)) for folder, _ in processes.called("slurmstepd"))
     return sorted({found[1] for title in titles if (found := re.match(r"slurmstepd: \[([^.\]]*)", title))})

@@ -38,7 +38,7 @@ NEED_RESTART_BEFORE_23_11 = UNSAFE | set(
 
 
 def translated(settings: Mapping[str, Any], version: Version) -> dict[str, Any]:
-    """Old recipes' settings, in the terms of this release."""
+    """Put old recipes' settings into the terms of this release."""
     found = dict(settings)
     for key, value in settings.items():
         if name_of(key) == "selecttype" and str(value).lower().endswith("cons_res"):
@@ -70,7 +70,7 @@ def new_cluster(controller: Host, version: Version, *, has_cgroups: bool) -> dic
 
 
 def new_node(name: str, host: Host, taken: Mapping[str, str]) -> dict[str, Any]:
-    """`taken` holds values from other records, which the node's own settings override."""
+    """Give a new node's record. `taken` holds values from other records, which its own settings override."""
     found, own = host.discovered, host.settings.node_settings
     shape = {key: found[field] for key, field in _SHAPE.items()}
     shape["CPUs"] = math.prod(shape.values())

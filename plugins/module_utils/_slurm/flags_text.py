@@ -1,4 +1,4 @@
-"""The command lines of slurmd, slurmctld and munged."""
+"""Parses the command lines of slurmd, slurmctld and munged."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _WITH_VALUE = {
 
 
 def parse(daemon: str, argv: Sequence[str]) -> dict[str, str]:
-    """Each flag with its value, which is empty for a switch. Short ones may be run together, as in -DNgpu1."""
+    """Give each flag's value, which is empty for a switch. Short ones may be run together, as in -DNgpu1."""
     with_value, found = _WITH_VALUE[daemon].split(), {}
     words = iter(argv[1:])
     for word in words:

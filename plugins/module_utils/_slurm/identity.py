@@ -1,4 +1,4 @@
-"""Which node this host's slurmd is."""
+"""Finds out which node this host's slurmd is."""
 
 from __future__ import annotations
 
@@ -35,19 +35,19 @@ def require_one_node() -> None:
 
 
 def node() -> tuple[str, Document]:
-    """The node's name, and slurm.conf as slurmd reads it."""
+    """Give the node's name, and slurm.conf as slurmd reads it."""
     main = Document(daemons.nodes_config(), copies.read)
     return name_in(main), main
 
 
 def name_in(main: Document) -> str:
-    """The node that slurmd takes this host for with that slurm.conf, or else the host's name."""
+    """Name the node that slurmd takes this host for with that slurm.conf, or else the host."""
     flags = daemons.flags(daemons.NODE)
     return _given_name(flags) or (_mapped_name(main) if "-F" in flags else _found_name(main)) or daemons.host_name()
 
 
 def naming_arguments(name: str) -> list[str]:
-    """For a trial of slurmd that is to find its node as the real one does. With -F it would call the controller."""
+    """Give the flags by which a trial of slurmd finds its node. With -F it would call the controller."""
     flags = daemons.flags(daemons.NODE)
     if "-F" in flags:
         return ["-N", name]
@@ -59,7 +59,7 @@ def naming_arguments(name: str) -> list[str]:
 
 
 def name_by_controller(config: str) -> str:
-    """For a configless node whose slurmd has not fetched its files yet."""
+    """Ask the controller for the node's name, where slurmd has not fetched its files yet."""
     names = {node.get("NodeHostName", name): name for name, node in client.nodes(config).items()}
     return next((names[alias] for alias in _own_names()[0] if alias in names), "")
 
@@ -84,7 +84,7 @@ def _mapped_name(main: Document) -> str:
 
 
 def _own_names() -> tuple[list[str], list[str]]:
-    """Its names in the order in which slurmd tries them, and their addresses."""
+    """List the host's names in the order in which slurmd tries them, and their addresses."""
     names = [daemons.host_name(), socket.gethostname()]
     addresses: list[str] = []
     with suppress(OSError, UnicodeError):

@@ -1,4 +1,4 @@
-"""Slurm in an image, whose nodes have no names yet."""
+"""Sets Slurm up in an image, whose nodes have no names yet."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Installing the parts of Slurm that a host lacks, from the distribution or from the site's own packages."""
+"""Installs the parts of Slurm that a host lacks, from the distribution or from the site's own packages."""
 
 from __future__ import annotations
 

@@ -41,7 +41,7 @@ def read(key: Key) -> dict[str, str]:
 
 
 def is_to_be_made(key: Key) -> bool:
-    """A running munged has a key, even where its file is gone."""
+    """Say whether the cluster has no key yet. A running munged has one, even where its file is gone."""
     return key.kind == MUNGE and not key.digest and not daemons.is_running(daemons.MUNGE)
 
 
@@ -50,7 +50,7 @@ def make(run: Run, key: Key) -> None:
 
 
 def is_lacking(key: Key, config: str) -> bool:
-    """The key of a host whose Slurm daemons run is never replaced."""
+    """Say whether this host is to get the key. That of a host whose Slurm daemons run is never replaced."""
     if daemons.is_running(daemons.CONTROLLER) or daemons.runs_as_node():
         return False
     return not key.digest or _digest(path_of(key.kind, config)) != key.digest

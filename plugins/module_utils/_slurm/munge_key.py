@@ -58,7 +58,7 @@ def is_fetched(boot: BootSettings) -> bool:
 
 
 def arrange(run: Run, boot: BootSettings, key: str) -> None:
-    """In the image. `key` is in base64, and is given where it is to stay there."""
+    """Put `key`, which is in base64, into the image, or have each boot fetch one."""
     path = daemons.munge_key_path()
     if key and files.read(path) != (content := _checked(base64.b64decode(key), boot.munge_key_in_image)):
         write_binary(run, path, content, f"put munge's key into the image, as {path}", mode=0o400)
@@ -77,7 +77,7 @@ def arrange(run: Run, boot: BootSettings, key: str) -> None:
 
 
 def fetch() -> None:
-    """On a node, before munged starts. The network or a mount may be late."""
+    """Fetch the key on a node, before munged starts. The network or a mount may be late."""
     if not (source := state_file.load(_SOURCE_PATH, 1, {"path": str, "command": list})):
         raise GpufleetError(f"{_SOURCE_PATH}: no such file. Build the image with slurm_gpu_munge_key_source.")
     deadline = time.monotonic() + _PATIENCE
@@ -101,7 +101,7 @@ def _read(path: str) -> bytes:
 
 
 def _printed_by(argv: list[str]) -> bytes:
-    """Its arguments stay out of the journal."""
+    """Run the site's command, and keep its arguments out of the journal."""
     environment = {**os.environ, "PATH": commands.search_path()}
     try:
         result = subprocess.run(argv, input=b"", capture_output=True, timeout=_COMMAND_SECONDS, env=environment)

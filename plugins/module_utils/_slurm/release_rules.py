@@ -29,7 +29,7 @@ def serves_all(controller: str | None, found: Iterable[str | None]) -> bool:
 
 
 def check(controller: str | None, version: str | None, *, is_installed: bool) -> None:
-    """A package whose number is no release of Slurm's is judged once it is installed."""
+    """Refuse a release that the controller does not serve. A package with an odd number is judged once installed."""
     if not controller or not version or (not is_installed and release(version) < _BEFORE_HALF_YEARLY[0]):
         return
     oldest, newest = oldest_served(controller), release(controller)

@@ -40,7 +40,7 @@ def is_responding(node: Mapping[str, str]) -> bool:
 
 
 def is_out_by_slurm(node: Mapping[str, str]) -> bool:
-    """For a reason of Slurm's own, and not an administrator's."""
+    """Say whether a node is out for a reason of Slurm's own, and not an administrator's."""
     return node.get("Reason", "").startswith(("gres/", "Low ", "Not responding", "Node unexpectedly rebooted"))
 
 
@@ -49,11 +49,11 @@ def is_joining(node: Mapping[str, str]) -> bool:
 
 
 def reason_of(node: Mapping[str, str]) -> str:
-    """Without the user and the time, which Slurm adds."""
+    """Give a node's reason without the user and the time, which Slurm adds."""
     return re.sub(r" \[[^\[\]]*\]$", "", node.get("Reason", ""))
 
 
 def other_hash(settings: Mapping[str, str]) -> str | None:
-    """The hash of the controller's slurm.conf, which it tells only to a command that has read another text."""
+    """Give the hash of the controller's slurm.conf, which it tells only to a command that read another text."""
     match = re.search(r"Slurmctld=(\w+)", settings.get("hash_val", ""))
     return match[1] if match else None

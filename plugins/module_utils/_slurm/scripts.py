@@ -15,7 +15,7 @@ from .job_mode import hook_rules
 
 
 def missing(main: Document, folder: str) -> list[tuple[str, str]]:
-    """Each key and path that this node cannot run. One with no whole path is looked for in `folder`."""
+    """List each key and path that this node cannot run. One with no whole path is looked for in `folder`."""
     lacking = []
     for key, pattern in hook_rules.needed_scripts(main, versions.parse(daemons.version())):
         found = glob.glob(os.path.join(glob.escape(folder), pattern))
@@ -25,7 +25,7 @@ def missing(main: Document, folder: str) -> list[tuple[str, str]]:
 
 
 def sites_pattern(key: str) -> str | None:
-    """The site's script that ours has taken the place of. Slurm tells its hooks which slurm.conf it has read."""
+    """Find the site's script that ours has replaced. Slurm tells its hooks which slurm.conf it has read."""
     path = os.environ.get("SLURM_CONF") or daemons.nodes_config()
     if not (text := files.read_text(path)):
         raise GpufleetError(f"{path} is missing or empty, so the site's {key} is not known. See how slurmd is started.")

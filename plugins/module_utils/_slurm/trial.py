@@ -1,4 +1,4 @@
-"""Running Slurm's own programs on scratch files, out of the way of the real daemons."""
+"""Runs Slurm's own programs on scratch files, out of the way of the real daemons."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 
 @contextmanager
 def scratch(texts: Mapping[str, str]) -> Iterator[str]:
-    """Gives the path of its slurm.conf."""
+    """Write the files into a scratch folder, and give the path of its slurm.conf."""
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as folder:
         for name, text in texts.items():
             _write(f"{folder}/{name}", text)
@@ -42,7 +42,7 @@ def scratch(texts: Mapping[str, str]) -> Iterator[str]:
 
 
 def print_gres(main: Document, others: Mapping[str, str], arguments: Sequence[str]) -> Trial:
-    """`slurmd -G`. It never prints its node name, but puts that into the name of its log."""
+    """Run `slurmd -G`. It never prints its node name, but puts that into the name of its log."""
     with ExitStack() as stack:
         config = stack.enter_context(scratch(others))
         folder = os.path.dirname(config)
@@ -57,7 +57,7 @@ def print_gres(main: Document, others: Mapping[str, str], arguments: Sequence[st
 
 @contextmanager
 def _authentication(main: Document, folder: str) -> Iterator[dict[str, str | None]]:
-    """slurmd loads the plugin first. The host may have no key yet, and many builds have no auth/none."""
+    """Give slurmd a key of its own. The host may have none yet, and many builds have no auth/none."""
     kind = main.get("AuthType", "munge").lower().removeprefix("auth/")
     if kind == "slurm":
         _write(f"{folder}/slurm.key", os.urandom(64).hex())
@@ -74,7 +74,7 @@ def _authentication(main: Document, folder: str) -> Iterator[dict[str, str | Non
 
 
 def inert_cgroups() -> str:
-    """A cgroup.conf with which slurmd makes no scope of its own."""
+    """Give a cgroup.conf with which slurmd makes no scope of its own."""
     version = versions.parse(daemons.version())
     if version >= _FIRST_THAT_DISABLES_THEM:
         return "CgroupPlugin=disabled\n"
@@ -83,7 +83,7 @@ def inert_cgroups() -> str:
 
 @contextmanager
 def credentials(main: Document) -> Iterator[None]:
-    """Lets Slurm's commands work before slurmd has started.
+    """Let Slurm's commands work before slurmd has started.
 
     Under auth/slurm they get their tokens from a daemon on this host. For the while, that is a slurmd with the real key
     and no controller, since the real one would be given jobs.

@@ -1,4 +1,4 @@
-"""Draining and resuming a node, and what stops a change to the cluster."""
+"""What stops a change to the cluster."""
 
 from contextlib import nullcontext
 from types import SimpleNamespace

@@ -1,14 +1,19 @@
 """Planning a site's cluster, without one."""
 
+import json
 import socket
 
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._base import shapes
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import drift_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.addresses import with_needed_address
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.host_rules import Host
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.spread_rules import Digest
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import gres_edit_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.default_rules import HOOKS
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.name_rules import Slurmd
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.settings import HostSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.variable_rules import Oversubscribe
 
@@ -95,3 +100,8 @@ def test_a_new_hosts_address(monkeypatch, known, given, trait, taken):
             with_needed_address(node)
     else:
         assert with_needed_address(node).address == taken
+
+
+def test_a_description_comes_through_json_as_it_was():
+    described = host([0], copies={"slurm.conf": Digest("a", "b")}, slurmd=Slurmd(aliases=["a"], addresses=[]), shards=2)
+    assert shapes.load(Host, json.loads(json.dumps(shapes.as_data(described)))) == described

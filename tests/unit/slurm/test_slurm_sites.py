@@ -21,9 +21,11 @@ from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster impor
     state,
     topology_rules,
 )
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster.plan_rules import Activation
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf import config_edit, gres_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.running_rules import Running
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.settings import HostSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.variable_rules import Oversubscribe
 
 from tests.planning import PATH, host, planned
@@ -105,7 +107,10 @@ class TestWhichNode:
 def test_the_releases_that_a_controller_serves(controller, oldest, too_old):
     for version in (controller, oldest):
         release_rules.check(controller, version, is_installed=False)
+    assert release_rules.serves_all(controller, [controller, oldest])
+    assert not release_rules.serves_all(None, [oldest])
     for version in (too_old, "27.05.0"):
+        assert not release_rules.serves_all(controller, [controller, version])
         with pytest.raises(GpufleetError, match=f"would get Slurm {version}, .* releases {oldest[:5]} to"):
             release_rules.check(controller, version, is_installed=False)
 
@@ -304,6 +309,11 @@ class TestVariables:
         cluster = variable_rules.agree(stated, "head", list(stated), ["a"]).cluster
         assert [one.partition for one in cluster.oversubscribe] == ["q"]
 
+    def test_a_host_keeps_its_own_settings_beside_the_controllers(self):
+        agreement = variable_rules.agree({"head": {"shards": 2, "config_path": "/c"}, "a": {}}, "head", ["head"], [])
+        assert agreement.completed("a", HostSettings(switch="s1")) == HostSettings(switch="s1", shards=2)
+        assert agreement.cluster.config_path == "/c"
+
     def test_a_contradiction_names_both_hosts(self):
         with pytest.raises(GpufleetError, match="slurm_gpu_spank is True for a and False for b"):
             variable_rules.agree({"a": {"spank": True}, "b": {"spank": False}}, "a", "ab", "ab")
@@ -382,3 +392,10 @@ class TestFiles:
         (path := tmp_path / "slurm.json").write_text(json.dumps(stored))
         monkeypatch.setattr(state, "_PATH", str(path))
         assert state.load() == state.State(digests=["d"], unapplied="restart", in_service=["a"])
+
+
+@pytest.mark.parametrize(("activation", "stored"), list(zip(Activation, ["", "reconfigure", "restart"])))
+def test_an_activation_is_stored_by_its_word(activation, stored):
+    written = state.State()
+    written.owe(activation)
+    assert (written.unapplied, state.State(unapplied=stored).owed_activation) == (stored, activation)

@@ -1,4 +1,4 @@
-"""How the controller and a host that is new to slurm.conf reach each other."""
+"""Finds how the controller and a host that is new to slurm.conf reach each other."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/host
 
 
 def with_needed_address(host: Host) -> Host:
-    """Slurm is given an address that the site has set, or the inventory's for a name that leads to no other machine."""
+    """Keep a host's address only if the site has set it, or if its name leads to no other machine."""
     if host.settings.address or "nodeaddr" in map(str.lower, host.settings.node_settings):
         return host
     by_name, given = _addresses(host.host_name), _addresses(host.address)
@@ -29,7 +29,7 @@ def with_needed_address(host: Host) -> Host:
 
 
 def check_controller_is_known(node: str, controller: str) -> None:
-    """On a node that is about to join."""
+    """Refuse a joining node that cannot resolve the controller's name."""
     if not _addresses(controller):
         raise GpufleetError(f"{node} finds no address for the controller, {controller}, {_REMEDY} a new controller.")
 

@@ -1,4 +1,4 @@
-"""Planning a cluster's files: a whole new set, or what GPUs need in the site's."""
+"""Plans a cluster's files: a whole new set, or what GPUs need in the site's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def _start(draft: Draft, controller: Host, nodes: Mapping[str, Host], cluster: C
 
 
 def _retire_old_recipes(draft: Draft) -> None:
-    """A release that still has them keeps them."""
+    """Replace the settings that this release no longer has."""
     if draft.version >= default_rules.FIRST_WITHOUT_OLD_RECIPES:
         if draft.main.get("SelectType").lower().endswith("cons_res"):
             draft.main = edit_rules.apply(draft.main, {"SelectType": "select/cons_tres"})
@@ -86,7 +86,7 @@ def _has_database(main: Document) -> bool:
 
 
 def _check_together(draft: Draft, nodes: Mapping[str, Host]) -> None:
-    """What none of Slurm's programs reports before the daemons fail on it."""
+    """Refuse the conflicts that none of Slurm's programs reports before the daemons fail on them."""
     main, lines = draft.main, gres_edit_rules.Lines(draft.gres)
     if main.get("AccountingStorageTRES") and not _has_database(main):
         entry = main.definitions["accountingstoragetres"][-1]

@@ -1,4 +1,4 @@
-"""The slurm_gpu role's steps on the controller, once there is a plan: commit, apply, and verify or recover."""
+"""Carries out a plan on the controller: commit, apply, and then verify or recover."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _UNLISTED: Mapping[str, str] = {"State": "UNKNOWN to slurmctld, which has stoppe
 
 
 def commit(run: Run, plan: Plan, findings: list[Findings]) -> None:
+    """Write the controller's files, after noting what a later run needs to finish the change."""
     running = state.running(plan.config)
     _require_plan_holds(plan, running, findings)
     stored = state.load()
@@ -66,7 +67,7 @@ def _require_plan_holds(plan: Plan, running: running_rules.Running, findings: Se
 
 
 def apply(run: Run, plan: Plan) -> dict[str, Any]:
-    """Gives `rejection` where the controller does not take the files."""
+    """Have the controller take the files. The result has `rejection` if it does not."""
     starts = plan.is_new or (not plan.is_up and daemons.is_waiting(daemons.CONTROLLER))
     try:
         if starts or (plan.activation and plan.is_up):
@@ -84,7 +85,8 @@ def apply(run: Run, plan: Plan) -> dict[str, Any]:
 
 def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
     verb = "start" if starts else plan.activation.name.lower()
-    unit, since = daemons.CONTROLLER, time.time()
+    unit = daemons.CONTROLLER
+    since = time.time()
     if verb == "restart" and not daemons.is_running(unit):  # a backup is in charge, which its own host restarts
         return
     if not run.act("reconfigure Slurm, keeping its jobs" if verb == "reconfigure" else f"{verb} {unit.name}"):
@@ -92,9 +94,11 @@ def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
     is_local = verb != "reconfigure" or daemons.is_running(unit)
     if verb == "reconfigure":
         result = client.run(plan.config, "scontrol", "reconfigure", timeout=300)
-        worked, said = result.ok, result.tail(3)
+        worked = result.ok
+        said = result.tail(3)
     else:
-        worked, said = unit.control(verb), ""
+        worked = unit.control(verb)
+        said = ""
 
     def has_ended() -> bool:
         return client.answers(plan.config) or (is_local and not daemons.is_running(unit))
@@ -105,14 +109,16 @@ def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
 
 
 def _set_again(run: Run, kept: Kept, config: str) -> None:
-    for arguments in live_rules.updates(kept, state.running(config)) if kept else []:
+    if not kept:
+        return
+    for arguments in live_rules.updates(kept, state.running(config)):
         if not (result := client.run(config, "scontrol", "update", *arguments)).ok:
             line = f"`scontrol update {' '.join(arguments)}`, which was set before and now fails: {result.tail(1)}"
             run.pending.append(line)
 
 
 def hold(run: Run, plan: Plan) -> None:
-    """Drains the new nodes. Their slurmd has not started, so no job can have gone there.
+    """Drain the new nodes. Their slurmd has not started, so no job can have gone there.
 
     It is a step too, for a run that finishes another's change, and for a backup controller that restarts later.
     """
@@ -130,7 +136,7 @@ def _is_ours_to_set(node: Mapping[str, str]) -> bool:
 
 
 def recover(run: Run, plan: Plan) -> None:
-    """Has the controller load the earlier files, which are back in place."""
+    """Restore the controller's earlier files and have it load them, after a daemon has rejected the new ones."""
     member.put_back(run, plan.change)
     if plan.is_up and plan.activation:
         has_died = not daemons.is_running(daemons.CONTROLLER) and not client.answers(plan.config)
@@ -142,7 +148,7 @@ def recover(run: Run, plan: Plan) -> None:
 
 
 def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
-    """The controller drains a node that reports before it has its new GPUs. Only those are resumed."""
+    """Wait for the nodes to come into service, and resume those that Slurm drained for reporting too early."""
     if not commands.wait_until(lambda: client.answers(plan.config), _SECONDS, 0.3):
         raise GpufleetError("Slurm has the new files, but no controller answers. See `journalctl -u slurmctld`.")
     stored = state.load()

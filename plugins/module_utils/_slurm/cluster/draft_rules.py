@@ -1,4 +1,4 @@
-"""A cluster's configuration while it is planned, and which changes may be made now."""
+"""Holds a cluster's configuration while it is planned, and says which changes may be made now."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Draft:
         return [partition for partition, names in self._members[1].items() if node in names]
 
     def may(self, change: str, *, is_asked: bool = False) -> bool:
-        """For a change that is unsafe under running jobs."""
+        """Say whether a change that is unsafe under jobs may be made now. If not, note it as pending."""
         if self.is_new or (self.running.is_idle and (is_asked or self.allows_unsafe)):
             self.needs_idle = not self.is_new
             return True
@@ -71,8 +71,9 @@ class Draft:
         return False
 
     def with_asked(self, document: Document, settings: Mapping[str, Any]) -> Document:
-        """The site's own settings. The unsafe ones wait for an empty queue."""
-        settings, allowed = default_rules.translated(settings, self.version), {}
+        """Apply the site's own settings. The unsafe ones wait for an empty queue."""
+        settings = default_rules.translated(settings, self.version)
+        allowed = {}
         for key, value in value_rules.checked(settings, "the role's settings").items():
             present = document.values(key)[-1] if document.values(key) else None
             is_unsafe = name_of(key) in default_rules.UNSAFE and value_rules.merged(key, present, value) != present
@@ -82,14 +83,13 @@ class Draft:
 
 
 def partition_members(main: Document) -> dict[str, set[str]]:
-    """The nodes of each partition, with ALL and each NodeSet spelled out."""
+    """Give the nodes of each partition, with ALL and each NodeSet spelled out."""
     sets = {"ALL": set(main.nodes)}
     for entry in (entry for entry in main.entries if entry.statement.kind == "nodeset"):
         values = entry.statement.values
         names = set(main.nodes) if values.get("nodes", "").upper() == "ALL" else set(entry.hosts("nodes"))
-        for name, record in main.nodes.items() if "features" in values else ():
-            if values["features"] in value_rules.items(record.values.get("features", "")):
-                names.add(name)
+        if "features" in values:
+            names |= {name for name, node in main.nodes.items() if values["features"] in features_of(node.values)}
         sets[values["nodeset"]] = names
     found = {}
     for partition, record in main.partitions.items():
@@ -97,6 +97,10 @@ def partition_members(main: Document) -> dict[str, set[str]]:
             words = hostlist.expand(record.values.get("nodes", ""))
         found[partition] = {name for word in words for name in sets.get("ALL" if word == "all" else word, [word])}
     return found
+
+
+def features_of(values: Mapping[str, str]) -> list[str]:
+    return value_rules.items(values.get("features", ""))
 
 
 def listed(names: list[str]) -> str:

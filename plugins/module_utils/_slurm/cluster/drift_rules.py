@@ -1,4 +1,4 @@
-"""Where the running controller is not what its files say. Having it read them would undo that, or bring it in."""
+"""Finds where the running controller differs from its files, so that reading them would do harm."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ ClusterName StateSaveLocation SlurmdSpoolDir SlurmctldPort SlurmdPort""".split()
 
 
 def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> str | None:
+    """Name an edit on disk that would end jobs once it is loaded."""
     for key in _ENDING_JOBS:
         on_disk, running = _words(main.get(key)), _words(settings.get(key.lower(), ""))
         if running and not on_disk <= running and "%" not in main.get(key):
@@ -34,7 +35,7 @@ def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> st
 
 
 def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
-    """One that the file names and the controller has not loaded. No check short of a start tells whether it can."""
+    """Name a plugin of the file that the controller has not loaded. Only a start tells whether it can."""
     for key in (key for key in main.definitions if key.endswith(("type", "plugin"))):
         running = _words(settings.get(key, ""))
         if running and not _words(main.get(key)) <= running:
@@ -45,7 +46,7 @@ def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
 def of_partitions(
     main: Document, partitions: Loaded, earlier: Document | None = None, *, is_restart: bool
 ) -> str | None:
-    """`earlier` is the text that the controller has loaded, where that is known. An edit since then is meant."""
+    """Name what a partition would lose. An edit since `earlier`, the loaded text if known, is meant."""
     flags = "" if is_restart else main.get("ReconfigFlags")
     if value_rules.has(flags, "KeepPartInfo"):
         return None

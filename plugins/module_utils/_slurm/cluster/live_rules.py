@@ -1,4 +1,4 @@
-"""What was set with scontrol, which Slurm forgets when it reads its files. It is set again afterwards.
+"""Finds what was set with scontrol, which Slurm forgets when it reads its files, so that it can be set again.
 
 A live value that differs from the text that the controller loaded came from scontrol, and a value in the file that
 differs from that text is a newer edit, which wins. Where the loaded text is not known, what the file states wins.
@@ -32,13 +32,13 @@ _LARGEST_WEIGHTS = ("INFINITE", "UNLIMITED", "4294967294", "4294967295")
 
 
 def baseline(main: Document) -> str:
-    """The lines that `kept` compares. No others are stored, since they may hold a password."""
+    """Pick the lines that `kept` compares. No others are stored, since they may hold a password."""
     kinds = ("nodename", "partitionname", *map(str.lower, (*_POWER_SAVING, *_FOR_ALL_PARTITIONS)))
     return "".join(line for line in main.flattened().splitlines(True) if line.partition("=")[0].lower() in kinds)
 
 
 def kept(running: Running, loaded: Document | None, found: Document, planned: Document) -> tuple[Kept, list[str]]:
-    """What to set again, and a line for each live value that gives way. `found` is the file before our edits."""
+    """Give what to set again, and a line for each live value that gives way. `found` is the unedited file."""
     displaced: list[str] = []
     nodes = {}
     for name, live in running.nodes.items():
@@ -61,7 +61,7 @@ def kept(running: Running, loaded: Document | None, found: Document, planned: Do
 
 
 def with_unfinished(fresh: Kept, unfinished: Kept) -> Kept:
-    """A run that was cut after the controller had loaded its files left `unfinished` unset."""
+    """Add what an earlier run left unset, when it was cut after the controller had loaded its files."""
     return {
         "settings": {**unfinished["settings"], **fresh["settings"]},
         "nodes": {**unfinished["nodes"], **fresh["nodes"]},
@@ -70,7 +70,7 @@ def with_unfinished(fresh: Kept, unfinished: Kept) -> Kept:
 
 
 def updates(wanted: Kept, running: Running) -> list[list[str]]:
-    """The arguments of each `scontrol update` that brings back what is gone."""
+    """Give the arguments of each `scontrol update` that brings back what is gone."""
     found = [
         [f"{key}={value}"]
         for key, value in wanted["settings"].items()
@@ -107,7 +107,7 @@ def _features(
 
 
 def _exclusion(key: str, running: Running, loaded: Document | None, planned: Document) -> str | None:
-    """None where the file's value stands. If both have changed, whatever either one excludes stays awake."""
+    """Give the value to set, or None if the file's stands. If both have changed, what either excludes stays awake."""
     live, will_be = _plain(running.settings.get(key.lower(), "")), planned.get(key)
     was = loaded.get(key) if loaded else None
     if live.lower() in (will_be.lower(), will_be.lower() if was is None else was.lower()):

@@ -1,4 +1,4 @@
-"""Giving one host the cluster's files and key, and giving it its earlier files back."""
+"""Gives one host the cluster's files and key, or its earlier files back."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Delivery:
         self.share = copies.share(plan, member, self.have, wanted, keeps_copies=keeps_copies)
 
     def check_writable(self) -> list[str]:
-        """Gives the files that cannot be written because they are the controller's own, as over read-only NFS."""
+        """Refuse files that cannot be written, but list those that are the controller's own, as over NFS."""
         shared = []
         for name in self.share.written:
             try:
@@ -84,7 +84,8 @@ def write(run: Run, plan: Plan, member: Member, found: Findings, key: str = "") 
             )
         run.backup = any(_is_hosts_own(plan, name, delivery.have) for name in names)
         for name in names:
-            if (privacy := plan.private[name]) and name not in delivery.have and not run.check_mode:
+            privacy = plan.private[name]
+            if privacy and name not in delivery.have and not run.check_mode:
                 _create_privately(copies.path_of(name, delivery.config), privacy)
         save(run, plan, names, delivery.config)
     if member.is_in_play:
@@ -109,7 +110,7 @@ def restore(run: Run, plan: Plan, member: Member, found: Findings) -> None:
 
 
 def put_back(run: Run, change: str) -> None:
-    """A file that has been edited since stays."""
+    """Restore the files that `change` has replaced. One that has been edited since stays."""
     for path, (earlier, written) in _load_earlier(change).items():
         if copies.read(path) == written:
             with edited_files.opened(run) as group:
@@ -129,7 +130,7 @@ def _load_earlier(change: str) -> dict[str, Any]:
 
 
 def keep_earlier(change: str, texts: Mapping[str, str | None]) -> None:
-    """On disk, since the run that has to go back may not be the one that wrote the files."""
+    """Store the files that are about to change, since the run that has to go back may be a later one."""
     present = {path: copies.read(path) for path in texts}
     if not (changing := [path for path in texts if present[path] != texts[path]]):
         return
@@ -150,7 +151,7 @@ def _await_shared(run: Run, plan: Plan, config: str, names: Collection[str]) -> 
 
 
 def _is_hosts_own(plan: Plan, name: str, have: Digests) -> bool:
-    """If only in its comments."""
+    """Say whether the host's copy differs from the controller's, if only in its comments."""
     if name not in have or copies.is_hook(name):
         return False
     return have[name].text not in [copies.digest(text or "").text for text in (plan.texts[name], plan.before[name])]

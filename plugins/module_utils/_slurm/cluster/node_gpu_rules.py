@@ -1,4 +1,4 @@
-"""Planning the nodes' GPUs, in gres.conf and in slurm.conf."""
+"""Plans the nodes' GPUs, in gres.conf and in slurm.conf."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ _GRES_KEYS = ("AutoDetect", "Name", "Type", "File", "MultipleFiles", "Count", "C
 
 
 def take_own_gres(draft: Draft, texts: Mapping[str, str]) -> None:
-    """Many sites give each node its own gres.conf. Its records go into the cluster's, under the node's name."""
-    spelled, shared = {key.lower(): key for key in _GRES_KEYS}, gres_edit_rules.Lines(draft.gres)
+    """Move the records of each node's own gres.conf into the cluster's, under the node's name."""
+    spelled = {key.lower(): key for key in _GRES_KEYS}
+    shared = gres_edit_rules.Lines(draft.gres)
     parsed: dict[str, gres_edit_rules.Lines] = {}
     by_kinds: dict[frozenset[str], dict[str, list[gres_rules.Record]]] = defaultdict(dict)
     for name, text in texts.items():
@@ -39,7 +40,7 @@ def _own_lines(name: str, text: str) -> gres_edit_rules.Lines:
 
 
 def give_gpus(draft: Draft, nodes: Mapping[str, Host]) -> None:
-    """A node whose GPUs Slurm already has right is left as the site wrote it."""
+    """Give each node its GPUs. One that Slurm already has right is left as the site wrote it."""
     lines = gres_edit_rules.Lines(draft.gres)
     wanted: dict[str, gres_request_rules.Node] = {}
     values: dict[str, str] = {}
@@ -52,7 +53,8 @@ def give_gpus(draft: Draft, nodes: Mapping[str, Host]) -> None:
         present = draft.main.nodes[name].values if name in draft.main.nodes else {}
         with about(f"the GPUs of {name}"):
             node = _node(host, present)
-        whole, have = gres_rules.node_gres(node.gpus, sharing), present.get("gres", "")
+        whole = gres_rules.node_gres(node.gpus, sharing)
+        have = present.get("gres", "")
         if name in draft.dynamic_nodes:
             _advise_dynamic(draft, name, whole)
         elif node.gpus and _is_served(lines, name, node, have, host):
@@ -89,7 +91,7 @@ def _write(draft: Draft, wanted: Mapping[str, gres_request_rules.Node], values: 
 
 
 def _has_nothing_to_lose(draft: Draft, name: str, host: Host, whole: str) -> bool:
-    """After a change of MIG layout, or where Slurm rejects an idle node and no waiting job's request would change."""
+    """Say whether its MIG layout is new, or Slurm rejects it while idle and no job's request would change."""
     if host.is_regrouped:
         return True
     live, have = draft.running.nodes.get(name), draft.main.nodes[name].values["gres"]
@@ -121,10 +123,8 @@ def _node(host: Host, present: Mapping[str, str]) -> gres_request_rules.Node:
 
 def _is_served(lines: gres_edit_rules.Lines, name: str, node: gres_request_rules.Node, have: str, host: Host) -> bool:
     method, files = lines.autodetect(name) or "off", lines.gpu_files(name)
-    if (
-        gres_rules.gpu_count(have) != gres_rules.gpu_count(gres_rules.node_gres(node.gpus, gres_rules.Sharing()))
-        or "" in files
-    ):
+    count = gres_rules.gpu_count(gres_rules.node_gres(node.gpus, gres_rules.Sharing()))
+    if gres_rules.gpu_count(have) != count or "" in files:
         return False
     if host.is_regrouped or host.settings.autodetect not in ("auto", method):
         return False

@@ -1,4 +1,4 @@
-"""Planning the records of a cluster's nodes."""
+"""Plans the records of a cluster's nodes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..conf.slurm_text import name_of
 from ..job_mode.mode_rules import FEATURE
 from ..variable_rules import Oversubscribe
 from . import partition_rules
-from .draft_rules import Draft, listed
+from .draft_rules import Draft, features_of, listed
 from .host_rules import Host
 
 _SAFE_UNDER_JOBS = {"features", "weight", "nodeaddr", "topology"}
@@ -39,7 +39,7 @@ def define(draft: Draft, nodes: Mapping[str, Host], oversubscribe: Sequence[Over
 
 
 def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
-    """slurm_gpu_like may give a node's host name. Afterwards it is Slurm's name for it, or empty."""
+    """Turn each node's slurm_gpu_like, which may be a host name, into Slurm's name for that node."""
     by_host = name_rules.by_host_name(main)
     found: dict[str, Host] = {}
     for name, host in nodes.items():
@@ -67,7 +67,7 @@ def _likeness(draft: Draft, host: Host) -> dict[str, str]:
     if not host.settings.like:
         return {}
     values = draft.main.nodes[host.settings.like].values
-    features = [one for one in value_rules.items(values.get("features", "")) if not one.startswith(FEATURE)]
+    features = [one for one in features_of(values) if not one.startswith(FEATURE)]
     return {"Weight": values.get("weight", "1"), **({"Features": ",".join(features)} if features else {})}
 
 

@@ -1,4 +1,4 @@
-"""Planning the partitions: which ones a new node joins, and their OverSubscribe."""
+"""Plans the partitions: which ones a new node joins, and their OverSubscribe."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _NEW_PARTITION = "gpu"
 
 
 def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubscribe]) -> None:
-    """The nodes in `new` have their records already."""
+    """Put the nodes in `new`, which have their records already, into partitions, and set OverSubscribe."""
     present = draft.main.partitions
     defaults = [name for name, record in present.items() if value_rules.is_true(record.values.get("default", ""))]
     default = defaults[-1] if defaults else ""

@@ -1,4 +1,4 @@
-"""The slurm_gpu role's plan, made on the controller: the cluster's files as they are to be. It writes nothing."""
+"""Makes the plan on the controller: the cluster's files as they are to be. It writes nothing."""
 
 from __future__ import annotations
 
@@ -142,7 +142,7 @@ def _named_topologies(draft: Draft) -> dict[str, topology_rules.Units] | None:
 
 
 def _other_files(draft: Draft, texts: Mapping[str, str], nodes: Mapping[str, Host]) -> dict[str, str]:
-    """Those that the plan has not read. One that not all may read can hold a password, and is not carried around."""
+    """Read the files that the draft has not. One that not all may read can hold a password, and is left out."""
     names = [name for name in (*spread_rules.TOPOLOGY_FILES, *spread_rules.COMPANIONS) if name not in texts]
     paths = {name: draft.beside(name) for name in names if os.path.isfile(draft.beside(name))}
     private = [name for name in paths if name in spread_rules.COMPANIONS and copies.privacy(paths[name])]
@@ -152,7 +152,7 @@ def _other_files(draft: Draft, texts: Mapping[str, str], nodes: Mapping[str, Hos
 
 
 def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
-    """Says whether a host needs something. A running slurmd that is behind has the cluster reconfigured."""
+    """Say whether a host needs something. A running slurmd that is behind has the cluster reconfigured."""
     wanted = {name: copies.digest(text) for name, text in made.texts.items()}
     are_outdated = False
     leaving: dict[str, list[str]] = {}
@@ -209,7 +209,7 @@ def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:
 
 
 def _check_running(draft: Draft, activation: Activation, stored: state.State) -> Kept:
-    """Refuses what reading the files would end or lose. Gives what has to be set again afterwards."""
+    """Refuse what reading the files would end or lose, and give what has to be set again afterwards."""
     running, found = draft.running, draft.original.main
     if running.jobs and (hazard := drift_rules.under_jobs(found, running.settings, running.nodes)):
         raise GpufleetError(

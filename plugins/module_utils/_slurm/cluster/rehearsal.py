@@ -1,4 +1,4 @@
-"""Finding out, before any file is written, whether Slurm and each host can take the plan."""
+"""Finds out, before any file is written, whether Slurm and each host can take the plan."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def check_host(plan: Plan, member: Member) -> dict[str, Findings]:
 
 
 def _try_slurmd(plan: Plan, config: str, node: PlannedNode | None) -> None:
-    """slurmd exits 0 whatever it finds, so the devices are counted."""
+    """Run `slurmd -G` on the planned files. It exits 0 whatever it finds, so the devices are counted."""
     main = copies.planned("slurm.conf", plan, config)
     names = ["cgroup.conf"]
     if node and (node.is_checkable or not node.gpus):

@@ -1,4 +1,4 @@
-"""Having a host's daemons take the new files, and seeing that they did.
+"""Has a host's daemons take the new files, and sees that they did.
 
 From 23.11 on, slurmd reloads by starting a successor. If that rejects the files, the old process carries on, and the
 node dies only at its next start. So a change has taken only once the old process is gone and another runs.
@@ -28,14 +28,14 @@ _SETTLING_SECONDS = 2
 
 
 def watch() -> Watch:
-    """slurmd before the change, and where its logs end."""
+    """Note slurmd's process before the change, and where its logs end."""
     process = daemons.daemons(daemons.NODE)[0]
     logs = {path: os.path.getsize(path) for path in processes.logs_of(process)}
     return Watch(process.pid, process.instance, time.time(), logs)
 
 
 def reload(run: Run, plan: Plan, member: Member, found: Findings) -> dict[str, str]:
-    """Gives `rejection` where a daemon does not take the files. It is no failure, since all hosts then go back."""
+    """Have the daemons take the files. A refusal is given as `rejection`, so that all hosts can go back."""
     try:
         if plan.activation is Activation.RESTART and not member.is_controller:
             _restart_backup(run)
@@ -52,7 +52,7 @@ def reload(run: Run, plan: Plan, member: Member, found: Findings) -> dict[str, s
 
 
 def revive(run: Run, plan: Plan, member: Member, found: Findings) -> None:
-    """After the earlier files are back."""
+    """Bring the daemons back, once the earlier files are in place again."""
     if found.runs_slurmctld and not member.is_controller and plan.activation is Activation.RESTART:
         daemons.CONTROLLER.require("restart")
     if found.slurmd and not daemons.is_running(daemons.NODE):
@@ -63,7 +63,7 @@ def revive(run: Run, plan: Plan, member: Member, found: Findings) -> None:
 
 
 def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
-    """A node's slurmd that is meant to run. A new node is drained by now."""
+    """Start a node's slurmd that is meant to run. A new node is drained by now."""
     if daemons.runs_as_node():
         return
     is_coming = run.check_mode and not daemons.NODE.state().exists
@@ -81,7 +81,7 @@ def _restart_backup(run: Run) -> None:
 
 
 def _has_lost_a_gpu(run: Run, plan: Plan, member: Member) -> bool:
-    """Such a slurmd cannot start with any files, which must not keep the rest of the cluster from its change."""
+    """Say whether a GPU's device is gone. slurmd then starts on no files, and must not hold up the cluster."""
     if run.check_mode and not daemons.program("slurmd"):
         return False
     node, config = plan.nodes.get(member.name), copies.config_path(member)

@@ -1,4 +1,4 @@
-"""Undoing the slurm_gpu role. Every host needs the same files, so the controller's decide."""
+"""Undoes the role slurm_gpu. Every host needs the same files, so the controller's decide."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which of the controller's files a host gets. The plan and the host itself decide by the same rule."""
+"""Decides which of the controller's files a host gets, for the plan and for the host itself."""
 
 from __future__ import annotations
 

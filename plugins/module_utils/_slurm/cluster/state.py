@@ -1,4 +1,4 @@
-"""What the controller keeps between runs."""
+"""Stores what the controller keeps between runs."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class State:
         self.kept = {}
 
     def note_loaded(self, config: str) -> None:
-        """If the file is in effect. A later run can then tell a newer edit from what was set with scontrol."""
+        """Note slurm.conf if it is in effect, so that a later run can tell an edit from a change by scontrol."""
         if client.settings(config).get("hash_val") != "Match":
             return
         main = Document(config, copies.read)
@@ -60,7 +60,7 @@ class State:
         self.loaded = {"hash": found, "text": live_rules.baseline(main)} if found else {}
 
     def loaded_document(self, running: running_rules.Running, main: Document) -> Document | None:
-        """slurm.conf as the controller has loaded it, where that is known."""
+        """Give slurm.conf as the controller has loaded it, where that is known."""
         if running.settings.get("hash_val") == "Match":
             return main
         if self.loaded and self.loaded["hash"] == running_rules.other_hash(running.settings):

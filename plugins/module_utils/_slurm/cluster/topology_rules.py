@@ -1,4 +1,4 @@
-"""Putting nodes on a switch or into a block. In a tree or block topology, a node that is on none gets no job."""
+"""Puts nodes on a switch or into a block. In a tree or block topology, a node that is on none gets no job."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ DEFAULT = ""  # stands for the topology that serves partitions which name none
 
 
 def names_in(text: str, path: str = "topology.yaml") -> list[str]:
-    """Those of topology.yaml. The controller is asked what each holds."""
+    """List the topologies of topology.yaml. The controller is asked what each holds."""
     with about(path):
         return [str(entry["topology"]) for entry in yaml_text.mappings(text) if entry.get("topology")]
 
@@ -29,7 +29,7 @@ def is_in_use(main: Document) -> bool:
 
 
 def plan(draft: Draft, nodes: Mapping[str, Host], named: Mapping[str, Units] | None) -> None:
-    """`named` holds the topologies of topology.yaml, and is None where there is no such file."""
+    """Place the nodes. `named` holds the topologies of topology.yaml, and is None without such a file."""
     if named is not None:
         _plan_named(draft, nodes, named)
     elif is_in_use(draft.main):
@@ -65,7 +65,7 @@ def _plan_file(draft: Draft, nodes: Mapping[str, Host]) -> None:
 
 
 def _plan_named(draft: Draft, nodes: Mapping[str, Host], named: Mapping[str, Units]) -> None:
-    """A node's record names its places, so topology.yaml stays as the site wrote it."""
+    """Name a node's places in its own record, so that topology.yaml stays as the site wrote it."""
     places = {topology: _places(units) for topology, units in named.items()}
     everything = {unit: "" for units in named.values() for unit in units}
     in_use = {record.values.get("topology", DEFAULT) for record in draft.main.partitions.values()}
@@ -89,9 +89,8 @@ def _plan_named(draft: Draft, nodes: Mapping[str, Host], named: Mapping[str, Uni
         given = {unit.rpartition(":")[2] for unit in {**own, **added}.values()}
         # Which partitions matter is asked only of a node that some topology in use leaves out.
         left_out = {t for t in in_use if named.get(t) and name not in places[t] and not given & named[t].keys()}
-        if left_out and left_out & {
-            draft.main.partitions[p].values.get("topology", DEFAULT) for p in draft.partitions_of(name)
-        }:
+        records = [draft.main.partitions[partition] for partition in draft.partitions_of(name)] if left_out else []
+        if any(record.values.get("topology", DEFAULT) in left_out for record in records):
             draft.unplaced[name] = "topology.yaml"
     draft.main = edit_rules.apply(draft.main, nodes=values)
 

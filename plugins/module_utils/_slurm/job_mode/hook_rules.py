@@ -1,4 +1,4 @@
-"""Planning the prolog and epilog that set a job's compute mode, beside the site's own."""
+"""Plans the prolog and epilog that set a job's compute mode, beside the site's own."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..._base.text import newline_of
 from ..._base.versions import Version
 from ..._system.own_names import TOOL
-from ..cluster.draft_rules import Draft, listed
+from ..cluster.draft_rules import Draft, features_of, listed
 from ..conf import edit_rules, gres_rules, slurm_text, value_rules
 from ..conf.document_text import Document, Entry
 from ..default_rules import FIRST_WITH_SEVERAL_PROLOGS, HOOKS, OUR_SCRIPTS, SENT_HOOKS, SPANK_PLUGIN
@@ -79,7 +79,7 @@ def has_epilog(main: Document) -> bool:
 
 
 def needed_scripts(main: Document, version: Version) -> list[tuple[str, str]]:
-    """Each key and path, or pattern, that a node has to have."""
+    """List each key with the path, or pattern, that a node has to have."""
     found = []
     for key in ("Prolog", "Epilog", "TaskProlog", "TaskEpilog", "HealthCheckProgram"):
         repeats = key in HOOKS and version >= FIRST_WITH_SEVERAL_PROLOGS
@@ -94,7 +94,7 @@ def _ours(main: Document, key: str) -> list[Entry]:
 
 
 def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
-    """The scripts stay on the nodes, for a slurmd that has not read the new files yet."""
+    """Take our hooks out of slurm.conf. The scripts stay, for a slurmd that has not read the new files yet."""
     _take_out(draft, "Prolog")
     holding = [name for name, host in surveyed.items() if host.has_job_modes]
     holding += [name for name in draft.running.busy_nodes if name not in surveyed]
@@ -113,7 +113,7 @@ def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
         for entry in draft.main.entries
     )
     for name, record in draft.main.nodes.items():
-        features = value_rules.items(record.entry.statement.values.get("features", ""))
+        features = features_of(record.entry.statement.values)
         others = [one for one in features if one not in _FEATURES]
         if others != features:
             # With the key gone, the node would take the features of a DEFAULT record.
@@ -179,7 +179,7 @@ def _turn_on(draft: Draft, key: str, path: str) -> None:
 
 
 def _add_plugin(draft: Draft) -> None:
-    """It is optional, so that a host without it still submits and runs jobs."""
+    """Add the SPANK plugin as optional, so that a host without it still submits and runs jobs."""
     path = draft.main.get("PlugStackConfig") or draft.beside("plugstack.conf")
     text = draft.read(path) or ""
     if not re.search(rf"^[^#\n]*{re.escape(SPANK_PLUGIN)}", text, re.M):

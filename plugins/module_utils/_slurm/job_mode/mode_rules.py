@@ -17,7 +17,7 @@ _SPELLINGS = {
 
 
 def asked(environment: Mapping[str, str]) -> str | None:
-    """As the user typed it. The SPANK plugin comes before the comment, and that before a constraint."""
+    """Give the mode as the user typed it. The SPANK plugin comes before the comment, and that before a constraint."""
     comment = re.findall(r"(?<![\w-])gpumode\s*=\s*([\w-]*)", environment.get("SLURM_JOB_COMMENT", ""), re.I)
     constraints = environment.get("SLURM_JOB_CONSTRAINTS", "")
     # Of alternatives, the user has not chosen one.
@@ -30,13 +30,13 @@ def mode_of(text: str) -> str | None:
 
 
 def gpu_devices(report: str) -> list[str]:
-    """From what `slurmd -G` prints, in the order in which Slurm numbers them. A MIG instance has several files."""
+    """List the devices that `slurmd -G` prints, as Slurm numbers them. A MIG instance has several files."""
     listed = re.findall(r"Gres Name=gpu .*?File=(\S+)", report)
     return [device for text in listed for device in ([text] if "nvidia-cap" in text else hostlist.expand(text))]
 
 
 def job_minors(positions: str, report: str) -> list[int] | None:
-    """SLURM_JOB_GPUS counts places in Slurm's list of devices. None where one is not a whole GPU in that list."""
+    """Turn SLURM_JOB_GPUS, places in Slurm's list of devices, into minors. Give None if one is no whole GPU."""
     files = gpu_devices(report)
     places = [int(place) if place.isdigit() else len(files) for place in positions.split(",")]
     matches = [re.fullmatch(r"/dev/nvidia(\d+)", files[place]) if place < len(files) else None for place in places]

@@ -1,4 +1,4 @@
-"""Reading and setting compute modes. Call these under a time limit.
+"""Reads and sets compute modes. Call these under a time limit.
 
 Every job that asks for a mode waits for this, and loading pynvml from the tool's archive would double the wait.
 """
@@ -26,7 +26,7 @@ class Session:
                 self.handles[self._number("nvmlDeviceGetMinorNumber", handle)] = handle
 
     def idle_modes(self, minors: Sequence[int]) -> dict[int, int]:
-        """Leaves out the GPUs that some process computes on."""
+        """Read the modes of those GPUs on which no process computes."""
         idle = [minor for minor in minors if not self._is_busy(minor)]
         return {minor: self._number("nvmlDeviceGetComputeMode", self._handle(minor)) for minor in idle}
 

@@ -1,4 +1,4 @@
-"""Building the SPANK plugin. Slurm loads one only if it was compiled for its own release."""
+"""Builds the SPANK plugin. Slurm loads one only if it was compiled for its own release."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def compiler_needs(*, uses_apt: bool) -> list[str]:
 
 
 def has_headers(version: str | None) -> bool:
-    """Those of this very release, under its own prefix."""
+    """Say whether the headers of this very release are under its own prefix."""
     found = re.search(r"define SLURM_VERSION_NUMBER +(0x\w+)", files.peek(f"{_headers()}/slurm/slurm_version.h"))
     number = int(found[1], 16) if found else 0
     is_own = (number >> 16, number >> 8 & 255) == versions.parse(version)[:2]

@@ -5,26 +5,36 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base import commands, files, time_limit
 from ..._base.errors import GpufleetError
 from .. import daemons
 from . import mode_rules, nvml_mode
 
-# One file for each GPU that is not in the site's mode, named JOB.PLACE.MINOR.MODE. Like the modes, they go at reboot.
-_NOTES = "/run/gpufleet/compute-modes"
+_NOTES = "/run/gpufleet/compute-modes"  # like the modes, they go at reboot
 _NVML_SECONDS, _SLURM_SECONDS = 30, 10
 
 
+class _Note(NamedTuple):
+    """An empty file for a GPU that is not in the site's mode. Its name is the fields, with dots between."""
+
+    job: str
+    place: str
+    minor: str
+    earlier_mode: str
+
+
 def begin(environment: Mapping[str, str], allowed: Collection[str]) -> str | None:
-    """Gives a line for the log, if there is something to say."""
+    """Set the mode that a job asks for. Give a line for the log, if there is something to say."""
     job, places = environment.get("SLURM_JOB_ID", ""), environment.get("SLURM_JOB_GPUS", "")
     # A mode that another job left, or still has, is not forced on this one.
-    _restore([note for note in _notes() if note[1] in places.split(",") or note[0] == job])
-    if (text := mode_rules.asked(environment)) is None or not job.isdigit():
+    _restore([note for note in _notes() if note.place in places.split(",") or note.job == job])
+    text = mode_rules.asked(environment)
+    if text is None or not job.isdigit():
         return None
-    if (mode := mode_rules.mode_of(text)) not in allowed or not mode:
+    mode = mode_rules.mode_of(text)
+    if not mode or mode not in allowed:
         return f"the mode {text[:40]!a} is not one of {', '.join(allowed) or 'none'}, and was ignored"
     if not places:
         return f"no GPU to put into mode {mode}"
@@ -40,8 +50,8 @@ def begin(environment: Mapping[str, str], allowed: Collection[str]) -> str | Non
 
 
 def end(environment: Mapping[str, str]) -> None:
-    """Goes by the notes alone, since users can edit a job's comment."""
-    _restore([note for note in _notes() if note[0] == environment.get("SLURM_JOB_ID")])
+    """Put a job's GPUs back, by the notes alone, since users can edit a job's comment."""
+    _restore([note for note in _notes() if note.job == environment.get("SLURM_JOB_ID")])
 
 
 def is_any_set() -> bool:
@@ -49,12 +59,12 @@ def is_any_set() -> bool:
 
 
 def end_all() -> None:
-    """For when no epilog will run."""
+    """Put every GPU back, for when no epilog will run."""
     _restore(_notes())
 
 
-def _notes() -> list[list[str]]:
-    return [name.split(".") for name in files.names_in(_NOTES) if re.fullmatch(r"\d+(?:\.\d+){3}", name)]
+def _notes() -> list[_Note]:
+    return [_Note(*name.split(".")) for name in files.names_in(_NOTES) if re.fullmatch(r"\d+(?:\.\d+){3}", name)]
 
 
 def _set(job: str, places: Mapping[int, str], mode: int) -> list[int]:
@@ -68,12 +78,12 @@ def _set(job: str, places: Mapping[int, str], mode: int) -> list[int]:
     return list(modes)
 
 
-def _restore(notes: list[list[str]]) -> None:
+def _restore(notes: list[_Note]) -> None:
     def work() -> None:
         nvml, faults = nvml_mode.Session(), []
         for note in notes:
             try:
-                nvml.set_mode(int(note[2]), int(note[3]))
+                nvml.set_mode(int(note.minor), int(note.earlier_mode))
                 files.remove(f"{_NOTES}/{'.'.join(note)}")
             except GpufleetError as error:
                 faults.append(str(error))
