@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -22,15 +24,15 @@ from .._system.settings import SharedSettings
 from .._system.situation import Progress, Situation
 from .._toolkit.api import role as toolkit
 from .._toolkit.settings import ToolkitSettings
-from . import azure
 from .request import Request
 
 _LOCK = "/run/gpufleet/configure"
+_EXTENSION = "/var/lib/waagent/Microsoft.HpcCompute.NvidiaGpuDriverLinux-*"
 _RETRY_SECONDS, _LEAST_LOCK_SECONDS, _ARRIVAL_SECONDS = 3, 30, 120
 Say = Callable[[str], None]
 
 
-def configure(request: Request | Mapping[str, Any], say: Say) -> dict[str, Any] | None:
+def configure(request: Request | Mapping[str, Any], say: Say) -> report_rules.Report | None:
     """Ready the node for containers, and give the doctor's last report, unless it is a preview."""
     request = request if isinstance(request, Request) else Request.from_flags(request)
     start = time.monotonic()
@@ -55,7 +57,9 @@ def configure(request: Request | Mapping[str, Any], say: Say) -> dict[str, Any] 
     return {**found, "waited": round(time.monotonic() - start, 1)}
 
 
-def _until_usable(request: Request, expected: diagnosis.Request, left: Callable[[], float], say: Say) -> dict[str, Any]:
+def _until_usable(
+    request: Request, expected: diagnosis.Request, left: Callable[[], float], say: Say
+) -> report_rules.Report:
     """Try again while a restart is pending: what hinders it, such as the platform's pull of an image, may pass."""
     say_once = cache(say)
     files.make_directory(_LOCK)
@@ -70,13 +74,20 @@ def _until_usable(request: Request, expected: diagnosis.Request, left: Callable[
 
 def _await_extension(left: Callable[[], float], say: Say) -> None:
     """Wait for Azure's extension, which may replace a driver that works, and reboot."""
-    if azure.extension_has_ended():
+    if _extension_has_ended():
         return
     say("Waiting for Azure's driver extension")
-    if not commands.wait_until(azure.extension_has_arrived, min(left(), _ARRIVAL_SECONDS), 1):
+    if not commands.wait_until(lambda: bool(glob.glob(_EXTENSION)), min(left(), _ARRIVAL_SECONDS), 1):
         say("WARNING: there is no sign of it in /var/lib/waagent, so only the driver is awaited.")
-    elif not commands.wait_until(azure.extension_has_ended, left(), 1):
+    elif not commands.wait_until(_extension_has_ended, left(), 1):
         raise GpufleetError("Azure's driver extension has not ended in time. See /var/log/azure/nvidia-vmext-status.")
+
+
+def _extension_has_ended() -> bool:
+    """Say whether Azure's agent has it as ended, well or not: the doctor judges the driver."""
+    newest = max(glob.glob(f"{_EXTENSION}/status/*.status"), key=files.changed_at, default="")
+    outcome = re.search(r'"status"\s*:\s*"(\w+)"', files.peek(newest))
+    return bool(outcome and outcome[1].lower() != "transitioning")
 
 
 def _has_docker() -> bool:

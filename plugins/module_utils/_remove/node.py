@@ -107,7 +107,7 @@ def _restore_settings(run: Run, noted: list[Entry], activation: Activation) -> l
     left = []
     for path, entries in by_path.items():
         pending_before = len(run.pending)
-        texts.restore_settings(run, path, entries, path in created, activation)
+        texts.restore_settings(run, path, entries, is_ours=path in created, activation=activation)
         if len(run.pending) > pending_before:
             left += [entry for entry in noted if entry["name"] == path]
     return left

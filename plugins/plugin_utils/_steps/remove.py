@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .. import _run_identity
@@ -89,7 +90,5 @@ def _files(plan: Result) -> dict[str, Any]:
 
 
 def _call(step: StepAction, function: str, arguments: Mapping[str, Any], *, is_before_lock: bool = False) -> Result:
-    def may_displace(holder: Mapping[str, Any]) -> bool:
-        return _run_identity.may_displace(step, holder, is_before_lock=is_before_lock)
-
+    may_displace = partial(_run_identity.may_displace, step, is_before_lock=is_before_lock)
     return step.call(function, arguments, keeps_record=False, heeds_lock=True, may_displace=may_displace)

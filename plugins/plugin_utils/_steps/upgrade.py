@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ...module_utils._base.errors import GpufleetError
@@ -12,6 +13,8 @@ from .. import _declarations, _run_identity
 from .._step_action import Result, StepAction, skipped
 from .drain import kubectl_host
 from .node import doctor_ignores
+
+_LEFT_ALONE = ("remove.yml",)
 
 
 def preview(step: StepAction) -> Result:
@@ -65,7 +68,5 @@ def _require_remote(step: StepAction) -> None:
 
 
 def _call(step: StepAction, function: str, arguments: Mapping[str, Any], *, is_before_lock: bool = False) -> Result:
-    def may_displace(holder: Mapping[str, Any]) -> bool:
-        return _run_identity.may_displace(step, holder, is_before_lock=is_before_lock, leaves_alone=("remove.yml",))
-
+    may_displace = partial(_run_identity.may_displace, step, is_before_lock=is_before_lock, leaves_alone=_LEFT_ALONE)
     return step.call(f"_upgrade.{function}", arguments, heeds_lock=True, may_displace=may_displace)
