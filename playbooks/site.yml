@@ -1,4 +1,5 @@
 ---
+# The later roles are included, and not imported: loading one takes time even where its play has no hosts.
 - name: Turn nodes into GPU container hosts
   ansible.builtin.import_playbook: _provision.yml
 
@@ -7,12 +8,14 @@
   become: true
   gather_facts: false
   tags: image_registry
-  pre_tasks:
+  tasks:
     - name: Leave out a node that an upgrade or a removal has
       ansible.builtin.meta: end_host
       when: __node.is_taken
-  roles:
-    - gpufleet.core.image_registry
+
+    - name: Set the registry up
+      ansible.builtin.include_role:
+        name: gpufleet.core.image_registry
 
 - name: Give Kubernetes the GPUs
   ansible.builtin.import_playbook: kubernetes.yml
@@ -21,21 +24,29 @@
   hosts: "{{ ['slurm_controllers', 'slurm_nodes'] | select('in', groups) | list or '!all' }}"
   become: true
   gather_facts: false
-  pre_tasks:
+  tasks:
     - name: Leave out a node that an upgrade or a removal has, and all if that is the controller
       ansible.builtin.meta: end_host
       when: >-
         __node.is_taken | default(false)
         or hostvars[groups.slurm_controllers | default([]) | first | default(inventory_hostname)].__node.is_taken | default(false)
       tags: always
-  roles:
-    - role: gpufleet.core.slurm_gpu
+
+    - name: Set Slurm up
+      ansible.builtin.include_role:
+        name: gpufleet.core.slurm_gpu
+        rolespec_validate: false  # its steps check what they read
+        apply: {tags: slurm_gpu}
       when: "'slurm_controllers' in groups"
-      tags: slurm_gpu
-    - role: gpufleet.core.apptainer
-      when: gpufleet_apptainer | bool and 'slurm_nodes' in group_names
-      tags: apptainer
-  tasks:
+      tags: always
+
+    - name: Add Apptainer
+      ansible.builtin.include_role:
+        name: gpufleet.core.apptainer
+        apply: {tags: apptainer}
+      when: gpufleet_apptainer | default(false) | bool and 'slurm_nodes' in group_names
+      tags: always
+
     - name: Finish a change of MIG layout
       ansible.builtin.include_role:
         name: gpufleet.core._node

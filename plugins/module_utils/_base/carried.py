@@ -16,7 +16,7 @@ from contextlib import suppress
 
 _LEVEL = 1  # a third of the default's time, for a fifth more bytes
 # Compiling takes a third of an unchanged node's time. Only root writes here, and a reboot empties it.
-_COMPILED = "/run/gpufleet/compiled"
+_COMPILED = "/run/gpufleet/__pycache__"
 sources: dict[str, str] = {}  # by module name
 
 
