@@ -25,7 +25,7 @@ class Owner(NamedTuple):
 
 
 @contextmanager
-def turn(owner: Owner, displaced: str | None, is_preview: bool) -> Iterator[None]:
+def turn(owner: Owner, displaced: str | None, *, is_preview: bool) -> Iterator[None]:
     """Have the node for one step, after any step under way, even a dead run's. `displaced` is a run that is over."""
     if is_preview:
         _refuse_others(owner, displaced)

@@ -91,7 +91,7 @@ class Machine(NamedTuple):
         ]
 
 
-def declared(model: str, kernel: str, secure_boot: bool) -> Machine:
+def declared(model: str, kernel: str, *, secure_boot: bool) -> Machine:
     name = re.sub(r"[\s_]+", "-", model.strip().lower())
     by_id = re.fullmatch(r"10de:([0-9a-f]{4})", name)
     device_id, fabric = _SYSTEMS.get(name) or (by_id[1] if by_id else _MODELS.get(name, ""), "")
@@ -103,7 +103,7 @@ def declared(model: str, kernel: str, secure_boot: bool) -> Machine:
     return Machine([Gpu(device_id, f"({name})")], kernel, fabric, secure_boot)
 
 
-def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
+def image_kernel(installed: Sequence[str], asked: str, *, uses_apt: bool) -> str:
     if not installed:
         raise GpufleetError("The image has no kernel to build the driver for. Name one in gpufleet_image_kernel.")
     asked = "" if asked == LATEST else asked
@@ -112,7 +112,7 @@ def image_kernel(installed: Sequence[str], asked: str, uses_apt: bool) -> str:
     return asked or _newest(installed, uses_apt=uses_apt)
 
 
-def next_kernel(running: str, installed: Sequence[str], default: str | None, uses_apt: bool) -> str:
+def next_kernel(running: str, installed: Sequence[str], default: str | None, *, uses_apt: bool) -> str:
     """Choose `default`, or else the newest. Return nothing where that is the running one."""
     chosen = default or _newest(installed or [running], uses_apt=uses_apt)
     return chosen if chosen and chosen != running else ""

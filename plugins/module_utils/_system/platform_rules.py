@@ -87,7 +87,7 @@ def _skip_for_gpus(kernel_drivers: Sequence[str | None]) -> str | None:
     return _ALL_VFIO if set(kernel_drivers) == {"vfio-pci"} else None
 
 
-def check_host(os_release: Mapping[str, str], machine: str, is_booted_or_image: bool) -> Distribution:
+def check_host(os_release: Mapping[str, str], machine: str, *, is_booted_or_image: bool) -> Distribution:
     system = distribution(os_release, machine)
     if not is_booted_or_image:
         raise GpufleetError(

@@ -13,7 +13,7 @@ def enable(run: Run, unit: systemd.Unit, state: systemd.State) -> None:
         unit.enable()
 
 
-def bring_up(run: Run, name: str, start: bool) -> None:
+def bring_up(run: Run, name: str, *, start: bool) -> None:
     """Enable a unit and perhaps start it, unless the site has masked it."""
     unit = systemd.Unit(name)
     state = unit.state()

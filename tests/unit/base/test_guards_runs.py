@@ -1,4 +1,4 @@
-"""Two runs at once, and a run that takes up where another was cut."""
+"""A node that one run has locked refuses the others."""
 
 import os
 
@@ -7,7 +7,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lo
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import state
 
-A, B = ({"run": name, "controller": "c", "pid": 1, "name": "me@c"} for name in "ab")
+A, B = (node_lock.Owner(name, "c", 1, "me@c") for name in "ab")
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def enter(owner, displaced=None, is_preview=False):
-    with node_lock.turn(owner, displaced, is_preview):
+    with node_lock.turn(owner, displaced, is_preview=is_preview):
         return True
 
 

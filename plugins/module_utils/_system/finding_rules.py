@@ -1,3 +1,0 @@
-"""The severities of the image check."""
-
-ERROR, WARNING = "error", "warning"
