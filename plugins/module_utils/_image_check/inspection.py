@@ -82,7 +82,8 @@ def _local(name: str, refusals: list[str] | None = None) -> Image | None:
 
 
 def _this_nodes_mode(runtime: str) -> str | None:
-    if runtime not in contract_rules.WITH_MODES or not (program := commands.which("nvidia-ctk")):
+    program = commands.which("nvidia-ctk")
+    if runtime not in contract_rules.WITH_MODES or not program:
         return None
     setting = lookup(toml_config.load(toolkit_rules.CONFIG_PATH), ("nvidia-container-runtime", "mode"), "")
     mode = mode_rules.of_runtime(versions.parse(engine_programs.version_of(program)), str(setting))

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._base import state_file
 
-PATH, FORMAT = "/etc/gpufleet/gpus.json", 1
+PATH = "/etc/gpufleet/gpus.json"
+FORMAT = 1
 
 
 def load() -> dict[str, Any]:

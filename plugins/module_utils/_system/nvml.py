@@ -11,7 +11,8 @@ from .fact_types import GpuHealth, Mig, MigInstance, NvLink, NvmlAnswer, NvmlGpu
 _COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
 _LINK_PEERS = {0: "gpu", 1: "npu", 2: "switch"}
 _MAX_LINKS = 36
-_UNCORRECTED, _SINCE_RESET = 1, 0
+_UNCORRECTED = 1
+_SINCE_RESET = 0
 _BRANDS = """unknown quadro tesla nvs grid geforce titan vapps vpc vcs vws cloudgaming quadrortx nvidiartx nvidia
     geforcertx titanrtx""".split()
 

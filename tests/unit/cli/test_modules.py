@@ -69,6 +69,9 @@ def test_documented_options_are_the_real_ones():
             assert {k: v.get(field) for k, v in documented.items()} == {k: v.get(field) for k, v in real.items()}
 
 
+UNSET = ("gpufleet_needs_file", "gpufleet_image_root", "gpufleet_image_tarball")  # declared, with no default
+
+
 @pytest.mark.parametrize(
     "spec", sorted(CHECKOUT.glob("roles/*/meta/argument_specs.yml")), ids=lambda path: path.parts[-3]
 )
@@ -76,4 +79,4 @@ def test_role_defaults_agree_with_their_spec(spec):
     (options,) = (entry["options"] for entry in yaml.safe_load(spec.read_text())["argument_specs"].values())
     role = spec.parts[-3].replace("_variables", "_settings")
     defaults = yaml.safe_load((CHECKOUT / f"roles/{role}/defaults/main.yml").read_text())
-    assert {name: option["default"] for name, option in options.items()} == defaults
+    assert {name: option["default"] for name, option in options.items() if name not in UNSET} == defaults

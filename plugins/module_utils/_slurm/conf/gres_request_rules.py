@@ -80,7 +80,8 @@ def _with_affinity_kept(
     kept = []
     for gpu in gpus:
         record = by_file.get(f"/dev/nvidia{gpu.minor}", {})
-        if gpu.socket is None and not gpu.cores and (text := record.get("cores") or record.get("cpus")):
+        text = record.get("cores") or record.get("cpus")
+        if text and gpu.socket is None and not gpu.cores:
             socket = gres_rules.socket_of(gres_rules.numbers(text), shape)
             gpu = gpu._replace(socket=socket) if socket is not None else gpu._replace(cores=text)
         if not gpu.links and re.fullmatch(r"-?\d+(?:,-?\d+)*", record.get("links", "")) and len(by_file) == len(gpus):
