@@ -111,10 +111,14 @@ OPTIONS: Options = {
 
 
 def work(run: Run, options: Options) -> None:
-    request = RuntimeRequest(options["state"] == "present", options["default"], options["cdi"], options["enable_cri"])
-    runtime.edit(
-        run, options["engine"], request, activation(options), options["path"], options["root"], options["user"]
+    request = RuntimeRequest(
+        present=options["state"] == "present",
+        default=options["default"],
+        cdi=options["cdi"],
+        enable_cri=options["enable_cri"],
     )
+    place = {name: options[name] for name in ("path", "root", "user")}
+    runtime.edit(run, options["engine"], request, activation(options), **place)
 
 
 if __name__ == "__main__":

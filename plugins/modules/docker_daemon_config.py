@@ -69,9 +69,12 @@ backup_file:
   type: str
 """
 
+from functools import partial
+
 from ..module_utils._base.data import key_paths
 from ..module_utils._base.run import Run
-from ..module_utils._engines.docker import docker_daemon, docker_installation
+from ..module_utils._engines.docker import daemon_json, installation
+from ..module_utils._engines.docker.merge_rules import SettingsRequest
 from ..module_utils._module import ACTIVATION_OPTIONS, EDITOR_OPTIONS, SETTINGS_OPTIONS, Options, activation, run_module
 
 OPTIONS: Options = {
@@ -84,14 +87,9 @@ OPTIONS: Options = {
 
 
 def work(run: Run, options: Options) -> None:
-    request = (options["settings"], key_paths(options["absent"]), options["replace"], activation(options))
-    docker_installation.work_on(
-        run,
-        options["path"],
-        options["root"],
-        options["user"],
-        lambda own, docker: docker_daemon.edit_settings(own, docker, *request),
-    )
+    request = SettingsRequest(options["settings"], absent=key_paths(options["absent"]), replace=options["replace"])
+    edit = partial(daemon_json.edit_settings, request=request, activation=activation(options))
+    installation.work_on(run, options["path"], options["root"], options["user"], edit)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Finding Docker networks that would shadow the site's."""
+"""Finds Docker networks that would shadow the site's."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def overlaps(
         present = {}  # the editor reports that, with the place
     declared = [(network, "gpu_runtime_site_networks") for network in site_networks]
     # Docker keeps its own choices clear of the node's routes, but knows nothing of the networks beyond a gateway.
-    standing = {**_BUILT_IN, **present, **dict.fromkeys(settings.keys() - ({_POOLS} & present.keys()))}
+    standing = {key: value for key, value in {**_BUILT_IN, **present}.items() if key not in settings}
+    if _POOLS in present:  # the asked pools are added to these
+        standing[_POOLS] = present[_POOLS]
     return {
         "asked": _overlaps(_docker_networks(settings), [*declared, *_routed_networks(routes)]),
         "standing": _overlaps(_docker_networks(standing), declared),
@@ -72,7 +74,8 @@ def _docker_networks(settings: Mapping[str, Any]) -> Iterator[Named]:
 
 def _routed_networks(routes: str) -> Iterator[Named]:
     for route in json.loads(routes or "[]"):
-        target, interface = route.get("dst", "default"), route.get("dev", "")
+        target = route.get("dst", "default")
+        interface = route.get("dev", "")
         is_specific = target != "default" and int(target.partition("/")[2] or 32) >= _SHORTEST_PREFIX
         if is_specific and route.get("type", "unicast") == "unicast" and not _DOCKER_INTERFACE.fullmatch(interface):
             yield target, f"a route on {interface}" if interface else "a route"

@@ -109,7 +109,7 @@ def _family(program: str) -> str:
 def _install(packages: Packages, url: str, settings: ApptainerSettings) -> bool:
     """Install from a repository or from `url`, and say whether that was allowed."""
     name, version = settings.flavour, settings.version
-    packages.assume_tended()
+    packages.assume_sources_cleared()
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         label = ""
         if version and not settings.package_url and (exact := _offered(packages, name, version)):

@@ -1,4 +1,4 @@
-"""What the activation of every engine shares."""
+"""Decides and describes the starts and restarts of any engine, and checks the runtime that it would get."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._system import systemd
-from .._toolkit.api import nvidia_runtime, toolkit_rules
 
 _HARMLESS_FOLLOWERS = ("kubelet.service",)  # pods outlive it
 
 
-def possible(run: Run, options: Activation | None, root: str, path: str) -> Activation | None:
-    if options and not (root == "/" and systemd.is_running()):
+def possible_activation(run: Run, asked: Activation | None, root: str, path: str) -> Activation | None:
+    if asked and not (root == "/" and systemd.is_running()):
         run.warnings.append(f"activate was ignored: no running systemd belongs to {path}.")
         return None
-    return options
+    return asked
 
 
-def should_start(run: Run, unit: systemd.Unit, state: systemd.State, file_changed: bool) -> bool:
-    """For a service that is not running. One that was stopped on purpose stays so."""
+def should_start(run: Run, unit: systemd.Unit, state: systemd.State, *, file_changed: bool) -> bool:
+    """Say whether to start a service that is not running. One that was stopped on purpose stays so."""
     if state.activity in ("failed", "activating"):
         return run.act(f"start {unit.name}, which has failed")
     if state.exists and file_changed:
@@ -30,18 +29,23 @@ def should_start(run: Run, unit: systemd.Unit, state: systemd.State, file_change
 
 
 def follower_hazard(unit: systemd.Unit) -> str | None:
-    """A restart spreads to the units that require this one, and on to theirs."""
-    seen, pending, services = {unit.name}, list(unit.state().dependants), []
+    """Name the services to which a restart would spread: those that require this unit, and in turn theirs."""
+    seen = {unit.name}
+    pending = list(unit.state().dependants)
+    services = []
     while pending:
-        if (name := pending.pop()) not in seen and (state := systemd.Unit(name, unit.user).state()).active:
+        name = pending.pop()
+        if name not in seen and (state := systemd.Unit(name, user=unit.user).state()).active:
             pending += state.dependants
-            services += [name] if name.endswith(".service") and name not in _HARMLESS_FOLLOWERS else []
+            if name.endswith(".service") and name not in _HARMLESS_FOLLOWERS:
+                services.append(name)
         seen.add(name)
     return f"systemd would restart {', '.join(sorted(services))} with it" if services else None
 
 
-def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, busy: bool = True) -> str:
-    effect = f"interrupting work ({hazard})" if hazard else "keeping its containers alive" if busy else "which is idle"
+def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, *, busy: bool = True) -> str:
+    harmless = "keeping its containers alive" if busy else "which is idle"
+    effect = f"interrupting work ({hazard})" if hazard else harmless
     return f"restart {unit.name}, {effect}, for {reasons}"
 
 
@@ -59,8 +63,8 @@ def runtime_in_use(users: str) -> GpufleetError:
     )
 
 
-def check_program(run: Run, program: str, path: str, live: bool) -> None:
-    """Engines accept a default runtime that is missing or rejects its settings, and then start no container at all."""
+def check_program(run: Run, program: str, path: str, *, live: bool) -> None:
+    """Refuse a runtime that is missing or rejects its settings. Engines accept one, and then start no container."""
     if not commands.which(program):
         missing = f"{program} is not installed, so no container would start. Install the container toolkit first."
         message = None if run.toolkit_coming else f"{path}: {missing}"
@@ -73,10 +77,11 @@ def check_program(run: Run, program: str, path: str, live: bool) -> None:
 
 
 def _rejection(run: Run, program: str) -> str | None:
-    """A site's wrapper and the snap's runtime have settings of their own."""
+    from .._toolkit.api import nvidia_runtime, toolkit_rules  # late, since they bring the TOML editor
+
     own = commands.which(nvidia_runtime.PROGRAM)
     if not own or not os.path.samefile(own, commands.which(program) or program):
-        return None
+        return None  # a site's wrapper and the snap's runtime have settings of their own
     planned = run.written.get(toolkit_rules.CONFIG_PATH)
     if not (complaint := nvidia_runtime.complaint(planned.decode() if planned else None)):
         return None

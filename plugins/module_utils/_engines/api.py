@@ -2,20 +2,23 @@
 
 from . import role, runtime
 from .cri import containerd, cri_client, crio, kubelet, rancher
-from .docker import docker_daemon
-from .docker.docker_installation import Docker
+from .docker import daemon_json
+from .docker import daemon_json as docker_daemon
+from .docker.installation import Docker
 from .docker.merge_rules import field
-from .request_rules import NAME, PROGRAM, RuntimeRequest
+from .docker.packages import docker_repository
+from .request_rules import PROGRAM, RuntimeRequest
 
 __all__ = [
-    "NAME",
     "PROGRAM",
     "Docker",
     "RuntimeRequest",
     "containerd",
     "cri_client",
     "crio",
+    "daemon_json",
     "docker_daemon",
+    "docker_repository",
     "field",
     "kubelet",
     "rancher",

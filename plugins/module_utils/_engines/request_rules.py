@@ -12,7 +12,7 @@ _UNCHOSEN = (None, "", NAME)
 
 
 class RuntimeRequest(NamedTuple):
-    """None leaves a thing as it is, unless its `auto_` twin lets the engine's present settings decide."""
+    """Built by keywords. None leaves a thing as it is, unless its `auto_` twin lets the engine's settings decide."""
 
     present: bool = True
     default: bool | None = None
@@ -20,10 +20,10 @@ class RuntimeRequest(NamedTuple):
     enable_cri: bool = False
     auto_default: bool = False
     auto_cdi: bool = False
-    shuns_default: bool = False  # on a Slurm node it would hand out GPUs behind the scheduler's back
+    warns_of_default: bool = False  # on a Slurm node it would hand out GPUs behind the scheduler's back
 
     @classmethod
-    def of_role(cls, settings: EngineSettings, in_slurm: bool) -> RuntimeRequest:
+    def for_role(cls, settings: EngineSettings, *, in_slurm: bool) -> RuntimeRequest:
         return cls(
             present=settings.state == "present",
             default=settings.default,
@@ -31,16 +31,16 @@ class RuntimeRequest(NamedTuple):
             enable_cri=settings.enable_cri,
             auto_default=not in_slurm,
             auto_cdi=settings.cdi is None,
-            shuns_default=in_slurm,
+            warns_of_default=in_slurm,
         )
 
     @property
-    def unseats(self) -> bool:
+    def drops_default(self) -> bool:
         """Whether nvidia is to stop being the default."""
         return self.default is False or not self.present
 
-    def settled(self, chosen_default: str | None, cdi_turned_off: bool = False) -> RuntimeRequest:
-        """What the site has chosen stands."""
+    def resolved(self, chosen_default: str | None, *, cdi_turned_off: bool = False) -> RuntimeRequest:
+        """Turn on what is automatic, unless the site has chosen otherwise."""
         takes_default = self.present and self.auto_default and self.default is None and chosen_default in _UNCHOSEN
         takes_cdi = self.present and self.auto_cdi and self.cdi is None and not cdi_turned_off
         return self._replace(default=takes_default or self.default, cdi=takes_cdi or self.cdi)

@@ -1,93 +1,111 @@
-"""The gpu_runtime role's work on a node or in an image."""
+"""Configures the engines of a node or an image, for the role gpu_runtime.
+
+A node compiles what it imports, so the code of the engines other than Docker is imported where it is needed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
+from functools import partial
 
 from .._base import commands
 from .._base.data import Table
 from .._base.run import Activation, Run
 from .._system import engine_programs
 from .._system.platform import Platform
-from . import podman, runtime
-from .cri import containerd
-from .docker import docker_daemon, docker_packages, runtime_rules
-from .docker.docker_installation import Docker, SnapDocker
+from .docker import daemon_json, installation, packages, runtime_rules
+from .docker.installation import Docker, SnapDocker
 from .request_rules import RuntimeRequest
 from .settings import EngineSettings
 
 _DOCKERS = {"docker", "docker_snap"}
+_OTHER_CRI_ENGINES = {"crio", "k3s", "rke2"}
 
 
-def ensure(run: Run, here: Platform, role: EngineSettings) -> list[str]:
+def ensure(run: Run, platform: Platform, settings: EngineSettings) -> list[str]:
     """Configure the engines, and name them."""
-    run.toolkit_coming = run.check_mode and here.situation.progress.installs_toolkit
-    activation = None if here.is_image else Activation(here.settings.allow_container_stop)
-    request = RuntimeRequest.of_role(role, here.situation.in_slurm)
-    settings = runtime_rules.role_settings(role) if request.present else {}
+    situation = platform.situation
+    run.toolkit_coming = run.check_mode and situation.progress.installs_toolkit
+    activation = None if platform.is_image else Activation(allow_stop=platform.settings.allow_container_stop)
+    request = RuntimeRequest.for_role(settings, in_slurm=situation.in_slurm)
+    for_docker = runtime_rules.role_settings(settings) if request.present else {}
     found = engine_programs.installed()
-    installs_docker = role.install_docker and request.present and not _DOCKERS & found.keys()
-    if here.lists_needs:
+    installs_docker = settings.install_docker and request.present and _DOCKERS.isdisjoint(found)
+    if platform.lists_needs:
         if installs_docker:
-            run.needs.append(docker_packages.list_needs(here, role))
+            run.needs.append(packages.list_needs(platform, settings))
         return []
     if request.present and engine_programs.operators_toolkit():
         run.warnings.append("The GPU Operator sets up the engine on this node, so it was left alone.")
         return []
-    chosen = _chosen(run, found, role, installs_docker=installs_docker, in_kubernetes=here.situation.in_kubernetes)
+    chosen = _chosen(run, found, settings, installs_docker=installs_docker, in_kubernetes=situation.in_kubernetes)
 
-    finishes_docker = (
-        "docker" in chosen and request.present and docker_packages.is_unfinished(here, role.install_docker)
-    )
-    if installs_docker or finishes_docker:
-        docker_packages.install(run, here, request, settings, role)
+    if installs_docker or ("docker" in chosen and request.present and packages.is_unfinished(platform, settings)):
+        packages.install(run, platform, settings, request, for_docker)
     for engine in chosen:
         if engine == "docker":
-            docker_daemon.edit_runtime(run, Docker(), request, activation, settings)
+            daemon_json.edit_runtime(run, Docker(), request, activation, for_docker)
         elif engine == "docker_snap":
-            _configure_snap(run, request, settings, activation, beside_package="docker" in found)
+            _configure_snap(run, request, for_docker, activation, beside_package="docker" in found)
         elif engine == "podman":
-            # The toolkit role has made the CDI spec, which is all that Podman needs.
-            run.pending += filter(None, [podman.fault(found[engine]["version"])])
-            podman.warn_of_hook(run)
+            _check_podman(run, found[engine]["version"])
         else:
-            runtime.edit(
-                run, engine, request, activation, path=containerd.Containerd().path if engine == "containerd" else None
-            )
-    for user in role.rootless_users:
-        runtime.edit(run, "docker", request, activation, user=user)
+            _configure_cri(run, engine, request, activation)
+    edit_rootless = partial(daemon_json.edit_runtime, request=request, activation=activation)
+    for user in settings.rootless_users:
+        installation.work_on(run, None, "/", user, edit_rootless)
 
-    configured = ["docker"] * installs_docker + chosen
     if request.present and not found and not installs_docker:
         run.pending.append("no container engine is installed. Install one, or set gpu_runtime_install_docker.")
-    return configured
+    return ["docker", *chosen] if installs_docker else chosen
 
 
 def _chosen(
-    run: Run, found: Mapping[str, Any], role: EngineSettings, *, installs_docker: bool, in_kubernetes: bool
+    run: Run, found: Collection[str], settings: EngineSettings, *, installs_docker: bool, in_kubernetes: bool
 ) -> list[str]:
-    if role.engines:
-        named = [engine for engine in found if engine in role.engines]
+    if settings.engines:
+        named = [engine for engine in found if engine in settings.engines]
         if found and not named and not installs_docker:
             run.pending.append(f"gpu_runtime_engines names none of the engines here, which are: {', '.join(found)}.")
         return named
-    chosen = list(found)
-    if "containerd" in found:
-        # Only a kubelet uses the CRI settings. Beside Docker, k3s or CRI-O and with none, containerd is left alone.
-        serves_kubelet = bool(in_kubernetes or commands.which("kubelet")) and not {"crio", "k3s", "rke2"} & found.keys()
-        if not serves_kubelet and (installs_docker or {*_DOCKERS, "crio", "k3s", "rke2"} & found.keys()):
-            chosen.remove("containerd")
-        elif role.state == "present" and not role.enable_cri and containerd.has_cri_disabled(containerd.Containerd()):
-            run.pending.append(
-                "containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri."
-            )
-            chosen.remove("containerd")
-    return chosen
+    if "containerd" not in found:
+        return list(found)
+    others = [engine for engine in found if engine != "containerd"]
+    # Only a kubelet uses the CRI settings, and beside CRI-O, k3s or RKE2 it uses theirs.
+    has_docker = installs_docker or not _DOCKERS.isdisjoint(found)
+    has_kubelet = in_kubernetes or commands.which("kubelet")
+    if _OTHER_CRI_ENGINES.intersection(found) or (has_docker and not has_kubelet):
+        return others
+    from .cri import containerd
+
+    if settings.state == "present" and not settings.enable_cri and containerd.has_cri_disabled():
+        run.pending.append(
+            "containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri."
+        )
+        return others
+    return list(found)
+
+
+def _configure_cri(run: Run, engine: str, request: RuntimeRequest, activation: Activation | None) -> None:
+    from . import runtime
+    from .cri import containerd
+
+    # With no path, containerd would mean the one in k3s or RKE2.
+    path = containerd.Containerd().path if engine == "containerd" else None
+    runtime.edit(run, engine, request, activation, path=path)
+
+
+def _check_podman(run: Run, version: str | None) -> None:
+    """Report what is in Podman's way. The toolkit's role has made the CDI spec, which is all that it needs."""
+    from . import podman
+
+    if fault := podman.fault(version):
+        run.pending.append(fault)
+    podman.warn_of_hook(run)
 
 
 def _configure_snap(
-    run: Run, request: RuntimeRequest, settings: Table, activation: Activation | None, beside_package: bool
+    run: Run, request: RuntimeRequest, settings: Table, activation: Activation | None, *, beside_package: bool
 ) -> None:
     snap = SnapDocker()
     if request.present and not commands.which(snap.runtime_program):
@@ -101,4 +119,4 @@ def _configure_snap(
         )
     # The snap deletes its runtime when its own set-up fails, and would then not start with that as the default.
     own = request._replace(auto_default=False, auto_cdi=False)
-    docker_daemon.edit_runtime(run, snap, own, None if beside_package else activation, settings)
+    daemon_json.edit_runtime(run, snap, own, None if beside_package else activation, settings)

@@ -1,13 +1,15 @@
-"""The container_runtime operation: one request, handed to the engine it is for."""
+"""Hands a request for the nvidia runtime to the engine that it is for."""
 
 from __future__ import annotations
+
+from functools import partial
 
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._system import systemd
 from . import podman
 from .cri import containerd, crio, rancher
-from .docker import docker_daemon, docker_installation
+from .docker import daemon_json, installation
 from .request_rules import RuntimeRequest
 
 
@@ -15,7 +17,7 @@ def edit(
     run: Run,
     engine: str,
     request: RuntimeRequest,
-    options: Activation | None = None,
+    activation: Activation | None = None,
     path: str | None = None,
     root: str = "/",
     user: str | None = None,
@@ -33,14 +35,13 @@ def edit(
             engine = embedded[0]
 
     if engine == "docker":
-        docker_installation.work_on(
-            run, path, root, user, lambda own, docker: docker_daemon.edit_runtime(own, docker, request, options)
-        )
+        work = partial(daemon_json.edit_runtime, request=request, activation=activation)
+        installation.work_on(run, path, root, user, work)
     elif engine == "containerd":
-        containerd.edit(run, containerd.Containerd(path, root), request, options)
+        containerd.edit(run, containerd.Containerd(path, root), request, activation)
     elif engine == "crio":
-        crio.edit(run, path, root, request, options)
+        crio.edit(run, path, root, request, activation)
     elif engine == "podman":
-        podman.edit(run, root, request, options)
+        podman.edit(run, root, request, activation)
     else:
-        rancher.edit(run, engine, root, request, options)
+        rancher.edit(run, engine, root, request, activation)

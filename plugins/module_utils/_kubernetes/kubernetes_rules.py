@@ -22,6 +22,7 @@ RESOURCE = "nvidia.com/gpu"
 _PODS = {"app.kubernetes.io/name": PLUGIN}
 _SOCKETS = "/var/lib/kubelet/device-plugins"
 _OFFERS_GPUS = re.compile(r"nvidia-(gpu-)?device-plugin|(?<!rocm/)\bk8s-device-plugin[:@]|dra-driver-(nvidia-)?gpu")
+_SWAP = re.compile(r"^(?=[ \t]*[^#\s]\S*[ \t]+\S+[ \t]+swap(?![^\s])(?![ \t]+(?:\S*,)?noauto\b))", re.M)
 FROM_MOUNTS = {"accept-nvidia-visible-devices-as-volume-mounts": True}
 NOT_FROM_VARIABLE = {"accept-nvidia-visible-devices-envvar-when-unprivileged": False}
 
@@ -172,7 +173,7 @@ def _asks_for_gpus(pod: Table) -> bool:
     return bool(pod["spec"].get("resourceClaims")) or any("nvidia.com/" in name for own in limits for name in own)
 
 
-def in_the_way(pods: Sequence[Table], every: bool) -> list[str]:
+def in_the_way(pods: Sequence[Table], *, every: bool) -> list[str]:
     """Name the pods that a drain waits for. Those of DaemonSets and the node's static ones never end."""
     return [
         f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
@@ -186,3 +187,8 @@ def allocatable(node: Table) -> dict[str, int]:
     offered = lookup(node, ("status", "allocatable"), {})
     amounts = {name: re.sub("k$", "000", value) for name, value in offered.items() if name.startswith("nvidia.com/")}
     return {name: int(value) for name, value in amounts.items() if value != "0"}
+
+
+def without_swap(fstab: str) -> str:
+    """Comment out the swap that starts at boot."""
+    return _SWAP.sub("# ", fstab)

@@ -16,7 +16,7 @@ from .._system import facts
 from .._system.settings import SharedSettings
 from .._system.situation import Situation
 from .._toolkit.api import CONFIG_PATH, toml_config
-from . import fstab_text, kubernetes_rules
+from . import kubernetes_rules
 from .kubernetes_rules import FROM_MOUNTS, NOT_FROM_VARIABLE, Cluster, Member
 from .settings import KubernetesSettings
 
@@ -35,7 +35,7 @@ def prepare(
     if "toolkit" not in cluster.owners:
         run.toolkit_coming = run.check_mode and situation.progress.installs_toolkit
         request = RuntimeRequest(default=None if cluster.has_class else True)
-        _add_runtime(run, cluster.engines[name], request, Activation(shared.allow_container_stop))
+        _add_runtime(run, cluster.engines[name], request, Activation(allow_stop=shared.allow_container_stop))
         if runs_plugin and settings.isolate:
             toml_config.edit(run, CONFIG_PATH, FROM_MOUNTS)
         elif runs_plugin and _is_isolated():  # the plugin is about to use the variable
@@ -88,7 +88,7 @@ def _add_runtime(run: Run, engine: str, request: RuntimeRequest, activation: Act
 def _check_cgroup_driver() -> None:
     """Refuse a default handler that disagrees with the kubelet. Ours follows it, and changing it would break pods."""
     engine = containerd.Containerd()
-    loaded = cri_client.loaded_config(engine.flag("address") or "/run/containerd/containerd.sock")
+    loaded = cri_client.loaded_config(engine.flag("address") or containerd.STOCK_SOCKET)
     config = lookup(loaded, ("containerd",), {})
     handlers = config.get("runtimes", {})
     model = handlers.get("runc") or handlers.get(config.get("defaultRuntimeName"))
@@ -105,7 +105,7 @@ def _turn_swap_off(run: Run) -> None:
     # k3s and RKE2 start their kubelet so that it allows swap.
     if rancher.installed() or (kubelet.setting("fail-swap-on", "failSwapOn") or "").lower() == "false":
         return
-    edit_text(run, "/etc/fstab", fstab_text.without_swap)
+    edit_text(run, "/etc/fstab", kubernetes_rules.without_swap)
     used_kib = [int(line.split()[3]) for line in files.peek("/proc/swaps").splitlines()[1:]]
     if not used_kib:
         return

@@ -11,7 +11,6 @@ from .._engines.api import containerd, cri_client, rancher
 from .._system import systemd
 from . import registry_rules
 
-_SOCKET = "/run/containerd/containerd.sock"
 _REASON = "the registry's certificate"
 
 
@@ -39,7 +38,7 @@ def ensure(run: Run, address: str, certificate: str, root: str = "/") -> None:
         for unit in rancher.units_of(distribution):
             if unit.state().active and restart_reasons(unit):
                 run.pending.append(f"{unit.name} takes {_REASON} at its next restart.")
-    if containerd.UNIT.state().active and (loaded := cri_client.loaded_config(_SOCKET)):
+    if containerd.UNIT.state().active and (loaded := cri_client.loaded_config(containerd.STOCK_SOCKET)):
         if folder := (lookup(loaded, ("registry", "configPath")) or "").partition(":")[0]:
             edit_text(run, f"{folder}/{address}/gpufleet.crt", lambda _: certificate)
         if not folder or "hosts.toml" in files.names_in(f"{folder}/{address}"):

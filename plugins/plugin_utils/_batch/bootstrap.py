@@ -8,6 +8,7 @@ import shlex
 
 from ...module_utils._base.errors import GpufleetError
 from ...module_utils._bootstrap.request import Request
+from ...module_utils._engines.api import docker_repository
 from ...module_utils._packages import repository_rules
 from ...module_utils._system import platform_rules
 from ...module_utils._toolkit.api import toolkit_rules
@@ -119,4 +120,4 @@ def _check(node: Request) -> None:
     toolkit = repository_rules.Overrides(node.toolkit_repo_url, node.toolkit_key_url, node.toolkit_key_fingerprint)
     docker = repository_rules.Overrides(node.docker_repo_url, node.docker_key_url, node.docker_key_fingerprint)
     toolkit_rules.repository(system, "x86_64", toolkit)
-    repository_rules.docker(system, "x86_64", docker)
+    docker_repository(system, "x86_64", docker)

@@ -6,8 +6,8 @@ import os
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_daemon import edit_runtime
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_installation import Docker
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.daemon_json import edit_runtime
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.installation import Docker
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.request_rules import RuntimeRequest
 
 from tests import editing

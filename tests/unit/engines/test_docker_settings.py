@@ -4,9 +4,11 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import runtime_rules
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_daemon import edit_settings
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_installation import Docker
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.daemon_json import edit_settings
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.installation import Docker
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.merge_rules import SettingsRequest
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.request_rules import RuntimeRequest
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.settings import EngineSettings
 
 
 @pytest.fixture
@@ -21,7 +23,7 @@ def edit(tmp_path):
         raw = content if isinstance(content, bytes) else json.dumps(content).encode()
         path.write_bytes(raw)
         try:
-            edit_settings(Run(), Docker(root=str(tmp_path)), settings, absent, replace)
+            edit_settings(Run(), Docker(root=str(tmp_path)), SettingsRequest(settings, absent, replace))
         except GpufleetError:
             assert path.read_bytes() == raw
             raise
@@ -196,8 +198,8 @@ def test_a_request_that_contradicts_itself_is_refused(edit, request_):
     ],
 )
 def test_the_role_makes_nvidia_the_default_only_where_nobody_chose(config, by_flag, slurm, asked, default):
-    options = {"default": asked, "cdi": None, "scheduled_by_slurm": slurm, "state": "present", "enable_cri": False}
-    assert runtime_rules.settled(RuntimeRequest.of_role(options), config, by_flag).default is default
+    request = RuntimeRequest.for_role(EngineSettings(default=asked), in_slurm=slurm)
+    assert runtime_rules.resolved(request, config, default_by_flag=by_flag).default is default
 
 
 @pytest.mark.parametrize(("version", "written"), [((20, 10), False), ((26, 1), True), ((), True), ((28, 2), False)])
@@ -226,5 +228,5 @@ def test_a_pool_that_is_no_network_is_refused(edit):
 
 def test_without_dockerd_to_ask_an_unknown_key_draws_a_warning(tmp_path):
     run = Run(check_mode=True)
-    edit_settings(run, Docker(root=str(tmp_path)), {"log-drivr": "local", "default-shm-size": "1G"})
+    edit_settings(run, Docker(root=str(tmp_path)), SettingsRequest({"log-drivr": "local", "default-shm-size": "1G"}))
     assert ["log-drivr is not a key known" in warning for warning in run.warnings] == [True]

@@ -10,10 +10,10 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Activation, Run
 from ansible_collections.gpufleet.core.plugins.module_utils._engines import activation
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri import containerd, cri_client
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri.cri_service import CriService
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import activation_rules, docker_api
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_service import DockerService
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.cri.service import CriService
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import activation_rules, client
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.fault_rules import Flag
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.service import DockerService
 from ansible_collections.gpufleet.core.plugins.module_utils._system import systemd
 
 from tests.editing import write
@@ -33,9 +33,9 @@ def trailers(status, name=b"\x88\x9a\xca\xc8\xb2\x12\x34\xda\x8f"):
 def answering(tmp_path):
     def serve(reply):
         def once():
-            with server, server.accept()[0] as client:
-                client.recv(1 << 16)
-                client.sendall(reply)
+            with server, server.accept()[0] as peer:
+                peer.recv(1 << 16)
+                peer.sendall(reply)
 
         server = socket.create_server(path := str(tmp_path / "s"), family=socket.AF_UNIX)
         threading.Thread(target=once, daemon=True).start()
@@ -108,14 +108,16 @@ def test_an_edit_of_containerds_changes_nothing_else(monkeypatch, before, compla
     containerd._require_rest_unchanged(own, after, after)
     monkeypatch.setattr(containerd, "_dump_of", lambda _, texts: after if texts["/c"] == "new" else before)
     with pytest.raises(GpufleetError, match=complaint):
-        containerd._validate(own, SimpleNamespace(files={"/c": SimpleNamespace(text="old")}), False, {"/c": "new"})
+        containerd._validate(
+            own, SimpleNamespace(files={"/c": SimpleNamespace(text="old")}), {"/c": "new"}, wants_runtime=False
+        )
 
 
 def test_an_edit_that_containerd_would_ignore_is_not_written(monkeypatch):
     own, group = SimpleNamespace(path="/c", program="c"), SimpleNamespace(files={"/c": SimpleNamespace(text="")})
     monkeypatch.setattr(containerd, "_dump_of", lambda *_: Result(0, "version = 2", ""))
     with pytest.raises(GpufleetError, match="ignores the nvidia runtime"):
-        containerd._validate(own, group, True, {"/c": ""})
+        containerd._validate(own, group, {"/c": ""}, wants_runtime=True)
 
 
 def test_the_units_that_a_restart_would_take_along(node):
@@ -130,8 +132,8 @@ def test_the_units_that_a_restart_would_take_along(node):
 
 def test_docker_that_gives_no_list_has_no_known_containers(node, monkeypatch):
     replies = {"/containers/json": b'[{"Id": "a"}, {"Id": "gone"}]', "/containers/a/json": b'{"Name": "a"}'}
-    monkeypatch.setattr(docker_api.socket_http, "get", lambda _, __, path: replies.get(path, b""))
-    api = docker_api.DockerApi("/run/docker.sock")
+    monkeypatch.setattr(client.socket_http, "get", lambda _, __, path: replies.get(path, b""))
+    api = client.DockerApi("/run/docker.sock")
     assert api.running_containers() == [{"Name": "a"}]
     replies.clear()
     with pytest.raises(GpufleetError, match="no list"):
@@ -157,7 +159,9 @@ def test_docker_that_gives_no_list_has_no_known_containers(node, monkeypatch):
     ],
 )
 def test_what_live_restore_does_not_carry(config, info, container, has_clients, version, hazard):
-    found = activation_rules.restart_hazard(config, INFO | info, [CONTAINER | container], has_clients, version)
+    found = activation_rules.restart_hazard(
+        config, INFO | info, [CONTAINER | container], version, has_clients=has_clients
+    )
     assert hazard in found if hazard else found is None
 
 

@@ -1,8 +1,8 @@
-import base64
 import json
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.filter._network_overlaps import network_overlaps
+from ansible_collections.gpufleet.core.plugins.module_utils._base import files
+from ansible_collections.gpufleet.core.plugins.plugin_utils._networks import overlaps
 
 ROUTES = json.dumps(
     [
@@ -31,18 +31,19 @@ ROUTES = json.dumps(
     ],
 )
 def test_overlaps_are_named(settings, fault):
-    (found,) = network_overlaps(settings, ROUTES, ["192.168.7.0/24"])["asked"]
+    (found,) = overlaps(settings, ROUTES, ["192.168.7.0/24"])["asked"]
     assert fault in found
 
 
 def test_dockers_own_bridges_and_default_routes_are_no_overlap():
     settings = {"bip": "172.17.0.1/16", "default-address-pools": [{"base": "172.18.0.0/15", "size": 24}]}
-    assert network_overlaps(settings, ROUTES, ["192.168.7.0/24"]) == {"asked": [], "standing": []}
+    assert overlaps(settings, ROUTES, ["192.168.7.0/24"]) == {"asked": [], "standing": []}
 
 
 @pytest.mark.parametrize(
     ("content", "fault"), [(b"", "bip 172.17.0.1/16"), (b'\xef\xbb\xbf{"bip": "172.17.5.1/24"}', "bip 172.17.5.1/24")]
 )
-def test_networks_that_docker_has_unasked_are_held_against_the_declared_ones(content, fault):
-    (found,) = network_overlaps({}, ROUTES, ["172.17.0.0/16"], base64.b64encode(content).decode())["standing"]
+def test_networks_that_docker_has_unasked_are_held_against_the_declared_ones(tmp_path, content, fault):
+    (path := tmp_path / "daemon.json").write_bytes(content)
+    (found,) = overlaps({}, ROUTES, ["172.17.0.0/16"], files.read_text(str(path)))["standing"]
     assert fault in found

@@ -1,13 +1,13 @@
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
-from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import fstab_text, kubernetes_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import kubernetes_rules
 from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes.settings import KubernetesSettings
 
 
 def test_only_swap_that_starts_at_boot_is_commented_out():
     kept = "/swap /swap ext4 swap\n# a none swap sw\nb none swap pri=1,noauto 0 0\n"
     assert (
-        fstab_text.without_swap(f"{kept} UUID=1\tnone\tswap\r\nc swap swap")
+        kubernetes_rules.without_swap(f"{kept} UUID=1\tnone\tswap\r\nc swap swap")
         == f"{kept}#  UUID=1\tnone\tswap\r\n# c swap swap"
     )
 

@@ -1,4 +1,4 @@
-"""The nvidia runtime in containerd."""
+"""Loads containerd's files, edits the nvidia runtime in them, and has containerd check and take the result."""
 
 from __future__ import annotations
 
@@ -19,18 +19,19 @@ from ..._base.run import Activation, Run
 from ..._base.text import error_at
 from ..._editors import toml_scan, toml_text
 from ..._system import engine_programs, systemd
-from ..._system.flag_text import flag_values, flags
-from .. import activation
+from ..._system.flag_text import flags, last_value
+from ..activation import check_program, possible_activation
 from ..docker.merge_rules import field
 from ..request_rules import NAME, RuntimeRequest
-from . import containerd_dump_rules, cri_client, toml_files
-from . import containerd_runtime_rules as rules
+from . import containerd_dump_rules, containerd_runtime_rules, cri_client, toml_files
 from .containerd_config_rules import Config
-from .cri_service import CriService
+from .containerd_runtime_rules import DEFAULT, RUNTIMES
+from .service import CriService
 from .toml_files import TomlFiles
 from .toml_source_rules import SourceError, Sources
 
 UNIT = systemd.Unit("containerd.service")
+STOCK_SOCKET = "/run/containerd/containerd.sock"
 _TEMPLATES = ("config.toml.tmpl", "config-v3.toml.tmpl")
 _THEIR_WAY = "Use engine k3s or rke2, with no path."
 _ONE_VERSION = "State one config version, 2 or later, in this file and any imports, and use that version's names."
@@ -51,15 +52,17 @@ class Containerd:
 
     @cached_property
     def program(self) -> str | None:
-        started = [word for word, _ in self._command_line[:1] if os.path.basename(word) == "containerd"]
-        return commands.which([*started, "containerd"][0]) if self.root == "/" else None
+        if self.root != "/":
+            return None
+        started = self._command_line[0][0] if self._command_line else ""
+        return commands.which(started if os.path.basename(started) == "containerd" else "containerd")
 
     @cached_property
     def version(self) -> versions.Version:
         return versions.parse(engine_programs.version_of(self.program)) if self.program else ()
 
     def flag(self, name: str) -> str | None:
-        return [None, *flag_values(flags(self._command_line, {"c": "config", "a": "address"}), name)][-1]
+        return last_value(flags(self._command_line, {"c": "config", "a": "address"}), name)
 
     def dump(self, path: str) -> commands.Result:
         return commands.run([str(self.program), "--config", path, "config", "dump"], cwd="/")
@@ -69,23 +72,22 @@ class Containerd:
         return systemd.command_line(UNIT, self.root)
 
 
-def edit(run: Run, containerd: Containerd, request: RuntimeRequest, options: Activation | None) -> None:
-    options = activation.possible(run, options, containerd.root, containerd.path)
-    if options and files.resolve(containerd.path) != files.resolve(containerd.unit_path):
+def edit(run: Run, containerd: Containerd, request: RuntimeRequest, activation: Activation | None) -> None:
+    activation = possible_activation(run, activation, containerd.root, containerd.path)
+    if activation and files.resolve(containerd.path) != files.resolve(containerd.unit_path):
         raise GpufleetError(
             f"{UNIT.name} does not start from {containerd.path}, so it cannot be activated. Check path."
         )
     with toml_files.opened(run, containerd.root) as group:
-        _load(group, containerd, request.present)
-        config = Config(group.tables, containerd.version)
-        request = rules.apply(config, request)
-        program = field(lookup(config.cri, (*rules.RUNTIMES, NAME, "options")), "BinaryName")
-        if program and containerd.program and lookup(config.cri, rules.DEFAULT) == NAME:
-            activation.check_program(run, program, containerd.path, live=bool(options))
-        service = options and _service(run, containerd, config, request, options)
+        config = _load(group, containerd, create=request.present)
+        request = containerd_runtime_rules.apply(config, request)
+        program = field(lookup(config.cri, (*RUNTIMES, NAME, "options")), "BinaryName")
+        if program and containerd.program and lookup(config.cri, DEFAULT) == NAME:
+            check_program(run, program, containerd.path, live=bool(activation))
+        service = activation and _service(run, containerd, config, request, activation)
         if service and not request.present:
             service.refuse_if_runtime_in_use()
-        group.save(config, partial(_validate, containerd, group, request.present))
+        group.save(config, partial(_validate, containerd, group, wants_runtime=request.present))
         if request.present and containerd.program and containerd.version >= (2,) and not group.changed:
             _require_runtime(containerd, containerd.dump(containerd.path))
         if service:
@@ -93,21 +95,20 @@ def edit(run: Run, containerd: Containerd, request: RuntimeRequest, options: Act
 
 
 def restart_for(run: Run, behind: Callable[[], list[str]]) -> None:
-    """For something outside its files, and with the same care as after an edit."""
+    """Restart containerd for something outside its files, with the same care as after an edit."""
+    containerd = Containerd()
     with toml_files.opened(Run(check_mode=True), "/") as group:
-        _load(group, own := Containerd(), create=False)
-        service = _service(run, own, Config(group.tables, own.version), RuntimeRequest(), Activation())
+        service = _service(run, containerd, _load(group, containerd, create=False), RuntimeRequest(), Activation())
     replace(service, behind=behind).activate([])
 
 
-def has_cri_disabled(containerd: Containerd) -> bool:
-    with toml_files.opened(Run(check_mode=True), containerd.root) as group:
-        _load(group, containerd, create=False)
-        return bool(Config(group.tables, containerd.version).disabling_cri())
+def has_cri_disabled() -> bool:
+    with toml_files.opened(Run(check_mode=True), "/") as group:
+        return bool(_load(group, Containerd(), create=False).disabling_cri())
 
 
-def _load(group: TomlFiles, containerd: Containerd, create: bool) -> None:
-    """Breadth first, each file once, as containerd does."""
+def _load(group: TomlFiles, containerd: Containerd, *, create: bool) -> Config:
+    """Open the main file and its imports: breadth first, and each once, as containerd does."""
     pending = deque([(containerd.path, "")])
     while pending:
         path, pattern = pending.popleft()
@@ -115,19 +116,15 @@ def _load(group: TomlFiles, containerd: Containerd, create: bool) -> None:
             continue
         # A pattern that ends in * would also load a backup, or a file half written.
         loads_all = fnmatch.fnmatch(f"{path}.1~", pattern)
-        file = group.open(path, create, os.path.dirname(containerd.path) if loads_all else None)
+        file = group.open(path, create=create, aside=os.path.dirname(containerd.path) if loads_all else None)
         with about(path):
             _refuse_if_generated(path, file.text)
         group.parse(path)
-        for entry in Sources(group.tables).get(path, ("imports",), list) or []:
-            pattern = (
-                files.under(group.root, str(entry))
-                if str(entry).startswith("/")
-                else f"{os.path.dirname(path)}/{entry}"
-            )
-            pending += [
-                (found, pattern) for found in _imported(group, containerd, path, str(entry), os.path.normpath(pattern))
-            ]
+        for entry in map(str, Sources(group.tables).get(path, ("imports",), list) or []):
+            pattern = files.under(group.root, entry) if entry.startswith("/") else f"{os.path.dirname(path)}/{entry}"
+            imported = _imported(group, containerd, path, entry, os.path.normpath(pattern))
+            pending += [(found, pattern) for found in imported]
+    return Config(group.tables, containerd.version)
 
 
 def _imported(group: TomlFiles, containerd: Containerd, importer: str, entry: str, pattern: str) -> list[str]:
@@ -168,28 +165,32 @@ def _refuse_if_generated(path: str, text: str) -> None:
     if re.match(r"\s*#\s*k0s_managed=true", text) or path.endswith("/run/k0s/containerd-cri.toml"):
         raise ContentError("k0s writes this file anew at each start. Give path a file in /etc/k0s/containerd.d.")
     beside_template = any(os.path.exists(os.path.join(os.path.dirname(path), name)) for name in _TEMPLATES)
-    if (
-        beside_template
-        or "/agent/etc/containerd/config.toml" in path
-        or re.match(r"\s*# File generated by (k3s|rke2)", text)
-    ):
+    says_so = re.match(r"\s*# File generated by (k3s|rke2)", text)
+    if beside_template or says_so or "/agent/etc/containerd/config.toml" in path:
         raise ContentError(f"k3s or RKE2 writes this file anew from a template at each start. {_THEIR_WAY}")
 
 
-def _validate(containerd: Containerd, group: TomlFiles, has_runtime: bool, texts: Mapping[str, str]) -> None:
+def _validate(containerd: Containerd, group: TomlFiles, texts: Mapping[str, str], *, wants_runtime: bool) -> None:
     if not containerd.program:
         return
     after = _dump_of(containerd, texts)
-    for path in reversed([*texts]) if not after.ok else ():
-        others = {other: text for other, text in texts.items() if other != path}
-        if path == containerd.path or _dump_of(containerd, others).ok:
-            raise GpufleetError(
-                f"{path}: containerd rejects the result, so nothing was written. Correct what it names: {after.tail(3)}"
-            )
+    if not after.ok:
+        raise GpufleetError(
+            f"{_rejected_file(containerd, texts)}: containerd rejects the result, so nothing was written. "
+            f"Correct what it names: {after.tail(3)}"
+        )
     before = _dump_of(containerd, {path: group.files[path].text for path in texts})
     _require_rest_unchanged(containerd, before, after)
-    if has_runtime:
+    if wants_runtime:
         _require_runtime(containerd, after)
+
+
+def _rejected_file(containerd: Containerd, texts: Mapping[str, str]) -> str:
+    """Find the last import without which containerd loads the rest, or else blame the main file."""
+    for path in reversed(list(texts)[1:]):
+        if _dump_of(containerd, {other: text for other, text in texts.items() if other != path}).ok:
+            return path
+    return containerd.path
 
 
 def _require_rest_unchanged(containerd: Containerd, before: commands.Result, after: commands.Result) -> None:
@@ -214,12 +215,14 @@ def _require_runtime(containerd: Containerd, dump: commands.Result) -> None:
 
 
 def _dump_of(containerd: Containerd, texts: Mapping[str, str]) -> commands.Result:
-    """containerd judges copies of the files, of which the first imports all the others."""
+    """Have containerd judge copies of the files, of which the first imports all the others."""
     with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
         copies = {path: f"{scratch}/{index}.toml" for index, path in enumerate(texts)}
         for path, copy in copies.items():
-            table, imports = toml_text.parse(texts[path]), list(copies.values())[1:] if path == containerd.path else []
-            text = toml_text.rewrite(texts[path], table, {**table, "imports": imports} if "imports" in table else table)
+            old = new = toml_text.parse(texts[path])
+            if "imports" in old:
+                new = {**old, "imports": list(copies.values())[1:] if path == containerd.path else []}
+            text = toml_text.rewrite(texts[path], old, new)
             files.replace(copy, text.encode())
         result = containerd.dump(copies[containerd.path])
     complaint = re.sub(rf"{re.escape(scratch)}/(\d+)\.toml", lambda match: [*texts][int(match[1])], result.stderr)
@@ -227,30 +230,28 @@ def _dump_of(containerd: Containerd, texts: Mapping[str, str]) -> commands.Resul
 
 
 def _service(
-    run: Run, containerd: Containerd, config: Config, request: RuntimeRequest, options: Activation
+    run: Run, containerd: Containerd, config: Config, request: RuntimeRequest, activation: Activation
 ) -> CriService:
-    address = config.top_level("plugins", "io.containerd.server.v1.grpc", "address") or config.top_level(
-        "grpc", "address"
-    )
-    socket_path = containerd.flag("address") or address or "/run/containerd/containerd.sock"
+    address = config.top_level("plugins", "io.containerd.server.v1.grpc", "address")
+    address = address or config.top_level("grpc", "address")
+    socket_path = containerd.flag("address") or address or STOCK_SOCKET
 
     def behind() -> list[str]:
-        loaded = cri_client.loaded_config(socket_path)
-        return rules.differences(config, request, loaded) if loaded else ["the CRI plugin"] * request.present
+        if loaded := cri_client.loaded_config(socket_path):
+            return containerd_runtime_rules.differences(config, request, loaded)
+        return ["the CRI plugin"] if request.present else []
 
     def hazard() -> str | None:
-        """A restart takes every edit in the files, the site's own unapplied ones too."""
+        # A restart takes every edit in the files, the site's own unapplied ones too.
         loaded = cri_client.loaded_config(socket_path) or {}
-        for key, stock, reported in (
-            ("root", "/var/lib/containerd", "rootDir"),
-            ("state", "/run/containerd", "stateDir"),
-        ):
+        for key, stock in (("root", "/var/lib/containerd"), ("state", "/run/containerd")):
             wanted = containerd.flag(key) or config.top_level(key) or stock
-            if loaded.get(reported) and os.path.dirname(loaded[reported]) != os.path.normpath(wanted):
+            reported = loaded.get(f"{key}Dir")
+            if reported and os.path.dirname(reported) != os.path.normpath(wanted):
                 return f"it would also move containerd's {key} to {wanted}"
         snapshotter = lookup(loaded, ("containerd", "snapshotter"))
         if snapshotter and snapshotter != (lookup(config.cri, ("containerd", "snapshotter")) or "overlayfs"):
             return "it would also change the snapshotter"
         return systemd.kill_mode_hazard(UNIT.state())
 
-    return CriService(run, UNIT, socket_path, options, behind, hazard)
+    return CriService(run, UNIT, socket_path, activation, behind, hazard)

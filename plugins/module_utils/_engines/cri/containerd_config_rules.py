@@ -1,4 +1,4 @@
-"""What containerd makes of its files: versions, imports and the CRI section that counts."""
+"""Works out what containerd makes of its files: versions, imports and the CRI section that counts."""
 
 from __future__ import annotations
 
@@ -22,16 +22,14 @@ _CRI_NAMES = ("cri", "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
 
 
 def _names_plugins(table: Table) -> bool:
-    """Version 2 has other names for them. Docker's stock file only turns CRI off, which is undone with the edit."""
-    return bool(table.get("plugins") or table.get("required_plugins")) or table.get("disabled_plugins") not in (
-        None,
-        [],
-        ["cri"],
-    )
+    """Say whether a file has names of plugins, which differ between the versions."""
+    # Docker's stock file only turns CRI off, which is undone with the edit.
+    disables_others = table.get("disabled_plugins") not in (None, [], ["cri"])
+    return bool(table.get("plugins") or table.get("required_plugins")) or disables_others
 
 
 class Config(Sources):
-    """`installed` is containerd's own version, or empty; then 1.x's rules apply wherever 1.x could read the files."""
+    """containerd's files. Where its `installed` version is empty, 1.x's rules apply if 1.x could read them."""
 
     def __init__(self, tables: Mapping[str, Table], installed: Version) -> None:
         super().__init__(tables)
@@ -50,6 +48,9 @@ class Config(Sources):
     def cri_value(self, path: str, key: tuple[str, ...], kind: type) -> Any:
         return self.get(path, (*self.cri_key(path), *key), kind)
 
+    def cri_error(self, path: str, key: tuple[str, ...], message: str) -> SourceError:
+        return SourceError(path, (*self.cri_key(path), *key), message)
+
     @property
     def cri_files(self) -> list[str]:
         """The files whose CRI section takes effect."""
@@ -65,12 +66,13 @@ class Config(Sources):
         return reduce(merged, (self.cri_value(path, (), dict) for path in self.cri_files), {})
 
     def owner(self, *keys: tuple[str, ...]) -> str:
-        """The file in which a change to the first key takes effect; the other keys name where else it belongs."""
+        """Find the file in which a change to the first key takes effect; the other keys name where else it belongs."""
         for key in keys:
             for path in reversed(self.cri_files):
                 if lookup(self.tables[path], (*self.cri_key(path), *key)) is not None:
                     return path
-        return [self.main, *(self.migrated_files if self.merges else self.cri_files)][-1]
+        others = self.migrated_files if self.merges else self.cri_files
+        return others[-1] if others else self.main
 
     @property
     def migrated_files(self) -> list[str]:
@@ -92,9 +94,13 @@ class Config(Sources):
         return next(filter(None, (self.get(path, key, str) for path in reversed(self.tables))), None)
 
     def disabling_cri(self) -> dict[str, list[str]]:
-        """The lists of all files add up."""
-        lists = {path: self.get(path, ("disabled_plugins",), list) or [] for path in self.tables}
-        return {path: found for path, names in lists.items() if (found := [n for n in names if n in _CRI_NAMES])}
+        """Give CRI's names in each file's disabled_plugins. The lists of all files add up."""
+        found = {}
+        for path in self.tables:
+            disabled = self.get(path, ("disabled_plugins",), list) or []
+            if names := [name for name in disabled if name in _CRI_NAMES]:
+                found[path] = names
+        return found
 
     def _main_version(self) -> int:
         stated = [version for path in self.tables if (version := self.get(path, ("version",), int))]

@@ -1,4 +1,4 @@
-"""Judging an edit by `containerd config dump`, which shows what containerd makes of its files."""
+"""Judges an edit by `containerd config dump`, which shows what containerd makes of its files."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def has_runtime(dump: Table) -> bool:
 
 
 def moved(before: Table, after: Table) -> list[tuple[str, ...]]:
-    """The settings that differ, apart from those that an edit of ours is about."""
+    """List the settings that differ, apart from those that an edit of ours is about."""
     old, new = dict(_settings(before)), dict(_settings(after))
     # A plugin that was turned off has none of its defaults in the dump.
     keys = {**old, **new} if before.get("disabled_plugins") == after.get("disabled_plugins") else old
@@ -34,7 +34,7 @@ def _is_ours(key: tuple[str, ...], old: dict[tuple[str, ...], Any]) -> bool:
 
 
 def _settings(table: Table, prefix: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """An empty value means the same as none."""
+    """List the values by their keys, less the empty ones, which mean the same as none."""
     for name, value in table.items():
         if isinstance(value, dict):
             yield from _settings(value, (*prefix, name))

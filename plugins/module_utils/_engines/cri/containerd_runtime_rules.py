@@ -1,4 +1,4 @@
-"""The nvidia runtime in containerd's CRI section."""
+"""Puts the nvidia runtime into containerd's CRI section, or takes it out."""
 
 from __future__ import annotations
 
@@ -17,53 +17,49 @@ _NVIDIA = (*RUNTIMES, NAME)
 _CDI = ("enable_cdi",)
 _RUNC_SHIM, _OLD_SHIM = "io.containerd.runc.v2", "io.containerd.runtime.v1.linux"
 _CGROUP = "SystemdCgroup"
+_OWN_OPTIONS = ("binaryname", "systemdcgroup", "runtime")  # not copied from runc's
 
 
 def apply(config: Config, request: RuntimeRequest) -> RuntimeRequest:
-    """Changes `config`, and gives the request as it was settled."""
+    """Change `config`, and give the request with what was automatic resolved."""
     _check_types(config)
     # `containerd config default` writes runc and enable_cdi = false, so neither is a sign of a choice.
     chosen = lookup(config.cri, DEFAULT)
-    request = request.settled(
-        None if chosen == "runc" else chosen, _cdi_on_by_default(config) and not cdi_is_on(config)
-    )
+    cdi_turned_off = config.merges and not cdi_is_on(config)
+    request = request.resolved(None if chosen == "runc" else chosen, cdi_turned_off=cdi_turned_off)
     for path in config.tables:
-        if request.unseats and config.cri_value(path, DEFAULT, str) == NAME:
+        if request.drops_default and config.cri_value(path, DEFAULT, str) == NAME:
             _remove(config, path, DEFAULT)
         if not request.present:
             _remove(config, path, _NVIDIA)
             if request.cdi and config.cri_value(path, _CDI, bool):
                 _remove(config, path, _CDI)
     if request.present:
-        _enable_cri(config, request.enable_cri)
+        _enable_cri(config, allowed=request.enable_cri)
         _add(config, request)
-    if chosen == NAME and request.unseats:
+    if chosen == NAME and request.drops_default:
         _keep_a_default(config)
     return request
 
 
 def cdi_is_on(config: Config) -> bool:
-    return bool(config.cri.get("enable_cdi", _cdi_on_by_default(config)))
+    return bool(config.cri.get("enable_cdi", config.merges))  # the versions that merge also have it on by default
 
 
 def differences(config: Config, request: RuntimeRequest, loaded: Mapping[str, Any]) -> list[str]:
-    """How the running CRI plugin, by its own report, differs from the files in what was asked."""
+    """Say how the running CRI plugin, by its own report, differs from the files in what was asked."""
     wanted, running = lookup(config.cri, _NVIDIA), lookup(loaded, _NVIDIA)
     agreement = {"the nvidia runtime": (wanted is None) == (running is None)}
-    for option in ("BinaryName", _CGROUP) if wanted and running else ():
-        agreement[option] = (field(wanted.get("options"), option) or None) == (
-            field(running.get("options"), option) or None
-        )
-    if request.default or request.unseats:
+    if wanted and running:
+        for option in ("BinaryName", _CGROUP):
+            in_files, in_daemon = (field(one.get("options"), option) or None for one in (wanted, running))
+            agreement[option] = in_files == in_daemon
+    if request.default or request.drops_default:
         is_default = lookup(loaded, ("containerd", "defaultRuntimeName")) == NAME
         agreement["the default runtime"] = is_default == (lookup(config.cri, DEFAULT) == NAME)
     if request.cdi is not None and isinstance(loaded.get("enableCDI"), bool):
         agreement["CDI"] = loaded["enableCDI"] == cdi_is_on(config)
     return [name for name, agrees in agreement.items() if not agrees]
-
-
-def _cdi_on_by_default(config: Config) -> bool:
-    return config.merges
 
 
 def _check_types(config: Config) -> None:
@@ -88,7 +84,7 @@ def _remove(config: Config, path: str, key: tuple[str, ...]) -> None:
 
 
 def _keep_a_default(config: Config) -> None:
-    """In 1.x any runtime table does away with the built-in runc, which is the default once none is named."""
+    """Replace nvidia as the default. In 1.x any runtime table does away with the built-in runc."""
     runtimes = lookup(config.cri, RUNTIMES, {})
     if config.merges or not runtimes or "runc" in runtimes:
         return
@@ -107,7 +103,7 @@ def _add_runc(config: Config) -> None:
     _put(config, (*RUNTIMES, "runc"), runc)
 
 
-def _enable_cri(config: Config, allowed: bool) -> None:
+def _enable_cri(config: Config, *, allowed: bool) -> None:
     for path, names in config.disabling_cri().items():
         if not allowed:
             raise SourceError(
@@ -154,11 +150,7 @@ def _add_runtime(config: Config, runtimes: Table, default: str | None) -> None:
         systemd = _systemd_cgroup(config, default)
     if NAME not in runtimes:
         entry = dict(runtimes[base]) if base else {}
-        options = {
-            k: v
-            for k, v in entry.pop("options", {}).items()
-            if k.lower() not in ("binaryname", _CGROUP.lower(), "runtime")
-        }
+        options = {name: value for name, value in entry.pop("options", {}).items() if name.lower() not in _OWN_OPTIONS}
         _put(config, _NVIDIA, merged({"runtime_type": _RUNC_SHIM, **entry}, {"options": options}))
         if systemd is None:
             config.warnings.append(
@@ -181,9 +173,9 @@ def _add_runtime(config: Config, runtimes: Table, default: str | None) -> None:
 def _check_mix(config: Config) -> None:
     migrated = config.migrated_files
     if migrated and (newer := [path for path in config.runtime_files if path not in migrated]):
-        raise SourceError(
+        raise config.cri_error(
             migrated[0],
-            (*config.cri_key(migrated[0]), "containerd"),
+            ("containerd",),
             f"containerd ignores this table of version 2, because {newer[0]} has one of version {config.version}. "
             "Move the runtimes of both into one file.",
         )
@@ -193,13 +185,14 @@ def _check_one_program(config: Config, options: Table) -> None:
     spellings = [name for name in options if name.lower() == "binaryname"]
     if any(options[name] != options[spellings[0]] for name in spellings):
         stray = next(name for name in spellings if name != "BinaryName")
-        path = config.owner(key := (*_NVIDIA, "options", stray))
+        key = (*_NVIDIA, "options", stray)
+        path = config.owner(key)
         message = f"{NAME} has {' and '.join(spellings)}, with different values, so pods may get no GPU."
-        raise SourceError(path, (*config.cri_key(path), *key), f"{message} Remove {stray}.")
+        raise config.cri_error(path, key, f"{message} Remove {stray}.")
 
 
 def _runs_runc(name: str | None, runtime: Table | None) -> bool:
-    """The options of another kind of shim, such as Kata's, mean nothing to ours."""
+    """Say whether a runtime can be the model of ours. The options of another shim, such as Kata's, do not suit."""
     kind = (runtime or {}).get("runtime_type") or (_RUNC_SHIM if name == "runc" else "")
     return runtime is not None and kind.startswith(("io.containerd.runc.", _OLD_SHIM)) and NAME not in str(name)
 
@@ -212,7 +205,7 @@ def _systemd_cgroup(config: Config, runtime: str) -> bool | None:
         values.add(config.cri_value(path, (*key, spelling), bool))
         if len(values) > 1:
             message = f"{runtime} has {_CGROUP} in two spellings, with opposite values. Keep one."
-            raise SourceError(path, (*config.cri_key(path), *key, spelling), message)
+            raise config.cri_error(path, (*key, spelling), message)
         if spelling != _CGROUP:
             config.warnings.append(
                 f"{path}: {runtime} has {spelling}, which containerd may ignore. Spell it {_CGROUP}."
@@ -221,15 +214,16 @@ def _systemd_cgroup(config: Config, runtime: str) -> bool | None:
 
 
 def _check_old_keys(config: Config, request: RuntimeRequest) -> None:
-    cri, path = config.cri, config.owner(("systemd_cgroup",))
+    cri = config.cri
+    path = config.owner(("systemd_cgroup",))
     old_default = lookup(cri, ("containerd", "default_runtime", "runtime_type"))
     shim = old_default or lookup(cri, (*RUNTIMES, lookup(cri, DEFAULT, "runc"), "runtime_type"))
     if cri.get("systemd_cgroup") and shim != _OLD_SHIM:
         advice = "Remove it, and set SystemdCgroup = true in runc's options."
         if not config.merges:
-            key = (*config.cri_key(path), "systemd_cgroup")
-            raise SourceError(path, key, f"with systemd_cgroup = true the CRI plugin does not load. {advice}")
+            message = f"with systemd_cgroup = true the CRI plugin does not load. {advice}"
+            raise config.cri_error(path, ("systemd_cgroup",), message)
         config.warnings.append(f"{path}: containerd ignores systemd_cgroup. {advice}")
     if old_default and request.default and not config.merges:
-        table = (*config.cri_key(path), "containerd", "default_runtime")
-        raise SourceError(path, table, "this deprecated table overrides any default runtime. Move it under runtimes.")
+        message = "this deprecated table overrides any default runtime. Move it under runtimes."
+        raise config.cri_error(path, ("containerd", "default_runtime"), message)

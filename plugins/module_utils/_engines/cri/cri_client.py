@@ -1,4 +1,4 @@
-"""Questions to a CRI runtime. Only it knows what it has loaded, and nodes may have no gRPC library or crictl."""
+"""Asks a CRI runtime. Only it knows what it has loaded, and nodes may have no gRPC library or crictl."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class NoServiceError(GpufleetError):
 
 
 def loaded_config(socket_path: str) -> dict[str, Any] | None:
-    """What `crictl info` prints as config. None where containerd runs without its CRI plugin."""
+    """Give what `crictl info` prints as config, or None where containerd runs without its CRI plugin."""
     verbose = b"\x08\x01"
     try:
         status = call(socket_path, "Status", verbose)
@@ -39,18 +39,22 @@ def loaded_config(socket_path: str) -> dict[str, Any] | None:
 
 
 def pods_using(socket_path: str, handler: str) -> list[str]:
-    """The names of the ready pods that asked for this runtime."""
+    """Name the ready pods that asked for this runtime."""
     return [name for name, asked in ready_pods(socket_path) if asked == handler]
 
 
 def ready_pods(socket_path: str) -> list[tuple[str, str]]:
-    """The name of each, and the runtime that it asked for, if any."""
-    pods = map(fields, fields(call(socket_path, "ListPodSandbox", b""))[1])
-    return [(fields(pod[2][0])[1][0].decode(), b"".join(pod[7]).decode()) for pod in pods if not any(pod[3])]
+    """Give the name of each ready pod, and the runtime that it asked for, if any."""
+    ready = []
+    for pod in map(fields, fields(call(socket_path, "ListPodSandbox", b""))[1]):
+        metadata, state, handler = pod[2], pod[3], pod[7]  # by their numbers in the CRI's PodSandbox
+        if not any(state):  # 0 is ready, and is left out
+            ready.append((fields(metadata[0])[1][0].decode(), b"".join(handler).decode()))
+    return ready
 
 
 def call(socket_path: str, method: str, request: bytes) -> bytes:
-    """One gRPC call over HTTP/2."""
+    """Make one gRPC call over HTTP/2."""
     headers = {":method": "POST", ":scheme": "http", ":path": f"/runtime.v1.RuntimeService/{method}"}
     headers |= {":authority": "localhost", "content-type": "application/grpc", "te": "trailers"}
     literal = "".join(f"\0{chr(len(name))}{name}{chr(len(value))}{value}" for name, value in headers.items())
@@ -68,11 +72,13 @@ def call(socket_path: str, method: str, request: bytes) -> bytes:
             body, trailers = _answer(connection)
     except (OSError, struct.error) as error:
         raise GpufleetError(f"The container runtime does not answer on {socket_path}: {error}.") from error
-    status = found[1] or found[2] if (found := _STATUS.search(trailers)) else b""
+    found = _STATUS.search(trailers)
+    status = (found[1] or found[2]) if found else b""
     if status in (b"0", b"") and len(body) >= 5 and int.from_bytes(body[1:5], "big") == len(body) - 5:
         return body[5:]
     said = f"gRPC status {status.decode()}" if status else "half an answer"
-    raise (NoServiceError if status == _UNIMPLEMENTED else GpufleetError)(
+    kind = NoServiceError if status == _UNIMPLEMENTED else GpufleetError
+    raise kind(
         f"The container runtime on {socket_path} gives {said} to {method}, so its pods are not known. See its journal."
     )
 
@@ -82,15 +88,18 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
 
 
 def _answer(connection: socket.socket) -> tuple[bytes, bytes]:
-    """The body, and the headers with the trailers."""
+    """Read the body, and the headers with the trailers."""
     body = headers = b""
     with connection.makefile("rb") as reader:
         while True:
             size_and_kind, flags, _ = struct.unpack(">IBI", reader.read(9))
-            kind, payload = size_and_kind & 0xFF, reader.read(size_and_kind >> 8)
+            size, kind = divmod(size_and_kind, 256)
+            payload = reader.read(size)
             if kind == _SETTINGS and not flags & _ACK:
                 connection.sendall(_frame(_SETTINGS, _ACK, 0, b""))
-            body += payload if kind == _DATA else b""
-            headers += payload if kind == _HEADERS else b""
+            elif kind == _DATA:
+                body += payload
+            elif kind == _HEADERS:
+                headers += payload
             if kind in (_RESET, _GOAWAY) or (kind in (_DATA, _HEADERS) and flags & _END_STREAM):
                 return body, headers

@@ -1,4 +1,4 @@
-"""The nvidia runtime in CRI-O's files. A later file replaces a key, and a runtime's whole table."""
+"""Plans the nvidia runtime in CRI-O's files. A later file replaces a key, and a runtime's whole table."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ _NOT_INHERITED = ("runtime_path", "runtime_config_path", "inherit_default_runtim
 
 
 def apply(sources: Sources, drop_in: str, request: RuntimeRequest) -> RuntimeRequest:
-    """Changes `sources`, and gives the request as it was settled."""
+    """Change `sources`, and give the request with what was automatic resolved."""
     chosen = _effective(sources, _DEFAULT, str)
-    request = request.settled(None if chosen in _STOCK else chosen)
+    request = request.resolved(None if chosen in _STOCK else chosen)
     if request.cdi is False:
         sources.warnings.append("CDI cannot be turned off in CRI-O.")
     for path in sources.tables:
-        if request.unseats and sources.get(path, _DEFAULT, str) == NAME:
+        if request.drops_default and sources.get(path, _DEFAULT, str) == NAME:
             sources.remove(path, _DEFAULT)
         if not request.present:
             sources.remove(path, _NVIDIA)
     if request.present and request.default and chosen != NAME:
         order = list(sources.tables)
         later = [path for path in order[order.index(drop_in) :] if sources.get(path, _DEFAULT, str)]
-        sources.put([drop_in, *later][-1], _DEFAULT, NAME)
+        sources.put(later[-1] if later else drop_in, _DEFAULT, NAME)
     if request.present and _effective(sources, _NVIDIA, dict) is None:
         inherited = {key: value for key, value in base_runtime(sources).items() if key not in _NOT_INHERITED}
         sources.put(drop_in, _NVIDIA, {"runtime_path": PROGRAM, **inherited, "runtime_type": "oci"})
@@ -37,7 +37,7 @@ def apply(sources: Sources, drop_in: str, request: RuntimeRequest) -> RuntimeReq
 
 
 def base_runtime(sources: Sources) -> Table:
-    """The table that tells, among other things, where the package has put conmon."""
+    """Find the runtime to copy, which tells, among other things, where the package has put conmon."""
     defaults = [sources.get(path, _DEFAULT, str) for path in reversed(sources.tables)]
     for name in (*(name for name in defaults if name and name != NAME), *_STOCK):
         table: Table | None = _effective(sources, (*_RUNTIMES, name), dict)
@@ -55,11 +55,11 @@ def files_with_runtime(sources: Sources) -> list[str]:
 
 
 def differences(sources: Sources, request: RuntimeRequest, loaded: Table) -> list[str]:
-    """How the running CRI-O, by its own report, differs from the files in what was asked."""
+    """Say how the running CRI-O, by its own report, differs from the files in what was asked."""
     wanted, running = _effective(sources, _NVIDIA, dict), lookup(loaded, _NVIDIA)
     same_program = not (wanted and running) or wanted.get("runtime_path") in (None, "", running.get("runtime_path"))
     agreement = {"the nvidia runtime": (wanted is None) == (running is None) and same_program}
-    if request.default or request.unseats:
+    if request.default or request.drops_default:
         is_default = _effective(sources, _DEFAULT, str) == NAME
         agreement["the default runtime"] = (lookup(loaded, _DEFAULT) == NAME) == is_default
     return [name for name, agrees in agreement.items() if not agrees]

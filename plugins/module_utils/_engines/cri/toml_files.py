@@ -1,4 +1,4 @@
-"""Editing the several TOML files of one daemon together."""
+"""Edits the several TOML files of one daemon together."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class TomlFiles:
         self.files: dict[str, ConfigFile] = {}
         self.tables: dict[str, Table] = {}
 
-    def open(self, path: str, create: bool = False, aside: str | None = None) -> ConfigFile:
-        """Its directory stays locked until all the files are closed."""
+    def open(self, path: str, *, create: bool = False, aside: str | None = None) -> ConfigFile:
+        """Open a file. Its directory stays locked until all the files are closed."""
         self.files[path] = self._stack.enter_context(editing(self.run, path, lambda: create, self.root, aside=aside))
         return self.files[path]
 
@@ -32,7 +32,7 @@ class TomlFiles:
         return self.tables[path]
 
     def save(self, planned: Sources, validate: Callable[[dict[str, str]], None] | None = None, ours: str = "") -> None:
-        """Writes nothing unless every file can be written. `ours` is removed once it holds nothing."""
+        """Write all the files that change, or none if one cannot be. `ours` is removed once it holds nothing."""
         texts = {}
         for path, old in self.tables.items():
             with about(path):

@@ -1,4 +1,4 @@
-"""Several TOML files that a daemon loads in order, and edits planned across them."""
+"""Plans edits across the several TOML files that a daemon loads in order."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 from ..._base.data import MISSING, KeyPath, Table, lookup, merged, nested, show, without
 from ..._base.errors import GpufleetError
+
+_TYPE_NAMES = {dict: "a table", list: "an array", str: "a string", int: "a whole number", bool: "true or false"}
 
 
 class SourceError(GpufleetError):
@@ -23,18 +25,13 @@ class Sources:
         self.warnings: list[str] = []
 
     def get(self, path: str, key: KeyPath, kind: type) -> Any:
-        """None where it is not set. A value of another type, there or on the way, is refused."""
+        """Read a value, or None. One of another type, there or on the way, is refused."""
         for length in range(1, len(key) + 1):
-            value, wanted = lookup(self.tables[path], key[:length]), kind if length == len(key) else dict
+            part = key[:length]
+            value = lookup(self.tables[path], part)
+            wanted = kind if length == len(key) else dict
             if value is not None and type(value) is not wanted:
-                names = {
-                    dict: "a table",
-                    list: "an array",
-                    str: "a string",
-                    int: "a whole number",
-                    bool: "true or false",
-                }
-                raise SourceError(path, key[:length], f"{show(key[:length])} must be {names[wanted]}. Correct it.")
+                raise SourceError(path, part, f"{show(part)} must be {_TYPE_NAMES[wanted]}. Correct it.")
         return lookup(self.tables[path], key)
 
     def put(self, path: str, key: tuple[str, ...], value: Any) -> None:

@@ -1,4 +1,4 @@
-"""What a running Docker has yet to take from its file, and whether a restart is safe."""
+"""Decides what a running Docker has yet to take from its file, and whether a restart is safe."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Daemon(NamedTuple):
 
 
 def stale_keys(config: Table, keys: Iterable[str], daemon: Daemon) -> set[str]:
-    """Those of `keys` whose value in `config` the daemon does not have. It is asked wherever it can tell."""
+    """Find those of `keys` whose value in `config` the daemon does not have. It is asked wherever it can tell."""
     stale = set()
     for key in keys:
         agrees = _agrees(key, config, daemon)
@@ -69,7 +69,7 @@ def contradicted_keys(config: Table, keys: Iterable[str], daemon: Daemon) -> set
 
 
 def disruptive_keys(config: Table, daemon: Daemon, asked: set[str]) -> set[str]:
-    """A restart takes every edit in the file, the site's own unapplied ones too."""
+    """Find the changes that containers would not outlive. A restart takes the site's own unapplied edits too."""
     keys = contradicted_keys(config, _DISRUPTIVE, daemon) | (asked & _DISRUPTIVE)
     if (before := daemon.at_start) is not None:
         keys |= {key for key in _DISRUPTIVE if not same(before.get(key), config.get(key))}
@@ -79,13 +79,15 @@ def disruptive_keys(config: Table, daemon: Daemon, asked: set[str]) -> set[str]:
     return keys
 
 
-def without_loan(text: str, final: str, passing: Sequence[str]) -> str:
-    """daemon.json without what a run that died had lent it. The site's edits since then stay."""
-    if text in passing or not passing:
-        return final if passing else text
+def without_interim_settings(text: str, final: str, passing: Sequence[str]) -> str:
+    """Take out of daemon.json what a run that died had put in for a restart. The site's edits since then stay."""
+    if not passing:
+        return text
+    if text in passing:
+        return final
     config = present = json_text.parse(text)
     for shown in reversed(passing):
-        config = undo_rules.of_value(json_text.parse(final), json_text.parse(shown), config)
+        config = undo_rules.undo_value(json_text.parse(final), json_text.parse(shown), config)
     return json_text.rewrite(text, present, config)
 
 
@@ -94,9 +96,9 @@ def in_swarm(info: Info) -> bool:
 
 
 def restart_hazard(
-    config: Table, info: Info, containers: Sequence[Info], has_clients: bool, installed_version: str | None
+    config: Table, info: Info, containers: Sequence[Info], installed_version: str | None, *, has_clients: bool
 ) -> str | None:
-    """Why live-restore would not carry the running containers across a restart."""
+    """Say why live-restore would not carry the running containers across a restart."""
     if in_swarm(info):
         return "this node is in a swarm, where live-restore cannot be used"
     if config.get("live-restore") is False:
@@ -118,7 +120,7 @@ def names(containers: Sequence[Info]) -> str:
 
 
 def _agrees(key: str, config: Table, daemon: Daemon) -> bool | None:
-    """None where `docker info` cannot tell."""
+    """Say whether the daemon has this key's value, or give None where `docker info` cannot tell."""
     info = daemon.info
     if key == "data-root":
         remapped = re.sub(r"/\d+\.\d+$", "", info["DockerRootDir"])  # userns-remap adds a level

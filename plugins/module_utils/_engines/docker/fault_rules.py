@@ -1,4 +1,4 @@
-"""Faults in daemon.json that stop Docker, most of which `dockerd --validate` passes."""
+"""Finds faults in daemon.json that stop Docker, most of which `dockerd --validate` passes."""
 
 from __future__ import annotations
 
@@ -61,11 +61,12 @@ class Fault(NamedTuple):
 
 
 def flag_runtimes(unit_flags: Sequence[Flag]) -> dict[str, str]:
-    return dict(value.partition("=")[::2] for value in flag_values(unit_flags, "add-runtime"))
+    pairs = (value.partition("=") for value in flag_values(unit_flags, "add-runtime"))
+    return {name: path for name, _, path in pairs}
 
 
 def first_fault(config: Table, unit_flags: Sequence[Flag]) -> Fault | None:
-    """The later checks rely on the types that the first one ensures."""
+    # The later checks rely on the types that the first one ensures.
     checks = (
         _shapes(config),
         _clashes(config, unit_flags),
@@ -131,7 +132,8 @@ def _options(config: Table) -> Iterator[Fault]:
         name, equals, value = (part.strip() for part in option.partition("="))
         if not equals or (name.lower() == "native.cgroupdriver" and value not in ("cgroupfs", "systemd")):
             yield Fault(("exec-opts",), f"{option!r} is not valid. Write native.cgroupdriver=systemd or =cgroupfs.")
-        drivers |= {value} if name.lower() == "native.cgroupdriver" else set()
+        if name.lower() == "native.cgroupdriver":
+            drivers.add(value)
     if len(drivers) > 1:
         yield Fault(
             ("exec-opts",), "two cgroup drivers are named, and Docker versions differ on which counts. Keep one."
@@ -148,9 +150,10 @@ def _options(config: Table) -> Iterator[Fault]:
 
 
 def _ulimits(config: Table) -> Iterator[Fault]:
-    """Docker starts with any of these faults, and then no container does."""
+    """Find the faults with which Docker starts, and then no container does."""
     for key, limit in (config.get("default-ulimits") or {}).items():
-        path, (soft, hard) = ("default-ulimits", key), (field(limit, name) or 0 for name in ("Soft", "Hard"))
+        path = ("default-ulimits", key)
+        soft, hard = field(limit, "Soft") or 0, field(limit, "Hard") or 0
         if field(limit, "Name") not in _ULIMITS:
             yield Fault(path, f"ulimit {key} needs a Name that is one of {', '.join(_ULIMITS)}.")
         if type(soft) is not int or type(hard) is not int:

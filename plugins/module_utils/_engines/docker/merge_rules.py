@@ -1,12 +1,20 @@
-"""Merging into daemon.json by what its keys mean."""
+"""Merges settings into daemon.json by what its keys mean."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._base.data import KeyPath, Table, lookup, same, show, without
 from ..._base.errors import ContentError, GpufleetError
+
+
+class SettingsRequest(NamedTuple):
+    """What docker_daemon_config is asked for."""
+
+    settings: Table
+    absent: Sequence[KeyPath] = ()
+    replace: Sequence[str] = ()  # keys whose values are not merged
 
 
 def _name(item: Any) -> Hashable:
@@ -51,6 +59,7 @@ def apply(current: Table, settings: Table, absent: Sequence[KeyPath] = (), repla
 
 
 def field(record: Any, name: str) -> Any:
+    """Read a field whatever its case, as Go does."""
     return record.get(_spelled(record, name)) if isinstance(record, dict) else None
 
 
@@ -94,8 +103,9 @@ def _merged_list(key: str, old: list[Any], new: list[Any]) -> list[Any]:
 
 
 def _without(config: Table, path: KeyPath) -> Table:
-    """A list's item is named by its name or value."""
-    key, items = str(path[0]), lookup(config, path[:1])
+    """Remove a key, or a list's item that is given by its name or value."""
+    key = str(path[0])
+    items = lookup(config, path[:1])
     if len(path) == 2 and key in _IDENTITY and isinstance(items, list):
         return {**config, key: [item for item in items if _IDENTITY[key](item) != _IDENTITY[key](path[1])]}
     if isinstance(path[-1], int) and isinstance(lookup(config, path[:-1]), list):

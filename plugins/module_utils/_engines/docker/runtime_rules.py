@@ -1,4 +1,4 @@
-"""The nvidia runtime in daemon.json, and the gpu_runtime role's settings for Docker."""
+"""Puts the nvidia runtime, and the gpu_runtime role's settings for Docker, into daemon.json's settings."""
 
 from __future__ import annotations
 
@@ -21,20 +21,23 @@ def cdi_is_on(config: Table, version: Version) -> bool:
     return bool(lookup(config, _CDI, version >= _FIRST_WITH_CDI_ON))
 
 
-def settled(request: RuntimeRequest, config: Table, default_by_flag: bool) -> RuntimeRequest:
-    return request.settled(
-        "a flag's" if default_by_flag else config.get("default-runtime"), lookup(config, _CDI) is False
-    )
+def resolved(request: RuntimeRequest, config: Table, *, default_by_flag: bool) -> RuntimeRequest:
+    chosen = "a flag's" if default_by_flag else config.get("default-runtime")
+    return request.resolved(chosen, cdi_turned_off=lookup(config, _CDI) is False)
 
 
 def asked_keys(request: RuntimeRequest) -> list[str]:
-    """What the running daemon is held to."""
-    names_default = request.default is not None or not request.present
-    return ["runtimes", *["default-runtime"] * names_default, *["features.cdi"] * (request.cdi is not None)]
+    """List the keys that the running daemon is held to."""
+    keys = ["runtimes"]
+    if request.default is not None or not request.present:
+        keys.append("default-runtime")
+    if request.cdi is not None:
+        keys.append("features.cdi")
+    return keys
 
 
 def apply(config: Table, request: RuntimeRequest, version: Version, program: str) -> Table:
-    if config.get("default-runtime") == NAME and request.unseats:
+    if config.get("default-runtime") == NAME and request.drops_default:
         config = without(config, ("default-runtime",))
     if not request.present:
         config = without(config, ("runtimes", NAME), prune=True)

@@ -1,4 +1,4 @@
-"""What a running daemon has loaded, for settings that it does not report. Kept under /run, for one start of it."""
+"""Stores what Docker cannot be asked: the settings that it has loaded, and which texts in its file are interim."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ _FORMAT = 1
 
 @dataclass
 class Note:
+    """The file's texts that one start of the daemon has loaded. It is kept under /run."""
+
     invocation: str = ""
     at_start: str | None = None
     at_reload: str | None = None
-    # Where earlier releases kept the loan.
+    # Where earlier releases kept the interim texts.
     final: str = ""
     passing: list[str] = field(default_factory=list)
     format: int = _FORMAT
 
 
 def load(unit: systemd.Unit) -> Note:
-    """A note that cannot be read counts as none, which costs one restart at most."""
+    """Read the unit's note. One that cannot be read counts as none, which costs one restart at most."""
     try:
         note = Note(**json.loads(files.peek(_path(unit))))
     except (ValueError, TypeError):
@@ -38,27 +40,27 @@ def store(unit: systemd.Unit, note: Note) -> None:
     files.replace(_path(unit), json.dumps(asdict(note)).encode(), mode=0o600)
 
 
-class Loan(NamedTuple):
+class InterimTexts(NamedTuple):
     """A file as it should be left, and the texts that stand in its place during a reload or restart."""
 
     final: str
     passing: list[str]
 
 
-def load_loan(config: str) -> Loan | None:
-    stored = state_file.load(_loan_path(config), _FORMAT, {"final": str, "passing": list})
-    return Loan(**stored) if stored else None
+def load_interim(config: str) -> InterimTexts | None:
+    stored = state_file.load(_interim_path(config), _FORMAT, {"final": str, "passing": list})
+    return InterimTexts(**stored) if stored else None
 
 
-def store_loan(config: str, loan: Loan | None) -> None:
-    """Beside the file, since it has to outlast a reboot just as that does."""
-    if loan:
-        files.replace(_loan_path(config), state_file.dumps(_FORMAT, loan._asdict()).encode(), mode=0o600)
-    elif os.path.exists(_loan_path(config)):  # on a read-only disk, removing nothing fails too
-        files.remove(_loan_path(config))
+def store_interim(config: str, interim: InterimTexts | None) -> None:
+    """Keep them beside the file, since they have to outlast a reboot just as that does."""
+    if interim:
+        files.replace(_interim_path(config), state_file.dumps(_FORMAT, interim._asdict()).encode(), mode=0o600)
+    elif os.path.exists(_interim_path(config)):  # on a read-only disk, removing nothing fails too
+        files.remove(_interim_path(config))
 
 
-def _loan_path(config: str) -> str:
+def _interim_path(config: str) -> str:
     return f"{os.path.dirname(config)}/.{os.path.basename(config)}.gpufleet-loan"
 
 

@@ -1,39 +1,34 @@
-"""Editing daemon.json."""
+"""Edits daemon.json, and has Docker check and take the result."""
 
 from __future__ import annotations
 
 import os
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ..._base import commands, data, files, versions
 from ..._base.config_file import ConfigFile, editing
-from ..._base.data import KeyPath, Table
+from ..._base.data import Table
 from ..._base.errors import ContentError, GpufleetError
 from ..._base.run import Activation, Run
 from ..._editors import json_text
 from ..._system import engine_programs, systemd
 from ..._system.flag_text import flag_values
-from .. import activation
+from ..activation import check_program, possible_activation
 from ..request_rules import NAME, RuntimeRequest
 from . import fault_rules, merge_rules, runtime_rules
-from .docker_installation import Docker
-from .docker_service import DockerService
+from .installation import Docker
+from .merge_rules import SettingsRequest
+from .service import DockerService
 
 _FIRST_WITH_VALIDATE = (23,)
 # Takes the file's settings. Gives the new ones, and the top-level keys that the running daemon is held to.
 Change = Callable[[Table], tuple[Table, list[str]]]
 
 
-def edit_settings(
-    run: Run,
-    docker: Docker,
-    settings: Table,
-    absent: Sequence[KeyPath] = (),
-    replace: Sequence[str] = (),
-    options: Activation | None = None,
-) -> None:
+def edit_settings(run: Run, docker: Docker, request: SettingsRequest, activation: Activation | None = None) -> None:
+    settings, absent, replace = request
     data.check_request(settings, absent)
     if unset := [key for key in replace if key not in settings]:
         raise GpufleetError(f"replace names {unset[0]}, which is not in settings. To remove a key, use absent.")
@@ -43,13 +38,13 @@ def edit_settings(
         run.warnings += data.dotted_key_hints(config, asked)
         return merge_rules.apply(config, settings, absent, replace), asked
 
-    edit(run, docker, change, options)
+    edit(run, docker, change, activation)
 
 
 def edit_runtime(
-    run: Run, docker: Docker, request: RuntimeRequest, options: Activation | None, settings: Table | None = None
+    run: Run, docker: Docker, request: RuntimeRequest, activation: Activation | None, settings: Table | None = None
 ) -> ConfigFile:
-    """Further `settings` go into the same edit, and so share its one restart."""
+    """Add or remove the runtime. Further `settings` go into the same edit, and so share its one restart."""
     version = versions.parse(docker.version)
     if request.present and request.cdi and not runtime_rules.reads_cdi(version):
         run.warnings.append(
@@ -60,38 +55,41 @@ def edit_runtime(
 
     def change(config: Table) -> tuple[Table, list[str]]:
         config = merge_rules.apply(config, settings or {})
-        settled = runtime_rules.settled(request, config, default_by_flag)
-        config = runtime_rules.apply(config, settled, version, program)
+        resolved = runtime_rules.resolved(request, config, default_by_flag=default_by_flag)
+        config = runtime_rules.apply(config, resolved, version, program)
         path = merge_rules.field(data.lookup(config, ("runtimes", NAME)), "path")
-        if config.get("default-runtime") == NAME and path and (docker.program or options):
-            activation.check_program(run, str(path), docker.path, live=bool(options))
-        if config.get("default-runtime") == NAME and request.default is None and request.shuns_default:
+        if config.get("default-runtime") == NAME and path and (docker.program or activation):
+            check_program(run, str(path), docker.path, live=bool(activation))
+        if config.get("default-runtime") == NAME and request.default is None and request.warns_of_default:
             run.warnings.append(
                 "nvidia is Docker's default runtime on a Slurm node, so containers can take GPUs behind the "
                 "scheduler's back. Set gpu_runtime_default to false to change that."
             )
-        return config, [*(settings or {}), *runtime_rules.asked_keys(settled)]
+        return config, [*(settings or {}), *runtime_rules.asked_keys(resolved)]
 
-    options = activation.possible(run, options, docker.root, docker.path)
-    return edit(run, docker, change, options, _hook_arrival(run) if request.present and docker.uses_host_toolkit else 0)
+    activation = possible_activation(run, activation, docker.root, docker.path)
+    hook_arrival = _hook_arrival(run) if request.present and docker.uses_host_toolkit else 0
+    return edit(run, docker, change, activation, hook_arrival)
 
 
-def edit(run: Run, docker: Docker, change: Change, options: Activation | None, hook_arrival: float = 0) -> ConfigFile:
-    options = activation.possible(run, options, docker.root, docker.path)
-    if options and not docker.is_the_units_file:
+def edit(
+    run: Run, docker: Docker, change: Change, activation: Activation | None, hook_arrival: float = 0
+) -> ConfigFile:
+    activation = possible_activation(run, activation, docker.root, docker.path)
+    if activation and not docker.is_the_units_file:
         raise GpufleetError(
             f"{docker.unit.name} does not read {docker.path}, so it cannot be activated. Check path; for a rootless "
             "Docker, set user."
         )
     is_live = docker.root == "/" and docker.is_the_units_file and systemd.is_running()
     with editing(run, docker.path, lambda: bool(change({})[0]), docker.root) as file:
-        service = DockerService(run, file, docker, options or Activation()) if is_live else None
-        text = service.starting_text if service and options else file.text
+        service = DockerService(run, file, docker, activation or Activation()) if is_live else None
+        text = service.starting_text if service and activation else file.text
         old = json_text.parse(text)
         new, asked = change(old)
         _check(file, docker, old, new)
         text = json_text.rewrite(text, old, new)
-        if service and options:
+        if service and activation:
             service.prepare(old, new)
         if text != file.text and run.check_mode:
             _validate_copy(docker, file.encoding.encode(text))
@@ -99,7 +97,7 @@ def edit(run: Run, docker: Docker, change: Change, options: Activation | None, h
             service.note_what_is_loaded()
         run.remember_settings(docker.path, old, new)
         file.save(text, lambda staged: _validate(docker, staged))
-        if service and options:
+        if service and activation:
             service.activate(text, set(asked), hook_arrival)
         return file
 
@@ -113,10 +111,8 @@ def _check(file: ConfigFile, docker: Docker, old: Table, new: Table) -> None:
         in_file = data.same(data.lookup(old, fault.key), data.lookup(new, fault.key))
         line = json_text.line_of(file.text, fault.key) if in_file else None
         raise ContentError(f"{fault.message} Nothing was written.", line)
-    if (
-        "runtimes" in new.keys() - old.keys()
-        and fault_rules.flag_runtimes(docker.flags).keys() - new["runtimes"].keys()
-    ):
+    gains_runtimes = "runtimes" in new and "runtimes" not in old
+    if gains_runtimes and fault_rules.flag_runtimes(docker.flags).keys() - new["runtimes"].keys():
         file.run.warnings.append(
             f"Now that {docker.path} has runtimes, `systemctl reload docker` drops those that the unit adds with "
             "--add-runtime. Move them into the file."
@@ -129,6 +125,7 @@ def _check(file: ConfigFile, docker: Docker, old: Table, new: Table) -> None:
 
 
 def _hook_arrival(run: Run) -> float:
+    """Give the time at which the toolkit's hook was installed, or 0."""
     if not (hook := commands.which("nvidia-container-runtime-hook")):
         return time.time() if run.toolkit_coming else 0
     return engine_programs.toolkit_birth() or files.changed_at(hook)
