@@ -43,6 +43,8 @@ MORE = [
     _scenario("rhel"),
     ("sanity", ["make", "--no-print-directory", "sanity"]),
     _integration("versions"),
+    _integration("takeover"),
+    _integration("one_step"),
     _integration("newer_engines"),
     _integration("docker_activation"),
     _integration("containerd_activation"),

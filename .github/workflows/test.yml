@@ -12,6 +12,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # one test provisions with the first release
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

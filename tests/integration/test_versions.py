@@ -95,8 +95,8 @@ def test_site_previews_converges_and_then_changes_nothing(seen):
 
 
 def test_an_unchanged_node_takes_few_module_runs(seen):
-    assert 0 < seen.second.commands_on(seen.docker.address) <= 12
-    assert 0 < seen.second.commands_on(seen.slurm.address) <= 20
+    assert 0 < seen.second.commands_on(seen.docker.address) <= 3
+    assert 0 < seen.second.commands_on(seen.slurm.address) <= 4
 
 
 def test_a_host_outside_the_play_is_reached(seen):

@@ -1,48 +1,89 @@
-"""How the roles' actions get a function of the library run."""
+"""How a role's task gets a function of the library run."""
 
 import importlib
+import inspect
 import json
 import re
 import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpufleet.core.plugins.module_utils._base import carried, outcome
+import yaml
+from ansible_collections.gpufleet.core.plugins.module_utils._base import carried, shapes
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._node import dispatch
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _sources
 
 from tests.editing import write
 from tests.lab.client import CHECKOUT
 from tests.playing import local_tasks
 
+CARRIED = (CHECKOUT / "plugins/module_utils/_base/carried.py").read_text()
 LOAD = """
 import sys
 sys.modules["tomllib"] = None
 exec(sys.argv[1]); make_importable(input())
-for name in sys.meta_path[0].sources: __import__(name)
-assert callable(eval("sys.modules[%r].%s" % tuple(sys.argv[2].rsplit(".", 1))))
+for name in sources: __import__(name)
+module, name = sys.argv[2].rsplit(".", 1)
+sys.modules["gpufleet._base.shapes"].types_of(getattr(sys.modules[module], name))
+"""
+KEEP = """
+import sys
+exec(sys.argv[1]); _COMPILED = sys.argv[2]; make_importable(pack({"m": sys.argv[3]}), keeps_compiled=sys.argv[4] == "1")
+import m
 """
 
 
 def functions():
-    for path in sorted(CHECKOUT.glob("plugins/action/_*.py")):
-        action = importlib.import_module(f"ansible_collections.gpufleet.core.plugins.action.{path.stem}").ActionModule
-        yield from filter(None, (getattr(action, "step", ""), *getattr(action, "steps", {}).values()))
+    texts = (path.read_text() for path in CHECKOUT.glob("plugins/plugin_utils/_steps/*.py"))
+    return sorted(set(re.findall(r'(?<!f)"(_[a-z]\w+(?:\.\w+){2,})"', "".join(texts))))
 
 
-@pytest.mark.parametrize("function", list(functions()))
-def test_each_step_exists_and_is_sent_all_that_it_imports(function):
-    packed = carried.pack(_sources.needed_by([function.rpartition(".")[0]]))
-    argv = [sys.executable, "-IS", "-c", LOAD, (CHECKOUT / "plugins/module_utils/_base/carried.py").read_text()]
-    result = subprocess.run([*argv, f"gpufleet.{function}"], input=packed, text=True, capture_output=True)
+def steps_in(content):
+    if isinstance(content, dict) and "name" in (content.get("gpufleet.core._step") or {}):
+        yield content["gpufleet.core._step"]
+    for inner in content.values() if isinstance(content, dict) else content if isinstance(content, list) else ():
+        yield from steps_in(inner)
+
+
+@pytest.mark.parametrize("function", functions())
+def test_each_function_exists_and_is_sent_all_that_it_imports(function):
+    packed = carried.pack(_sources.needed_by([function.rpartition(".")[0], "_node.dispatch"]))
+    argv = [sys.executable, "-IS", "-c", LOAD, CARRIED, f"gpufleet.{function}"]
+    result = subprocess.run(argv, input=packed, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_each_task_names_a_step_that_takes_its_arguments():
+    paths = [*CHECKOUT.glob("roles/*/tasks/*.yml"), *CHECKOUT.glob("playbooks/*.yml")]
+    steps = [step for path in paths for step in steps_in(yaml.safe_load(path.read_text())) if "{{" not in step["name"]]
+    assert len(steps) > 50
+    for step in steps:
+        file, _, name = step["name"].partition(".")
+        module = importlib.import_module(f"{_sources.__package__}._steps.{file}")
+        inspect.signature(getattr(module, name)).bind(None, **{key: None for key in step if key != "name"})
+
+
+def test_compiled_code_serves_only_the_source_that_it_came_from(tmp_path):
+    def printed(source, keeps):
+        argv = [sys.executable, "-IS", "-c", KEEP, CARRIED, tmp_path / "run/kept", source, str(keeps)]
+        return subprocess.check_output(argv, text=True).strip()
+
+    assert (printed("print(1)", 0), list(tmp_path.iterdir())) == ("1", [])
+    assert [printed("print(1)", 1), printed("print(1)", 1), printed("print(2)", 1)] == ["1", "1", "2"]
+    kept = tmp_path / "run/kept/m"
+    kept.write_bytes(kept.read_bytes()[:20])
+    assert printed("print(2)", 1) == "2"
 
 
 @pytest.mark.parametrize("pipelining", ["true", "false"])
 def test_text_stays_text_and_the_working_directory_is_not_imported_from(tmp_path, pipelining):
     write(tmp_path / "json.py", "raise SystemExit('shadowed')")
     name = str(tmp_path / 'a"""\\" \'\'\' é\\')
-    step = {"gpufleet.core._image_unpack": {"root": str(tmp_path / "root"), "tarball": name}}
+    variables = {"gpufleet_image_root": str(tmp_path / "root"), "gpufleet_image_tarball": name}
+    step = {"gpufleet.core._step": {"name": "image.unpack"}, "vars": variables}
     python = write(tmp_path / "python", f'#!/bin/sh\ncd {tmp_path}; exec {sys.executable} "$@"\n')
     python.chmod(0o755)
     played = local_tasks(
@@ -51,21 +92,27 @@ def test_text_stays_text_and_the_working_directory_is_not_imported_from(tmp_path
     assert name in played.failure
 
 
-def test_a_secret_is_masked_and_a_wrong_option_is_named(tmp_path):
-    step = {"step": "serve", "port": "hunter2", "ngc_api_key": "hunter2"}
-    played = local_tasks([{"gpufleet.core._registry": step}], "-vvv", "--check")
-    assert re.search(r"'port'.*int", played.failure)
+def test_a_secret_is_masked_and_a_wrong_variable_is_named(tmp_path):
+    variables = {"image_registry_port": "hunter2", "image_registry_ngc_api_key": "hunter2"}
+    step = {"gpufleet.core._step": {"name": "registry.serve"}, "vars": {**variables, "image_registry_host": "local"}}
+    played = local_tasks([step], "-vvv", "--check")
+    assert re.search(r"image_registry_port.*int", played.failure)
     assert "hunter2" not in played.failure
 
 
-def test_a_secret_in_an_error_does_not_leave_the_node(monkeypatch):
-    def fail(*_):
+def test_a_secret_leaves_the_node_neither_in_an_error_nor_in_the_journal(monkeypatch):
+    def fail(run):
+        run.act("use http://me:hunter2@proxy")
         raise GpufleetError("Cannot reach http://me:hunter2@proxy")
 
-    monkeypatch.setattr(outcome, "fail", fail, raising=False)
-    arguments = dict.fromkeys(("_ansible_check_mode", "_ansible_diff", "keeps_record"), False)
-    printed = outcome.of_step({**arguments, "function": "_base.outcome.fail", "options": {}, "secrets": ["hunter2"]})
-    assert json.loads(printed)["msg"] == "Cannot reach http://me:********@proxy"
+    logged = []
+    monkeypatch.setattr(dispatch, "fail", fail, raising=False)
+    monkeypatch.setattr(shapes, "types_of", lambda owner: {"run": None} if owner is fail else shapes._types_of(owner))
+    monkeypatch.setattr(dispatch.journal.syslog, "syslog", lambda priority, line: logged.append(line))
+    request = json.dumps(shapes.as_data(dispatch.Request(SharedSettings(), Situation(), secrets=["hunter2"])))
+    result = dispatch.answer("_node.dispatch.fail", request, check_mode=False, with_diff=False, logs=True)
+    assert result["msg"] == "Cannot reach http://me:********@proxy"
+    assert logged == ["use http://me:********@proxy", "failed: Cannot reach http://me:********@proxy"]
 
 
 @pytest.mark.parametrize(("name", "kind"), [("package_lock_timeout", "int"), ("allow_container_stop", "bool")])
