@@ -1,10 +1,6 @@
 """All that other features may import from this one."""
 
-from . import boot as driver_boot
 from . import choice_rules, package_rules, request_rules
-from . import installer as driver_install
-from . import removal as driver_removal
-from . import survey as role
 from .boot import FABRIC_MANAGER, IMEX, PERSISTENCE, load_module, refresh_initramfs
 from .choice_rules import is_before_turing
 from .installer import has_module, offers_of_vendor, require_module
@@ -20,9 +16,6 @@ __all__ = [
     "IMEX",
     "PERSISTENCE",
     "choice_rules",
-    "driver_boot",
-    "driver_install",
-    "driver_removal",
     "has_module",
     "is_before_turing",
     "load_module",
@@ -33,5 +26,4 @@ __all__ = [
     "remove_driver",
     "request_rules",
     "require_module",
-    "role",
 ]

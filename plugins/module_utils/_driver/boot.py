@@ -158,6 +158,3 @@ def take_down(run: Run) -> None:
         units.take_down(run, name)
     for path in (_DEVICES_PATH, _COMPANIONS_PATH, _OPTIONS_PATH, grace.PATH):
         remove_text(run, path)
-
-
-load = load_module

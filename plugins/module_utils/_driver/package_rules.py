@@ -137,7 +137,6 @@ def is_of_family(name: str) -> bool:
     return bool(_FAMILY.fullmatch(name))
 
 
-brights = bright_package
 DRIVER_FAMILY = Family(
     name="nvidia-driver",
     title="NVIDIA driver",

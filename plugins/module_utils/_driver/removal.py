@@ -41,6 +41,3 @@ def _changes(run: Run, packages: Packages, version: str, *, is_drained: bool) ->
     if others := [change.name for change in changes if not package_rules.is_of_family(change.name)]:
         raise GpufleetError(f"Removing the driver would also remove {', '.join(others)}. Remove those first.")
     return changes
-
-
-remove = remove_driver

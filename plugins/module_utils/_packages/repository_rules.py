@@ -7,16 +7,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._base.errors import GpufleetError
-from .._system.platform_rules import REPOSITORY_ARCHITECTURES, Distribution
+from .._system.platform_rules import Distribution
 from .apt_sources_text import Source, location
 
-_DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _EPEL_KEYS = {
     "8": "94E279EB8D8F25B21810ADF121EA45AB2F86D6A1",
     "9": "FF8AD1344597106ECE813B918A3872BF3228467C",
     "10": "7D8D15CBFC4E62688591FB2633D98517E37ED158",
 }
-_TOOLKIT_KEY = "C95B321B61E88C1809C4F759DDCAE044F796ECB0"
 _DOCKER_KEY = "060A61C51B558A7F742B77AAC52FEB6B621E9F35"
 # The per-distribution repositories of nvidia-docker's time. They are frozen, and their entries often lack a key.
 _RETIRED_TOOLKIT = (
@@ -65,20 +63,6 @@ def in_the_way(sources: Sequence[Source], repository: Repository | None, usable_
     return retired + clashing
 
 
-def driver(system: Distribution, machine: str, site: Overrides) -> Repository:
-    base = site.url.rstrip("/") or "https://developer.download.nvidia.com/compute/cuda/repos"
-    url = site.whole_url.rstrip("/") or f"{base}/{system.repository}/{REPOSITORY_ARCHITECTURES[machine]}"
-    stock = Repository("nvidia-driver", url, f"{url}/{system.key_file}", system.fingerprint, "nvidia_driver")
-    return with_overrides(stock._replace(key_checksum=system.key_checksum), site)
-
-
-def toolkit(system: Distribution, machine: str, site: Overrides) -> Repository:
-    base = site.url.rstrip("/") or "https://nvidia.github.io/libnvidia-container"
-    url = f"{base}/stable/deb/{_DEBIAN_ARCHITECTURES[machine]}" if system.uses_apt else f"{base}/stable/rpm/{machine}"
-    name = "nvidia-container-toolkit"
-    return with_overrides(Repository(name, url, f"{base}/gpgkey", _TOOLKIT_KEY, name.replace("-", "_"), False), site)
-
-
 def epel(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://dl.fedoraproject.org/pub/epel"
     url = f"{base}/{system.release}/Everything/{machine}"
@@ -90,13 +74,6 @@ def docker(system: Distribution, machine: str, site: Overrides) -> Repository:
     base = site.url.rstrip("/") or "https://download.docker.com/linux/rhel"
     url = f"{base}/{system.release}/{machine}/stable"
     return with_overrides(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
-
-
-def slurm(site: Overrides) -> Repository:
-    """The site's own, for which there is no vendor's default."""
-    if not (site.key_url and site.fingerprint):
-        raise GpufleetError("slurm_gpu_repo_url needs slurm_gpu_key_url and slurm_gpu_key_fingerprint. Set both.")
-    return with_overrides(Repository("slurm", site.url.rstrip("/"), "", "", "slurm_gpu"), site)
 
 
 def with_overrides(stock: Repository, site: Overrides) -> Repository:

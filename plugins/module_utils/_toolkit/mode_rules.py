@@ -16,7 +16,7 @@ def of_runtime(toolkit: Version, setting: str) -> str:
     return "jit-cdi" if toolkit >= _FIRST_WITH_JIT_CDI else LEGACY
 
 
-def of_docker(runtime_mode: str, nvidia_is_default: bool, docker: Version, has_spec: bool) -> str:
+def of_docker(runtime_mode: str, *, nvidia_is_default: bool, docker: Version, has_spec: bool) -> str:
     """Give the mode that serves `--gpus`, which adds the hook. Only NVIDIA's runtime takes that out again."""
     if docker >= _FIRST_DOCKER_WITH_GPUS_BY_CDI and has_spec:
         return "cdi"
