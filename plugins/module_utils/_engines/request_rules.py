@@ -1,4 +1,4 @@
-"""What is asked of an engine, and how the gpu_runtime role fills in what its variables leave open."""
+"""Describes what is asked of an engine, and fills in what the role's variables leave open."""
 
 from __future__ import annotations
 

@@ -23,9 +23,8 @@ def survey(settings: KubernetesSettings, hosts: list[str]) -> dict[str, Cluster]
     if settings.time_slices < 1:
         raise GpufleetError("kubernetes_gpu_time_slices must be at least 1, which means that GPUs are not shared.")
     kubectl = Kubectl(settings.kubeconfig)
-    owners = kubernetes_rules.others_work(
-        kubectl.items("clusterpolicies.nvidia.com"), kubectl.items("daemonsets", "-A")
-    )
+    policies = kubectl.items("clusterpolicies.nvidia.com")
+    owners = kubernetes_rules.others_work(policies, kubectl.items("daemonsets", "-A"))
     short_names = {host.lower().partition(".")[0] for host in hosts}
     engines, our_engines = {}, set()
     for node in kubectl.items("nodes"):
@@ -52,16 +51,14 @@ def deploy(run: Run, settings: KubernetesSettings, cluster: Cluster, members: li
     plugin_owner = cluster.owners.get("plugin")
     wanted = [kubernetes_rules.runtime_class()] if cluster.has_class and "toolkit" not in cluster.owners else []
     if not plugin_owner:
-        has_mig = settings.mig_strategy != "none" and kubernetes_rules.serves_mig(
-            members, _named(kubectl, "DaemonSet", PLUGIN)
-        )
+        present = _named(kubectl, "DaemonSet", PLUGIN)
+        has_mig = settings.mig_strategy != "none" and kubernetes_rules.serves_mig(members, present)
         wanted += kubernetes_rules.plugin(settings, has_class=cluster.has_class, has_mig=has_mig)
     for one in wanted:
         name, kind = one["metadata"]["name"], one["kind"]
         live = _named(kubectl, kind, name)
-        if not kubernetes_rules.contains(live, [one]) and run.act(
-            f"{'change' if live else 'create'} the {kind} {name}"
-        ):
+        verb = "change" if live else "create"
+        if not kubernetes_rules.contains(live, [one]) and run.act(f"{verb} the {kind} {name}"):
             kubectl.apply(one)
     if kubernetes_rules.OPERATOR not in cluster.owners.values():
         _label(run, kubectl, members, runs_plugin=not plugin_owner)
@@ -111,9 +108,7 @@ def _verify(
     run: Run, kubectl: Kubectl, members: Sequence[Member], settings: KubernetesSettings, *, runs_plugin: bool
 ) -> None:
     """Wait until the members offer their GPUs. From someone else's plugin, any amount will do."""
-    expected = {
-        member.name: kubernetes_rules.resources(member.gpus, settings) if runs_plugin else {} for member in members
-    }
+    expected = {one.name: kubernetes_rules.resources(one.gpus, settings) if runs_plugin else {} for one in members}
     wrong: dict[str, dict[str, int]] = {}  # what those nodes offered at the last look
 
     def is_right() -> bool:
