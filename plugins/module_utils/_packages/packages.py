@@ -94,12 +94,6 @@ class Packages(ABC):
     def follow_stream(self, family: Family, branch: str) -> None:  # noqa: B027
         """Name that branch's stream as the enabled one, after the packages have moved to it."""
 
-    def tend(self, repository: Repository, needed: bool) -> None:
-        self.ensure_repository(repository, needed=needed)
-
-    def assume_tended(self) -> None:
-        self.assume_sources_cleared()
-
     def steer_to(self, family: Family, version: str, offers: Sequence[Offer], stream: str | None = None) -> None:
         """Make this session take the whole family at `version`. The hold stays as it is, in case that fails."""
         self._steered_family = family

@@ -15,7 +15,6 @@ _EPEL_KEYS = {
     "9": "FF8AD1344597106ECE813B918A3872BF3228467C",
     "10": "7D8D15CBFC4E62688591FB2633D98517E37ED158",
 }
-_DOCKER_KEY = "060A61C51B558A7F742B77AAC52FEB6B621E9F35"
 # The per-distribution repositories of nvidia-docker's time. They are frozen, and their entries often lack a key.
 _RETIRED_TOOLKIT = (
     r"nvidia\.github\.io/(?:nvidia-docker|nvidia-container-runtime)/"
@@ -68,12 +67,6 @@ def epel(system: Distribution, machine: str, site: Overrides) -> Repository:
     url = f"{base}/{system.release}/Everything/{machine}"
     key_url = f"{base}/RPM-GPG-KEY-EPEL-{system.release}"
     return with_overrides(Repository("epel", url, key_url, _EPEL_KEYS[system.release], "gpufleet_epel"), site)
-
-
-def docker(system: Distribution, machine: str, site: Overrides) -> Repository:
-    base = site.url.rstrip("/") or "https://download.docker.com/linux/rhel"
-    url = f"{base}/{system.release}/{machine}/stable"
-    return with_overrides(Repository("docker-ce", url, f"{base}/gpg", _DOCKER_KEY, "gpu_runtime_docker"), site)
 
 
 def with_overrides(stock: Repository, site: Overrides) -> Repository:
