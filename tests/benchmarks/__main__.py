@@ -10,11 +10,19 @@ from pathlib import Path
 
 from ansible.release import __version__ as ansible_core
 
-from tests.benchmarks import doctor, editors, fleet, plays, slurm, table, undo
+from tests.benchmarks import doctor, editors, fleet, hosts, plays, slurm, table, undo
 from tests.lab.client import Lab
 from tests.playing import site
 
-PARTS = {"plays": plays, "fleet": fleet, "editors": editors, "slurm": slurm, "undo": undo, "doctor": doctor}
+PARTS = {
+    "plays": plays,
+    "hosts": hosts,
+    "fleet": fleet,
+    "editors": editors,
+    "slurm": slurm,
+    "undo": undo,
+    "doctor": doctor,
+}
 NODES = {"gpu1": "hgx-h100", "slurm1": "hgx-h100+slurm", "head": "none", "light": "l4"}
 GROUPS = {
     "slurm_controllers": {"hosts": {"head": None}},

@@ -1,4 +1,4 @@
-"""site.yml as an ordinary citizen of Ansible: tags, async, the journal and mistyped variables. The tests go in order."""
+"""site.yml as an ordinary citizen of Ansible: tags, async, the journal and mistyped variables, tested in order."""
 
 import json
 

@@ -57,7 +57,7 @@ def test_its_work_goes_on_and_remove_still_undoes_it(released, tmp_path):
         assert "gpufleet.core._driver" in {result["action"] for result in first.results}  # which only it has
         job = slurm.start_job(head, "--gres=gpu:1")
         docker.import_probe_image()
-        docker.sh("docker run -d --name job --gpus all probe sleep 9999")
+        docker.sh("docker run -d --init --name job --gpus all probe sleep 9999")
         job_state = f"squeue -h -j {job} -o '%T %S %N'"
         work = head.sh(job_state), docker.sh(CONTAINER)
         assert (work[0].startswith("RUNNING"), work[1].startswith("true"), "L4" in work[1]) == (True, True, True)

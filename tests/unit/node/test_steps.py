@@ -94,7 +94,7 @@ def test_text_stays_text_and_the_working_directory_is_not_imported_from(tmp_path
 
 def test_a_secret_is_masked_and_a_wrong_variable_is_named(tmp_path):
     variables = {"image_registry_port": "hunter2", "image_registry_ngc_api_key": "hunter2"}
-    step = {"gpufleet.core._step": {"name": "registry.serve"}, "vars": {**variables, "image_registry_host": "local"}}
+    step = {"gpufleet.core._step": {"name": "registry.serve", "server": "local"}, "vars": variables}
     played = local_tasks([step], "-vvv", "--check")
     assert re.search(r"image_registry_port.*int", played.failure)
     assert "hunter2" not in played.failure
