@@ -36,9 +36,10 @@ def _wait(options: Namespace) -> int:
 
 def _configure(options: Namespace) -> int:
     from .._bootstrap import container_host
+    from .._bootstrap.request import Request
     from .._health import readiness
 
-    found = container_host.configure(vars(options), _show)
+    found = container_host.configure(Request.from_flags(vars(options)), _show)
     if found:
         _show(readiness.outcome(found))
     return int(bool(found and report_rules.errors(found)))
@@ -69,7 +70,8 @@ def _health(options: Namespace) -> int:
 def _check_image(options: Namespace) -> int:
     from .._image_check import contract_rules, inspection
 
-    verdict = inspection.check(vars(options))
+    flags = {name: getattr(options, name) for name in inspection.Request._fields}
+    verdict = inspection.check(inspection.Request(**flags)._replace(build_args=dict(options.build_args or ())))
     _show(json.dumps(verdict, indent=1) if options.json else contract_rules.terminal(verdict))
     return int(not verdict["gets_gpu"])
 

@@ -23,9 +23,6 @@ def examine_node(run: Run, shared: SharedSettings, ignore: list[str], fail_on: s
     return examine(request, fail_on)
 
 
-give = examine_node
-
-
 def examine(request: diagnosis.Request, fail_on: str) -> dict[str, Any]:
     found = diagnosis.diagnose(request)
     result = {"report": found, "lines": list(filter(None, report_text.terminal(found).splitlines()))}

@@ -33,12 +33,12 @@ from .._system.seen_rules import Answer, Bus, CriEngine, CriSettings, DockerEngi
 from .._toolkit.api import CONFIG_PATH, device_links, mode_rules
 from .._toolkit.checks import Toolkit, dockers_mode, has_spec
 from .cri import containerd, containerd_dump_rules, cri_client, crio, kubelet, rancher
-from .docker.docker_api import DockerApi
-from .docker.docker_installation import Docker, SnapDocker, has_snap
+from .docker.client import DockerApi
+from .docker.installation import Docker, SnapDocker, has_snap
 from .docker.merge_rules import field
 from .request_rules import NAME
 
-_SOCKETS = {"containerd": "/run/containerd/containerd.sock", "crio": "/var/run/crio/crio.sock"}
+_SOCKETS = {"containerd": containerd.STOCK_SOCKET, "crio": "/var/run/crio/crio.sock"}
 
 
 def _look_for_programs(seen: Seen) -> Programs:

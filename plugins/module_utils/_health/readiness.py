@@ -24,6 +24,7 @@ def wait(
     request: diagnosis.Request,
     timeout: float,
     say: Callable[[str], None],
+    *,
     catch_up: bool,
     checks: Collection[str] = catalogue.AT_THE_GATE,
 ) -> Report:
