@@ -29,7 +29,7 @@ def encoded() -> str:
 def smallest() -> bytes:
     """Compressed with xz, and with the command `configure` alone, since clouds limit a script's size."""
     sources = _files(["_cli.main", "_cli.checks", "_bootstrap.container_host"], with_late_imports=False)
-    return lzma.compress(_zipped({name: _bare(text) for name, text in sources.items()}, zipfile.ZIP_STORED))
+    return lzma.compress(_zipped({name: _bare(_untyped(text)) for name, text in sources.items()}, zipfile.ZIP_STORED))
 
 
 def _files(entries: Iterable[str], with_late_imports: bool) -> dict[str, str]:
@@ -37,6 +37,23 @@ def _files(entries: Iterable[str], with_late_imports: bool) -> dict[str, str]:
     packages = {name.rpartition(".")[0] for name in sources}
     paths = {name: name.replace(".", "/") + ("/__init__.py" if name in packages else ".py") for name in sources}
     return {"__main__.py": _MAIN} | {paths[name]: text for name, text in sources.items()}
+
+
+def _untyped(text: str) -> str:
+    """Put 0 for what only people and mypy read: functions' annotations, and variables' descriptions."""
+    unread: list[ast.expr | None] = []
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.FunctionDef):
+            unread.append(node.returns)
+        elif isinstance(node, ast.arg):
+            unread.append(node.annotation)
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("option", "automatic"):
+            unread.append(node.args[-1])
+    lines = text.encode().splitlines(keepends=True)  # ast counts columns in bytes
+    for one in sorted(filter(None, unread), key=lambda one: (one.lineno, one.col_offset), reverse=True):
+        first, last = one.lineno - 1, (one.end_lineno or one.lineno) - 1
+        lines[first : last + 1] = [lines[first][: one.col_offset] + b"0" + lines[last][one.end_col_offset :]]
+    return b"".join(lines).decode()
 
 
 def _bare(text: str) -> str:

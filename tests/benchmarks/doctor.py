@@ -1,8 +1,8 @@
 """The doctor, the wait and the clouds' bootstrap, on a lab node with 8 GPUs."""
 
+from ansible_collections.gpufleet.core.plugins.module_utils._bootstrap.request import Request
 from ansible_collections.gpufleet.core.plugins.plugin_utils._batch import bootstrap
 
-from tests.batching import NODE
 from tests.benchmarks.table import timed
 
 TIMER = """
@@ -34,7 +34,7 @@ def mirror(lab):
 
 def rows(cluster):
     lab = cluster.lab
-    lab["gpu1"].write("/root/bootstrap.sh", bootstrap.for_any_system(60, {**NODE, **mirror(lab)}))
+    lab["gpu1"].write("/root/bootstrap.sh", bootstrap.for_any_system(60, Request(**mirror(lab))))
     bare, doctor, ready, wait = map(float, lab["gpu1"].sh("python3 -", TIMER).split())
     yield timed("gpufleet doctor, 8 GPUs and Docker", doctor, 1, f"{doctor / bare:.0f}x starting Python")
     yield timed("gpufleet wait, after the node is ready", wait, 1, f"{wait / doctor:.1f}x the doctor")

@@ -15,7 +15,7 @@ def seconds(nodes):
         return "".join(f"NodeName=n{n} CPUs=64{tail}\n\n{added * (n == nodes // 2)}" for n in range(nodes))
 
     texts, start = (text(""), text(" Gres=gpu:8"), text(" Gres=gpu:8", "NodeName=x\n")), time.perf_counter()
-    assert undo_rules.of_text(*texts)
+    assert undo_rules.undo_text(*texts)
     return time.perf_counter() - start
 
 

@@ -101,7 +101,7 @@ def test_pull_applies_the_repository_mends_drift_and_leaves_other_hosts_alone(de
     desk.sh(f"cd /srv/site; test ! -e /run/cdi/nvidia.yaml; sed -i s/other/desk/ hosts.yml; {COMMIT}")
     desk.sh("systemctl start site-pull; test -s /run/cdi/nvidia.yaml")
 
-    step = {"gpufleet.core._remove": {"step": "survey"}, "delegate_to": "head"}
+    step = {"gpufleet.core._step": {"name": "remove.survey"}, "delegate_to": "head"}
     desk.write("/srv/site/local.yml", json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [step]}]))
     desk.sh(f"cd /srv/site; {COMMIT}; ! systemctl start site-pull; journalctl --sync")
     assert "A step for head would run on desk" in desk.sh("journalctl -u site-pull")

@@ -121,7 +121,7 @@ class TestContainerHost:
 
     def test_a_grpc_error_is_not_an_empty_list(self, node):
         node.copy_in("plugins", "/root/library")
-        ask = "from module_utils._host import cri; cri.{}"
+        ask = "from module_utils._engines.cri import cri_client as cri; cri.{}"
         node.sh("echo 'version = 2' >/etc/containerd/config.toml; systemctl restart containerd")
         wait_for(
             node, f"cd /root/library; python3 -c '{ask.format('ready_pods')}(\"/run/containerd/containerd.sock\")'"

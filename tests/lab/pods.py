@@ -13,7 +13,7 @@ CRI_SETTINGS = 'sandbox_image = "lab/pause:1"\ndisable_cgroup = true\nrestrict_o
 _CALL = """
 import sys
 sys.path.insert(0, "/root")
-from module_utils._host import cri
+from module_utils._engines.cri import cri_client as cri
 sys.stdout.write(cri.call("/run/containerd/containerd.sock", sys.argv[1], bytes.fromhex(sys.argv[2])).hex())
 """
 _HOST_NETWORK = b"\x08\x02"

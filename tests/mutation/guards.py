@@ -6,7 +6,7 @@ GUARDS = {
     "module_utils._system.boot_loader": "next_kernel grub _by_files _by_grubby",
     "module_utils._system.containers": "running _of_shim _of_conmon _spec",
     "module_utils._engines.cri.cri_client": "call",
-    "module_utils._engines.docker.docker_api": "DockerApi.running_containers DockerApi.has_clients",
+    "module_utils._engines.docker.client": "DockerApi.running_containers DockerApi.has_clients",
     "module_utils._system.hardware": "gpu_users",
     "module_utils._base.node_lock": "turn _refuse_others",
     "module_utils._system.nvml_control": "_is_busy",
@@ -21,10 +21,10 @@ GUARDS = {
     "module_utils._bright.moves": "_by_work",
     "module_utils._bright.update": "_running_the_image",
     "module_utils._engines.cri.containerd": "_require_rest_unchanged",
-    "module_utils._engines.cri.cri_service": "CriService.refuse_if_runtime_in_use",
-    "module_utils._engines.docker.docker_service": "DockerService._hazard",
-    "module_utils._driver.role": "_Driver._reboot_obstacle",
-    "module_utils._driver.driver_removal": "_changes",
+    "module_utils._engines.cri.service": "CriService.refuse_if_runtime_in_use",
+    "module_utils._engines.docker.service": "DockerService._hazard",
+    "module_utils._driver.activation": "reboot_obstacle",
+    "module_utils._driver.removal": "_changes",
     "module_utils._gpu_config.devices": "is_busy",
     "module_utils._gpu_config.mig": "_require_idle",
     "module_utils._gpu_config.role": "_obstacle",
@@ -46,8 +46,7 @@ GUARDS = {
     "module_utils._slurm.cluster.drift_rules": "under_jobs untried_plugin",
     "module_utils._slurm.cluster.removal": "_refuse_untried_plugin",
     "module_utils._system.container_rules": "is_pod",
-    "plugin_utils._locking_action": "LockingAction.may_displace",
-    "plugin_utils._run_identity": "is_over",
+    "plugin_utils._run_identity": "is_over may_displace",
 }
 # Of these, only the calls of guards.
 CALLERS = {
@@ -69,6 +68,6 @@ SURVIVORS = {
     "_system.containers._of_shim: without and not (names := names_in(tasks))": "It only saves a system call.",
     "_system.containers.running: identity not in found is True": "It only saves reading a spec twice.",
     "_engines.cri.cri_client.call: without and len(body) >= 5": "A shorter body fails the test of its length too.",
-    "_engines.docker.docker_api.DockerApi.has_clients: without and row[7].startswith('/')": "No path is abstract.",
+    "_engines.docker.client.DockerApi.has_clients: without and row[7].startswith('/')": "No path is abstract.",
     "_packages.packages.Packages._refuse_side_effects: without or ''": "It is for the type of a removal's version.",
 }

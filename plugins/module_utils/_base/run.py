@@ -66,9 +66,8 @@ class Run:
             record.confirm(self.remembered)
 
     def remember_settings(self, path: str, old: Table, new: Table) -> None:
-        self.remember(
-            *(
-                {"kind": "setting", "name": path, "key": list(key), "earlier": earlier, "written": written}
-                for key, earlier, written in differences(old, new)
-            )
-        )
+        entries: list[Entry] = [
+            {"kind": "setting", "name": path, "key": list(key), "earlier": earlier, "written": written}
+            for key, earlier, written in differences(old, new)
+        ]
+        self.remember(*entries)
