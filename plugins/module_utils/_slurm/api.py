@@ -2,7 +2,7 @@
 
 from . import client, copies, daemons, default_rules, identity, image, keys, running_rules, scripts, trial
 from .cluster.host import REGROUPED
-from .cluster.host_rules import Member
+from .cluster.member_rules import Member
 from .cluster.plan_rules import Plan, PlannedNode
 from .cluster.removal import entries
 from .conf import edit_rules, edited_files, value_rules

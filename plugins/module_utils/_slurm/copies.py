@@ -19,7 +19,7 @@ from .conf.document_text import Document
 from .default_rules import HOOKS, SENT_HOOKS
 
 if TYPE_CHECKING:  # many steps read these files, and few have a plan
-    from .cluster.host_rules import Member
+    from .cluster.member_rules import Member
     from .cluster.plan_rules import Plan
 
 USUAL = ("gres.conf", "cgroup.conf", *spread_rules.TOPOLOGY_FILES)

@@ -23,7 +23,6 @@ FIRST_WITH_CGROUP_V2, FIRST_WITH_SHARDS = (22, 5), (22, 5)
 FIRST_THAT_RECONFIGURES_ALL = FIRST_WITHOUT_OLD_RECIPES = (23, 11)
 FIRST_WITH_SEVERAL_PROLOGS, FIRST_WITH_NVIDIA_DETECTION = (24, 5), (24, 11)
 FIRST_WITH_TOPOLOGY_YAML = (25, 5)
-_SHAPE = {"Sockets": "sockets", "CoresPerSocket": "cores_per_socket", "ThreadsPerCore": "threads_per_core"}
 NEED_RESTART_ALWAYS = {"slurmctldport", "slurmdport", "authtype"}
 # A change of one of these loses jobs, or leaves the daemons unable to follow them.
 UNSAFE = NEED_RESTART_ALWAYS | set(
@@ -72,9 +71,13 @@ def new_cluster(controller: Host, version: Version, *, has_cgroups: bool) -> dic
 def new_node(name: str, host: Host, taken: Mapping[str, str]) -> dict[str, Any]:
     """Give a new node's record. `taken` holds values from other records, which its own settings override."""
     found, own = host.discovered, host.settings.node_settings
-    shape = {key: found[field] for key, field in _SHAPE.items()}
+    shape = {
+        "Sockets": found["sockets"],
+        "CoresPerSocket": found["cores_per_socket"],
+        "ThreadsPerCore": found["threads_per_core"],
+    }
     shape["CPUs"] = math.prod(shape.values())
-    has_own_shape = {"cpus", "boards", "socketsperboard", *map(name_of, _SHAPE)} & set(map(name_of, own))
+    has_own_shape = {"boards", "socketsperboard", *map(name_of, shape)} & set(map(name_of, own))
     # A little is left over, since a new kernel takes more and Slurm drains a node that has less than it should.
     memory = host.memory_mib * 97 // 100
     memory -= memory % (1024 if memory > 16384 else 64)

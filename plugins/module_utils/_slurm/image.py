@@ -15,7 +15,7 @@ from .._system import units
 from .._system.own_names import DEVICES_UNIT, TOOL
 from .._system.platform import Platform
 from . import copies, daemons, munge_key
-from .cluster.host_rules import Member, Supplies
+from .cluster.member_rules import Member, Supplies
 from .conf import gres_edit, gres_request_rules
 from .default_rules import HOOKS
 from .job_mode import hook_rules
@@ -118,8 +118,8 @@ def _with_server(text: str, server: str) -> str:
 def _give_gres(run: Run, config: str, settings: HostSettings) -> None:
     path = copies.path_of("gres.conf", config)
     if settings.declares_gpus:
-        options = {"path": path, "root": "/", "autodetect": settings.autodetect, "shards": 0, "mps": 0}
-        gres_edit.edit(run, {**options, "nodes": {gres_request_rules.THIS_FILES_NODE: settings.gpus}})
+        nodes = {gres_request_rules.THIS_FILES_NODE: settings.gpus}
+        gres_edit.edit(run, gres_edit.Request(path, nodes=nodes, autodetect=settings.autodetect))
         return
     text = _GRES_TEXT.format(path=path, devices=DEVICES_UNIT, tool=TOOL, method=settings.autodetect)
     edit_text(run, f"/etc/systemd/system/{GRES_UNIT}", lambda _: text)

@@ -16,7 +16,8 @@ from .._system import node_tool, systemd, units
 from .._system.platform import Platform
 from . import copies, daemons, release_rules
 from .cluster import host
-from .cluster.host_rules import Host, Member, Supplies
+from .cluster.host_rules import Host
+from .cluster.member_rules import Member, Supplies
 from .job_mode import spank
 from .software import PROGRAMS, Software
 

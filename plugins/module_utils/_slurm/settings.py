@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from .._base.settings import Settings, option
 
 
 class _Variables(Settings):
-    ROLE = "slurm_gpu"
-    PREFIX = "slurm_gpu_"
+    ROLE: ClassVar[str] = "slurm_gpu"
+    PREFIX: ClassVar[str] = "slurm_gpu_"
 
 
 @dataclass(frozen=True)

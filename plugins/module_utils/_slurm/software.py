@@ -7,7 +7,7 @@ from .._base.run import Run
 from .._packages import apt
 from .._system.platform import Platform
 from . import daemons
-from .cluster.host_rules import Member, Supplies
+from .cluster.member_rules import Member, Supplies
 
 PROGRAMS = {"client": "sinfo", "node": "slurmd", "controller": "slurmctld"}
 _DEBS = {"client": "slurm-client", "node": "slurmd", "controller": "slurmctld", "headers": "libslurm-dev"}

@@ -11,7 +11,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._base import files
 from ...module_utils._base.errors import GpufleetError
-from ...module_utils._slurm.cluster.host_rules import Member, Supplies
+from ...module_utils._slurm.cluster.member_rules import Member, Supplies
 from ...module_utils._slurm.settings import BootSettings, ClusterSettings, HostSettings, SourceSettings
 from .. import _tool_archive
 from .._step_action import Result, StepAction, skipped

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from ...module_utils._base import shapes
 from ...module_utils._base.errors import GpufleetError
 from ...module_utils._slurm import release_rules, variable_rules
-from ...module_utils._slurm.cluster.host_rules import Host, Member, Supplies
+from ...module_utils._slurm.cluster.host_rules import Host
+from ...module_utils._slurm.cluster.member_rules import Member, Supplies
 from ...module_utils._slurm.cluster.plan_rules import Plan
 from ...module_utils._slurm.settings import HostSettings, SlurmSettings, SourceSettings
 from ...module_utils._slurm.variable_rules import Agreement

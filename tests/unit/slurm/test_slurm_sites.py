@@ -349,8 +349,7 @@ def test_which_files_a_host_gets(name, copy, outcome):
 
 class TestFiles:
     def edit(self, path, **options):
-        stock = {"root": "/", "settings": {}, "nodes": {}, "partitions": {}, "absent": [], "replace": []}
-        config_edit.edit(Run(), {**stock, "path": str(path), **options})
+        config_edit.edit(Run(), config_edit.Request(str(path), **options))
 
     @pytest.mark.parametrize(
         ("head", "tool"),
@@ -381,8 +380,7 @@ class TestFiles:
     def test_a_byte_that_is_not_utf_8_travels_through_ansible(self, tmp_path):
         (path := tmp_path / "slurm.conf").write_bytes(b"# caf\xe9\nbad\xe9\n")
         path.rename(tmp_path / "caf\udce9.conf")
-        stock = {"root": "/", "settings": {}, "nodes": {}, "partitions": {}, "absent": [], "replace": []}
-        arguments = {"options": {**stock, "path": f"{tmp_path}/caf\U0010fee9.conf"}}
+        arguments = {"request": {"path": f"{tmp_path}/caf\U0010fee9.conf"}}
         request = json.dumps({"shared": {}, "situation": {}, "arguments": arguments}, ensure_ascii=False)
         said = dispatch.answer("_slurm.conf.config_edit.edit", request, check_mode=False, with_diff=False, logs=False)
         assert "caf\U0010fee9.conf, line 2" in said["msg"].encode().decode()

@@ -152,10 +152,8 @@ def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
     if not commands.wait_until(lambda: client.answers(plan.config), _SECONDS, 0.3):
         raise GpufleetError("Slurm has the new files, but no controller answers. See `journalctl -u slurmctld`.")
     stored = state.load()
-    if plan.activation is Activation.RESTART and not daemons.is_running(
-        daemons.CONTROLLER
-    ):  # the backup has only now restarted
-        _set_again(run, plan.kept, plan.config)
+    if plan.activation is Activation.RESTART and not daemons.is_running(daemons.CONTROLLER):
+        _set_again(run, plan.kept, plan.config)  # the backup has only now restarted
     stored.kept = {}
     stored.note_loaded(plan.config)
     stored.save(run)

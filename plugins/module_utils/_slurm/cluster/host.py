@@ -13,12 +13,24 @@ from ..._system.platform import Platform
 from .. import copies, daemons, identity, keys, scripts
 from ..conf import gres_edit
 from ..conf.document_text import Document
+from ..conf.gres_request_rules import Discovery
 from ..job_mode import spank, switching
 from ..name_rules import Slurmd
 from ..software import Software
-from .host_rules import Host, Member, Supplies
+from .host_rules import Host
+from .member_rules import Member, Supplies
 
 REGROUPED = f"{state_file.DIRECTORY}/mig-changed"  # from a change of MIG layout until Slurm has it
+_NO_NODE = Discovery(
+    gpus=[],
+    detected_names=[],
+    problem="it is no node",
+    numa_is_socket=False,
+    has_nvml=False,
+    sockets=0,
+    cores_per_socket=0,
+    threads_per_core=0,
+)
 
 
 def as_result(run: Run, platform: Platform, member: Member, supplies: Supplies) -> dict[str, Host]:
@@ -39,7 +51,7 @@ def describe(run: Run, platform: Platform, member: Member, supplies: Supplies) -
         uses_apt=platform.system.uses_apt,
         has_cgroup_v2=os.path.exists("/sys/fs/cgroup/cgroup.controllers"),
         memory_mib=topology.memory_mib(),
-        discovered=dict(gres_edit.discover()) if is_node else {},
+        discovered=gres_edit.discover() if is_node else _NO_NODE,
         version=software.version,
         is_installed=not software.missing,
         lacks_software=bool(software.missing) or software.lacks_nvml() or (is_node and _lacks_tool(supplies.tool)),

@@ -3,32 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
+from ..conf.gres_request_rules import Discovery
 from ..name_rules import Slurmd
-from ..settings import HostSettings, SourceSettings
+from .member_rules import Member
 from .spread_rules import Digest
-
-
-@dataclass(frozen=True)
-class Member:
-    """A host as the inventory has it."""
-
-    name: str
-    is_in_play: bool
-    is_controller: bool
-    is_node: bool
-    address: str
-    settings: HostSettings
-
-
-@dataclass(frozen=True)
-class Supplies:
-    """What a host installs from."""
-
-    source: SourceSettings
-    tool: str = ""  # the node tool's archive, in base64
-    spank_source: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,7 +18,7 @@ class Host(Member):
     uses_apt: bool
     has_cgroup_v2: bool
     memory_mib: int
-    discovered: dict[str, Any]  # its GPUs and processors, as `gres_edit.discover` gives them; empty if it is no node
+    discovered: Discovery
 
     version: str | None  # of Slurm; after a preview of the installation, the one that it would have
     is_installed: bool

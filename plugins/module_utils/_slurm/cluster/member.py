@@ -16,7 +16,7 @@ from ..._editors import key_value
 from .. import copies, daemons, keys
 from ..conf import edited_files
 from ..default_rules import SENT_HOOKS
-from .host_rules import Member
+from .member_rules import Member
 from .plan_rules import Findings, Plan
 from .spread_rules import Digests, Privacy
 

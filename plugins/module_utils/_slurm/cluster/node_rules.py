@@ -43,9 +43,8 @@ def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
     by_host = name_rules.by_host_name(main)
     found: dict[str, Host] = {}
     for name, host in nodes.items():
-        asked = (
-            "" if host.settings.like in (name, host.name) else host.settings.like
-        )  # as when it is set for a whole group
+        # Set for a whole group, it names one of the group itself.
+        asked = "" if host.settings.like in (name, host.name) else host.settings.like
         model = asked if asked in main.nodes else by_host.get(asked, "")
         if asked and not model and name not in main.nodes:  # the model of an older node may have been retired
             raise GpufleetError(

@@ -8,8 +8,8 @@ from ..conf import edit_rules
 from ..conf.document_text import Document
 from ..job_mode import mode_rules
 from . import addresses, reloading
-from .host_rules import Member
 from .member import Delivery
+from .member_rules import Member
 from .plan_rules import Findings, Plan, PlannedNode
 
 _UNCHANGED = "so none of Slurm's files was changed"

@@ -19,7 +19,7 @@ from ..._system import processes, systemd
 from .. import copies, daemons, default_rules, identity
 from ..conf import gres_edit_rules
 from ..job_mode import switching
-from .host_rules import Member
+from .member_rules import Member
 from .plan_rules import Activation, Findings, Plan, PlannedNode, Watch
 
 _SECONDS = 120
