@@ -49,6 +49,3 @@ def undo_value(earlier: Any, written: Any, present: Any) -> Any:
         is_whole = all(item in present for item in written if item not in items)
         return [item for item in items if is_whole and item not in written and item not in kept] + kept
     return present
-
-
-of_text, of_value = undo_text, undo_value  # SHIM

@@ -34,9 +34,6 @@ class Request(NamedTuple):
 
 
 def check(request: Request) -> contract_rules.Verdict:
-    request = (
-        Request(**{name: request[name] for name in Request._fields}) if isinstance(request, dict) else request
-    )  # SHIM
     numbers = {"driver": request.driver, "cuda": request.cuda, "arch": request.arch}
     for name, value in {**numbers, "mesos_version": request.mesos_version}.items():
         if value is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9}){0,2}", value, re.ASCII):

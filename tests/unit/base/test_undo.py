@@ -12,7 +12,9 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base import (
 from ansible_collections.gpufleet.core.plugins.module_utils._base.data import MISSING
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Activation, Run
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.activation_rules import without_loan
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.activation_rules import (
+    without_interim_settings,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._remove import texts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,7 +106,7 @@ def test_the_target_of_a_link_is_never_deleted(tmp_path):
     shared, link = write(tmp_path / "shared.json", '{"a": 1}'), tmp_path / "daemon.json"
     link.symlink_to(shared)
     assert not texts.restore_file(Run(), {"name": str(link), "written": '{"a": 1}'})
-    texts.restore_settings(Run(), str(link), [{"key": ["a"], "written": 1}], True, Activation())
+    texts.restore_settings(Run(), str(link), [{"key": ["a"], "written": 1}], is_ours=True, activation=Activation())
     assert json.loads(link.read_text()) == {}
 
 
@@ -117,4 +119,4 @@ def test_the_target_of_a_link_is_never_deleted(tmp_path):
     ],
 )
 def test_a_loan_is_taken_back_and_the_sites_later_edit_stays(present, result):
-    assert without_loan(present, '{"a": 1}', ['{"a": 1, "live-restore": true}']) == result
+    assert without_interim_settings(present, '{"a": 1}', ['{"a": 1, "live-restore": true}']) == result

@@ -14,8 +14,9 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base import files
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._engines import runtime
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import docker_daemon
-from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.docker_installation import Docker
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker import daemon_json
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.installation import Docker
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.docker.merge_rules import SettingsRequest
 from ansible_collections.gpufleet.core.plugins.module_utils._engines.request_rules import RuntimeRequest
 from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import toml_config
 
@@ -88,7 +89,7 @@ def add_keys(root, writer):
     for number in range(25):
         entry = {f"{writer}-{number}": "1"}
         toml_config.edit(Run(), f"{root}/new/a.toml", {"log-opts": entry})
-        docker_daemon.edit_settings(Run(), Docker(root=str(root)), {"log-opts": entry})
+        daemon_json.edit_settings(Run(), Docker(root=str(root)), SettingsRequest({"log-opts": entry}))
 
 
 def test_eight_writers_at_once_lose_no_write(tmp_path):

@@ -22,7 +22,6 @@ class Request(NamedTuple):
 
 
 def edit(run: Run, request: Request) -> None:
-    request = Request(**request) if isinstance(request, dict) else request  # SHIM
     for key in request.absent:
         if name_of(key) in map(name_of, request.settings):
             raise GpufleetError(f"{key} is in both settings and absent. Keep one.")

@@ -28,7 +28,6 @@ class Request(NamedTuple):
 
 def edit(run: Run, request: Request) -> dict[str, dict[str, dict[str, str]]]:
     """Write the nodes' GPUs into gres.conf. Return under `nodes` the Gres that slurm.conf has to give them."""
-    request = Request(**request) if isinstance(request, dict) else request  # SHIM
     with edited_files.opened(run, request.root) as slurm_files:
         path = slurm_files.inside(request.path)
         main = slurm_files.document(os.path.join(os.path.dirname(path), "slurm.conf"))
