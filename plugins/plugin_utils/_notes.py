@@ -30,6 +30,7 @@ class HostNotes:
     progress: Progress = field(default_factory=Progress)
     needs: list[dict[str, Any]] = field(default_factory=list)  # for needs.yml
     verdict: dict[str, Any] | None = None  # the doctor's, from the end of the node's own step
+    slurm_description: dict[str, Any] | None = None  # from there too
 
 
 def load(host: str, in_image: bool = False) -> HostNotes:

@@ -9,14 +9,32 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+from ..module_utils._base import carried
 from ..module_utils._base.errors import GpufleetError
 
 _LIBRARY = Path(__file__).resolve().parents[1] / "module_utils"
 _RELATIVE_IMPORT = re.compile(r"^( *)(from \..* import (?:\([^)]*\)|.*))", re.M)
 _STATEMENT = re.compile(r"from (\.+)([\w.]*) import (\([^)]*\)|[^;#\n]*)")
 _FROM_API = re.compile(r"from (\.+)(\w+)\.api import (\([^)]*\)|[\w, ]*)")
+TOOL = "_cli.main"
 _DISTRIBUTIONS = {"pynvml": "nvidia-ml-py", "tomli": "tomli", "yaml": "PyYAML"}
+
+
+class _Module(NamedTuple):
+    text: str
+    imports: list[str]  # some are names within modules
+    late_imports: list[str]
+
+
+def for_step(module: str) -> dict[str, str]:
+    """Collect what a step imports. One that may install the node tool gets the tool's source too."""
+    sources = needed_by([module, "_node.dispatch"])
+    if "gpufleet._system.node_tool" not in sources:
+        return sources
+    tool = needed_by([TOOL])
+    return {**sources, **tool, carried.TOOL_MODULES: " ".join(tool)}
 
 
 def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[str, str]:
@@ -25,21 +43,29 @@ def needed_by(entries: Iterable[str], with_late_imports: bool = True) -> dict[st
     pending, tried = {f"gpufleet.{entry}" for entry in entries}, set()
     while pending:
         tried.add(name := pending.pop())
-        if not (path := _file_of(name)):
-            continue
-        found[name] = _FROM_API.sub(_past_the_api, path.read_text(encoding="utf-8"))
-        wanted = [name.rpartition(".")[0] or name]
-        package = name if path.stem == "__init__" else wanted[0]
-        lines = [line for indent, line in _RELATIVE_IMPORT.findall(found[name]) if with_late_imports or not indent]
-        for dots, module, names in _STATEMENT.findall("\n".join(lines)):
-            place = importlib.util.resolve_name(dots + module, package)
-            wanted += [place, *(f"{place}.{member}" for member in re.findall(r"\w+", names))]
-        pending |= set(wanted) - tried
+        if module := _read(name):
+            found[name] = module.text
+            pending |= {*module.imports, *(module.late_imports if with_late_imports else ())} - tried
     sources = dict(sorted(found.items()))
     for name in _DISTRIBUTIONS:
         if any(f"import {name}" in text for text in found.values()):
             sources |= library_sources(name, required=name != "tomli")  # a node says so if it needs tomli
     return sources
+
+
+@cache
+def _read(name: str) -> _Module | None:
+    if not (path := _file_of(name)):
+        return None
+    text = _FROM_API.sub(_past_the_api, path.read_text(encoding="utf-8"))
+    parent = name.rpartition(".")[0] or name
+    module = _Module(text, imports=[parent], late_imports=[])
+    for indent, line in _RELATIVE_IMPORT.findall(text):
+        for dots, origin, names in _STATEMENT.findall(line):
+            place = importlib.util.resolve_name(dots + origin, name if path.stem == "__init__" else parent)
+            members = [f"{place}.{member}" for member in re.findall(r"\w+", names)]
+            (module.late_imports if indent else module.imports).extend([place, *members])
+    return module
 
 
 def _past_the_api(statement: re.Match[str]) -> str:

@@ -21,6 +21,9 @@ from ..module_utils._system.situation import Situation
 from . import _declarations, _masking, _notes, _run_identity, _sources
 
 Result = dict[str, Any]
+NODE_CHANGE = (
+    "node change"  # in any node's own step, which may have taken long enough to outdate descriptions
+)
 LATE_CHANGE = "late change"  # one after the nodes' own step, whose verdicts it outdates
 _MODULE = "gpufleet.core._step"
 _POLL_SECONDS = 2
@@ -149,9 +152,9 @@ class StepAction(ActionBase):
 
     def _run_module(self, function: str, request: Mapping[str, Any]) -> Result:
         module = function.rpartition(".")[0]
-        library = _sources.once_per_run(module, lambda: carried.pack(_sources.needed_by([module, "_node.dispatch"])))
+        library = _sources.once_per_run(module, lambda: carried.pack(_sources.for_step(module)))
         text = json.dumps(shapes.as_data(request), ensure_ascii=False, default=str)
-        arguments = {"function": function, "library": library, "request": text}
+        arguments: dict[str, Any] = {"function": function, "library": library, "request": text}
         arguments["keeps_compiled"] = request["keeps_record"] and not (self.check_mode or self.in_image)
         self._choose_python()
         self.variables["mitogen_task_isolation"] = "fork"  # or one step would find another's modules loaded

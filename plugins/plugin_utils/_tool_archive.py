@@ -1,42 +1,29 @@
-"""The node tool: the library and the controller's pure-Python libraries in one zip file, the same bytes each time."""
+"""Builds the node tool on the controller, for `make tool` and the clouds' bootstrap."""
 
 from __future__ import annotations
 
 import ast
-import base64
-import io
 import lzma
 import sys
 import tokenize
 import zipfile
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from ..module_utils._system import node_tool
 from . import _sources
-
-_MAIN = "import sys\n\nfrom gpufleet._cli.main import main\n\nsys.exit(main())\n"
 
 
 def build() -> bytes:
-    """Without the first line, which names the node's Python."""
-    return _zipped(_files(["_cli.main"], with_late_imports=True), zipfile.ZIP_DEFLATED)
-
-
-def encoded() -> str:
-    return _sources.once_per_run("tool", lambda: base64.b64encode(build()).decode())
+    """Build it without the first line, which names the node's Python."""
+    return node_tool.archive(_sources.needed_by([_sources.TOOL]))
 
 
 def smallest() -> bytes:
-    """Compressed with xz, and with the command `configure` alone, since clouds limit a script's size."""
-    sources = _files(["_cli.main", "_cli.checks", "_bootstrap.container_host"], with_late_imports=False)
-    return lzma.compress(_zipped({name: _bare(_untyped(text)) for name, text in sources.items()}, zipfile.ZIP_STORED))
-
-
-def _files(entries: Iterable[str], with_late_imports: bool) -> dict[str, str]:
-    sources = _sources.needed_by(entries, with_late_imports)
-    packages = {name.rpartition(".")[0] for name in sources}
-    paths = {name: name.replace(".", "/") + ("/__init__.py" if name in packages else ".py") for name in sources}
-    return {"__main__.py": _MAIN} | {paths[name]: text for name, text in sources.items()}
+    """Build it for the command `configure` alone, and compress it with xz, since clouds limit a script's size."""
+    sources = _sources.needed_by([_sources.TOOL, "_cli.checks", "_bootstrap.container_host"], with_late_imports=False)
+    return lzma.compress(
+        node_tool.archive({name: _bare(_untyped(text)) for name, text in sources.items()}, zipfile.ZIP_STORED)
+    )
 
 
 def _untyped(text: str) -> str:
@@ -57,7 +44,7 @@ def _untyped(text: str) -> str:
 
 
 def _bare(text: str) -> str:
-    """Without docstrings and comments, apart from the comments at the top, where a licence stands."""
+    """Drop docstrings and comments, apart from the comments at the top, where a licence stands."""
     lines, has_begun = text.splitlines(keepends=True), False
     for token in tokenize.generate_tokens(iter(list(lines)).__next__):
         if token.type == tokenize.COMMENT and has_begun:
@@ -71,14 +58,6 @@ def _bare(text: str) -> str:
             if len(node.body) == 1:
                 lines[first.lineno - 1] = " " * first.col_offset + "pass\n"
     return "".join(lines)
-
-
-def _zipped(sources: Mapping[str, str], compression: int) -> bytes:
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, source in sources.items():
-            archive.writestr(zipfile.ZipInfo(name), source, compression)
-    return content.getvalue()
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ print(*map(statistics.median, zip(*([once(*case) for case in cases] for _ in ran
 
 def edit_of(size):
     nodes = {f"n[1-{size}]": {"Gres": "gpu:8"}}
-    return lambda run, path: config_edit.edit(run, config_edit.Request(path=str(path), nodes=nodes))
+    return lambda run, path: config_edit.edit(
+        run, config_edit.Request(path=str(path), settings={"GresTypes": "gpu"}, nodes=nodes)
+    )
 
 
 def editor():

@@ -17,6 +17,7 @@ from contextlib import suppress
 _LEVEL = 1  # a third of the default's time, for a fifth more bytes
 # Compiling takes a third of an unchanged node's time. Only root writes here, and a reboot empties it.
 _COMPILED = "/run/gpufleet/__pycache__"
+TOOL_MODULES = "the tool's modules"  # a key of `sources`, under which their names travel
 sources: dict[str, str] = {}  # by module name
 
 

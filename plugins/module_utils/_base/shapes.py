@@ -54,9 +54,14 @@ def _load_class(kind: type, data: Any) -> Any:
 
 def _types_of(owner: Any) -> dict[str, Any]:
     """Evaluate the annotations of a class or a function, less each `| None`, on which Python 3.9 fails."""
-    found = {}
+    found: dict[str, Any] = {}
+    seen: list[object] = []
     for part in reversed(getattr(owner, "__mro__", [owner])):
-        for name, written in getattr(part, "__annotations__", {}).items():
+        own = getattr(part, "__annotations__", {})
+        if any(own is other for other in seen):  # in Python 3.9, a class without any shows its parent's
+            continue
+        seen.append(own)
+        for name, written in own.items():
             source = getattr(written, "__forward_arg__", written)
             found[name] = eval(source.replace(" | None", ""), vars(sys.modules[part.__module__]))
     return found

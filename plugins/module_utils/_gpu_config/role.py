@@ -10,8 +10,9 @@ from .._base.run import Run
 from .._doctor.api import catalogue, diagnosis, report_rules, report_text
 from .._drain.api import drain, work
 from .._health.api import units_text
-from .._slurm.api import REGROUPED, daemons
+from .._slurm.api import daemons
 from .._system import gpu_state, hardware, node_tool, units
+from .._system.own_names import MIG_CHANGED
 from .._system.platform import Platform
 from . import devices, mig, mig_rules, tuning, tuning_rules
 from .settings import GpuConfigSettings
@@ -20,7 +21,7 @@ _UNIT_PATH = f"/etc/systemd/system/{units_text.CONFIG}"
 _PURPOSE = "mig"
 
 
-def ensure(run: Run, platform: Platform, settings: GpuConfigSettings, tool: str) -> bool:
+def ensure(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
     """Set the GPUs, now and for each boot. Say whether Slurm has yet to be told of a new MIG layout."""
     if not (settings.settings or settings.mig):
         _hold_engines(run, has_mig=False)
@@ -42,7 +43,7 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings, tool: str)
         if settings.mig != gpu_state.load()["mig"]:
             _mark_regrouped(run)
         run.pending.append("the GPUs' settings, which are checked and applied at the boot that loads the driver.")
-    node_tool.install(run, tool)
+    node_tool.install(run)
     given = [{name: value for name, value in entry.items() if value is not None} for entry in settings.settings]
     edit_text(
         run, gpu_state.PATH, lambda _: state_file.dumps(gpu_state.FORMAT, {"settings": given, "mig": mig_at_boot})
@@ -50,7 +51,7 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings, tool: str)
     edit_text(run, _UNIT_PATH, lambda _: units_text.CONFIG_TEXT)
     units.bring_up(run, units_text.CONFIG, start=False)
     _hold_engines(run, has_mig=bool(mig_at_boot))
-    if not (os.path.exists(REGROUPED) and hardware.loaded_module()):
+    if not (os.path.exists(MIG_CHANGED) and hardware.loaded_module()):
         return False
     return not mig.differing(devices.read(), mig_rules.parse(mig_at_boot))
 
@@ -68,8 +69,8 @@ def _hold_engines(run: Run, *, has_mig: bool) -> None:
 
 def _mark_regrouped(run: Run) -> None:
     if daemons.program("slurmd") and not run.check_mode:
-        files.make_directory(os.path.dirname(REGROUPED))
-        files.replace(REGROUPED, b"")
+        files.make_directory(os.path.dirname(MIG_CHANGED))
+        files.replace(MIG_CHANGED, b"")
 
 
 def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> bool:
@@ -77,7 +78,7 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> b
     if reason := _obstacle(platform):
         run.pending.append(f"the MIG layout, {reason}")
         return False
-    had_marker = os.path.exists(REGROUPED)
+    had_marker = os.path.exists(MIG_CHANGED)
     before = list(map(mig_rules.present, devices.read()))
     drain.drain(run, _PURPOSE, "its GPUs are being partitioned")
     is_done = False
@@ -90,7 +91,7 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> b
             is_done = True
     finally:
         if not (is_done or had_marker or run.check_mode) and before == list(map(mig_rules.present, devices.read())):
-            files.remove(REGROUPED)
+            files.remove(MIG_CHANGED)
             drain.resume(run, _PURPOSE)
     return is_done
 
@@ -111,4 +112,4 @@ def follow(run: Run) -> None:
         run.pending.append(f"resuming this node in Slurm: {report_text.headline(errors[0])}.")
     elif not run.check_mode:
         drain.resume(run, _PURPOSE)
-        files.remove(REGROUPED)
+        files.remove(MIG_CHANGED)

@@ -16,7 +16,7 @@ from .settings import HealthSettings
 from .units_text import CHECK, GATE, SLURM_GATE, TEXTS, TIMER
 
 
-def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[str], tool: str) -> None:
+def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[str]) -> None:
     drains = settings.slurm
     if drains is None:
         drains = here.situation.in_slurm or (here.is_image and bool(daemons.program("slurmd")))
@@ -32,7 +32,7 @@ def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[
         if settings.dcgm:
             run.needs.append(dcgm.list_needs(here))
         return
-    node_tool.install(run, tool)
+    node_tool.install(run)
     edit_text(run, units_text.OPTIONS_PATH, lambda _: text)
     # A driver in a container is started by the kubelet, which the gate would hold back.
     is_operators = engine_programs.operators_toolkit() and not kernel.library_versions()

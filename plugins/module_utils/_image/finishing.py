@@ -66,13 +66,12 @@ def finish(
     run: Run,
     platform: Platform,
     stated: dict[str, Any],
-    tool: str | None,
     *,
     has_driver: bool,
     makes_cdi_spec: bool,
     keeps_munge_key: bool,
 ) -> dict[str, Any]:
-    """Finish the image. `stated` are the variables for the manifest, and `tool` is the node tool if no role gave it."""
+    """Finish the image. `stated` are the variables for the manifest."""
     if not platform.is_image:
         raise GpufleetError(
             "This host is not an image, so nothing was changed. Use the connection gpufleet.core.chroot."
@@ -94,8 +93,8 @@ def finish(
     remove_text(run, _BOOTED)  # an image that was taken from a node has it
     if platform.system.uses_apt and commands.which("sshd"):
         _add_unit(run, "gpufleet-ssh-host-keys.service", _HOST_KEYS)
-    if tool:
-        node_tool.install(run, tool)
+    if not (platform.settings.health or platform.settings.image_slurm):  # whose roles have installed it
+        node_tool.install(run)
     if lacks_previewed_work:
         run.act("have the GPU units skip themselves on other hardware")
     else:

@@ -8,6 +8,7 @@ from .._driver.settings import DriverSettings
 from .._engines.settings import EngineSettings
 from .._gpu_config.settings import GpuConfigSettings
 from .._health.settings import HealthSettings
+from .._slurm.cluster.member_rules import Member, Supplies
 from .._toolkit.settings import ToolkitSettings
 
 ROLES = ("nvidia_driver", "nvidia_container_toolkit", "gpu_runtime", "gpu_config", "gpu_health")
@@ -27,4 +28,5 @@ class Orders:
     image_packages: list[str] = field(default_factory=list)  # any kernels among them come before the driver
     doctor_ignores: list[str] = field(default_factory=list)
     has_rebooted: bool = False
-    tool: str = ""  # the node tool's archive, in base64
+    slurm_member: Member | None = None  # with these two, the host is described for Slurm's plan
+    slurm_supplies: Supplies | None = None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._system import facts, gpu_rules, hardware, platform_rules
 from .._system.platform import Platform
@@ -28,6 +29,7 @@ def provision(run: Run, platform: Platform, orders: Orders) -> dict[str, Any]:
         step.do_engines()
         step.do_gpu_config()
         step.do_health()
+        step.describe_for_slurm()
         step.ask_doctor()
     return {**step.result, "skip": skip or "", "progress": step.progress}
 
@@ -36,7 +38,7 @@ class _Step:
     def __init__(self, run: Run, platform: Platform, orders: Orders) -> None:
         self.run, self.orders, self._platform = run, orders, platform
         self.progress: Progress = platform.situation.progress
-        self.result: dict[str, Any] = {"reboot": False, "awaits_slurm": False, "verdict": None}
+        self.result: dict[str, Any] = {"reboot": False, "awaits_slurm": False, "verdict": None, "slurm": None}
 
     @property
     def platform(self) -> Platform:
@@ -94,14 +96,27 @@ class _Step:
             from .._gpu_config import role
 
             with self._role("gpu_config") as run:
-                self.result["awaits_slurm"] = role.ensure(run, self.platform, self.orders.gpu_config, self.orders.tool)
+                self.result["awaits_slurm"] = role.ensure(run, self.platform, self.orders.gpu_config)
 
     def do_health(self) -> None:
         if self.orders.health:
             from .._health import role
 
             with self._role("gpu_health") as run:
-                role.ensure(run, self.platform, self.orders.health, self.orders.doctor_ignores, self.orders.tool)
+                role.ensure(run, self.platform, self.orders.health, self.orders.doctor_ignores)
+
+    def describe_for_slurm(self) -> None:
+        """Save the role slurm_gpu a module run. Where there is anything to report, that role asks again."""
+        member, supplies = self.orders.slurm_member, self.orders.slurm_supplies
+        if not (member and supplies) or self.run.actions:
+            return
+        from .._slurm.cluster import host
+
+        own = Run(self.run.check_mode)
+        with suppress(GpufleetError, OSError):
+            description = host.describe(own, self.platform, member, supplies)
+            if not (own.actions or own.pending or own.warnings):
+                self.result["slurm"] = description
 
     def ask_doctor(self) -> None:
         """Keep only a verdict with no error. Slurm or Kubernetes may yet mend one, so it is asked again at the end."""

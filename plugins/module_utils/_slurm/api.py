@@ -1,7 +1,6 @@
 """All that other features may import from this one."""
 
 from . import client, copies, daemons, default_rules, identity, image, keys, running_rules, scripts, trial
-from .cluster.host import REGROUPED
 from .cluster.member_rules import Member
 from .cluster.plan_rules import Plan, PlannedNode
 from .cluster.removal import entries
@@ -14,7 +13,6 @@ from .running_rules import reason_of
 __all__ = [
     "HOOKS",
     "OUR_SCRIPTS",
-    "REGROUPED",
     "SPANK_PLUGIN",
     "Document",
     "Member",

@@ -1,20 +1,57 @@
-"""Installing the gpufleet command."""
+"""The gpufleet command: the library and the controller's pure-Python libraries, as one zip file."""
 
 from __future__ import annotations
 
-import base64
+import io
 import os
 import sys
+import zipfile
+import zlib
+from collections.abc import Mapping
 
-from .._base import files
+from .._base import carried, files
 from .._base.config_file import write_binary
 from .._base.run import Run
 from .own_names import TOOL
 
+_MAIN = "import sys\n\nfrom gpufleet._cli.main import main\n\nsys.exit(main())\n"
 
-def install(run: Run, archive: str) -> None:
-    """Install the archive, which is in base64, below a line that names this node's Python."""
+
+def install(run: Run) -> None:
+    """Build the command from the source that the step has brought along."""
+    if not is_current():
+        write_binary(run, TOOL, _first_line() + archive(_carried_sources()), f"install {TOOL}", mode=0o755)
+
+
+def is_current() -> bool:
+    """Compare the installed command with that source. Unpacking it is much quicker than packing that."""
+    content = files.read(TOOL) or b""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as present:
+            members = {name: present.read(name) for name in present.namelist()}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+        return False
+    return content.startswith(_first_line()) and members == _members(_carried_sources())
+
+
+def archive(sources: Mapping[str, str], compression: int = zipfile.ZIP_DEFLATED) -> bytes:
+    """Pack modules, by their names, into the same bytes each time."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as packed:
+        for path, content in sorted(_members(sources).items()):
+            packed.writestr(zipfile.ZipInfo(path), content, compression)
+    return buffer.getvalue()
+
+
+def _members(sources: Mapping[str, str]) -> dict[str, bytes]:
+    packages = {name.rpartition(".")[0] for name in sources}
+    paths = {name: name.replace(".", "/") + ("/__init__.py" if name in packages else ".py") for name in sources}
+    return {"__main__.py": _MAIN.encode()} | {paths[name]: text.encode() for name, text in sources.items()}
+
+
+def _carried_sources() -> dict[str, str]:
+    return {name: carried.sources[name] for name in carried.sources[carried.TOOL_MODULES].split()}
+
+
+def _first_line() -> bytes:
     python = os.path.realpath(sys.executable) if sys.prefix != sys.base_prefix else sys.executable
-    content = f"#!{python} -IS\n".encode() + base64.b64decode(archive)
-    if files.read(TOOL) != content:
-        write_binary(run, TOOL, content, f"install {TOOL}", mode=0o755)
+    return f"#!{python} -IS\n".encode()

@@ -3,3 +3,4 @@
 TOOL = "/usr/local/bin/gpufleet"
 DEVICES_UNIT = "gpufleet-nvidia-devices.service"
 HEALTH_CHECK_UNIT = "gpufleet-health.service"
+MIG_CHANGED = "/var/lib/gpufleet/mig-changed"  # there from a change of MIG layout until Slurm has it

@@ -13,7 +13,7 @@ from ...module_utils._driver.settings import DriverSettings
 from ...module_utils._registry.settings import RegistrySettings
 from ...module_utils._slurm.settings import SlurmSettings
 from ...module_utils._toolkit.settings import ToolkitSettings
-from .. import _image_settings, _run_identity, _tool_archive
+from .. import _image_settings, _run_identity
 from .._step_action import Result, StepAction, skipped
 
 
@@ -80,13 +80,11 @@ def finish(step: StepAction) -> Result:
     """Give the image its first-boot units and its manifest."""
     if not _is_being_built(step):
         return skipped(step.notes.skip or "only its needs are listed")
-    has_tool = step.shared.health or step.shared.image_slurm
     arguments = {
         "has_driver": _has_driver(step),
         "makes_cdi_spec": step.read(ToolkitSettings).cdi,
         "keeps_munge_key": step.shared.image_slurm and bool(step.read(SlurmSettings).munge_key_in_image),
         "stated": _image_settings.stated(step.variable),
-        "tool": None if has_tool else _tool_archive.encoded(),
     }
     return step.call("_image.finishing.finish", arguments)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +17,9 @@ from ...module_utils._image.settings import DgxImageSettings
 from ...module_utils._node.orders import ROLES, Orders
 from ...module_utils._system.situation import Progress
 from ...module_utils._toolkit.settings import ToolkitSettings
-from .. import _notes, _tool_archive
-from .._step_action import LATE_CHANGE, Result, StepAction, skipped
-from . import host
+from .. import _notes
+from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
+from . import host, slurm
 
 SLURM_HAS_WORK = "Slurm has work"
 _TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
@@ -39,6 +40,9 @@ def provision(step: StepAction, has_rebooted: bool = False) -> Result:
         orders = replace(orders, gpu_config=None)
     elif _is_chosen(step, "gpu_doctor") and not step.situation.lists_needs:
         orders = replace(orders, asks_doctor=True)
+    if step.situation.slurm_follows and _is_chosen(step, "slurm_gpu") and not step.situation.lists_needs:
+        with suppress(GpufleetError):  # a wrong variable of Slurm's is refused by its own role
+            orders = replace(orders, slurm_member=slurm.own_member(step), slurm_supplies=slurm.own_supplies(step))
     return host.with_notes(step, _joined(before, _carry_out(step, orders)))
 
 
@@ -121,7 +125,7 @@ def _carry_out(step: StepAction, orders: Orders) -> Result:
     first: Result = {"changed": False, "actions": []}
     if any(entry.get("query") for entry in config.settings) and (orders.driver or orders.toolkit or orders.engines):
         # A query is answered here, from the facts of GPUs whose driver may have yet to come.
-        first = _call(step, replace(orders, gpu_config=None, health=None, asks_doctor=False))
+        first = _call(step, replace(orders, gpu_config=None, health=None, asks_doctor=False, slurm_member=None))
         if first.get("failed") or first["reboot"] or step.notes.skip:
             return first
         orders = replace(orders, driver=None, toolkit=None, engines=None)
@@ -160,12 +164,13 @@ def _standing_overlaps(step: StepAction, engines: EngineSettings) -> list[str]:
 
 
 def _call(step: StepAction, orders: Orders) -> Result:
-    if orders.gpu_config or orders.health:
-        orders = replace(orders, tool=_tool_archive.encoded())
-    elif not (orders.driver or orders.toolkit or orders.engines):
+    if not (orders.driver or orders.toolkit or orders.engines or orders.gpu_config or orders.health):
         return skipped("the node neither has nor needs any of this")
     result = step.call("_node.provisioning.provision", {"orders": orders}, heeds_lock=True)
+    if result.get("changed") and not step.check_mode:
+        _notes.mark(NODE_CHANGE)
     if not result.get("failed"):
+        step.notes.slurm_description = result.pop("slurm")
         step.notes.skip = result.pop("skip")
         step.notes.progress = shapes.load(Progress, result.pop("progress"))
         step.notes.verdict = result.pop("verdict")

@@ -13,8 +13,8 @@ from ...module_utils._base import files
 from ...module_utils._base.errors import GpufleetError
 from ...module_utils._slurm.cluster.member_rules import Member, Supplies
 from ...module_utils._slurm.settings import BootSettings, ClusterSettings, HostSettings, SourceSettings
-from .. import _tool_archive
-from .._step_action import Result, StepAction, skipped
+from .. import _notes
+from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
 
 ROLE = "slurm_gpu"
 NO_PYTHON = "it has no Python yet"
@@ -23,9 +23,13 @@ _PARTS = ("client", "node", "controller", "headers")
 
 
 def describe(step: StepAction) -> Result:
-    """Give the host's description for the plan, as `description`."""
+    """Give the host's description for the plan, as `description`. The node's own step may have made it."""
     if not step.notes.python or step.notes.is_image or step.situation.lists_needs:
         return {**skipped("it is in no plan"), "is_image": step.notes.is_image}
+    is_outdated = _notes.is_marked(NODE_CHANGE) or _notes.is_marked(LATE_CHANGE)
+    if step.notes.slurm_description and not is_outdated:
+        description, step.notes.slurm_description = step.notes.slurm_description, None
+        return {"changed": False, "description": description, "is_image": False}
     result = step.call("_slurm.cluster.host.as_result", own_arguments(step))
     return {**result, "is_image": False}
 
@@ -69,9 +73,12 @@ def own_member(step: StepAction) -> Member:
 
 def own_arguments(step: StepAction) -> dict[str, Member | Supplies]:
     """Give all that `host.describe` takes."""
+    return {"member": own_member(step), "supplies": own_supplies(step)}
+
+
+def own_supplies(step: StepAction) -> Supplies:
     spank_source = _SPANK_SOURCE.read_text(encoding="utf-8").rstrip()  # a built plugin has the digest of just this
-    supplies = Supplies(checked_source(step.read(SourceSettings)), _tool_archive.encoded(), spank_source)
-    return {"member": own_member(step), "supplies": supplies}
+    return Supplies(checked_source(step.read(SourceSettings)), spank_source)
 
 
 def checked_source(source: SourceSettings) -> SourceSettings:

@@ -66,7 +66,7 @@ def test_what_only_containers_meet_drains_at_the_gate_alone_and_is_resumed_once_
 )
 def test_wrong_options_never_reach_a_unit(ignore, settings, complaint):
     with pytest.raises(GpufleetError, match=complaint):
-        role.ensure(Run(check_mode=True), Mock(settings=SharedSettings()), settings, ignore, "")
+        role.ensure(Run(check_mode=True), Mock(settings=SharedSettings()), settings, ignore)
 
 
 @pytest.mark.parametrize(

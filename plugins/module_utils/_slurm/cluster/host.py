@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from ..._base import state_file
 from ..._base.errors import GpufleetError
 from ..._base.run import Run
 from ..._system import node_tool, topology
+from ..._system.own_names import MIG_CHANGED
 from ..._system.platform import Platform
 from .. import copies, daemons, identity, keys, scripts
 from ..conf import gres_edit
@@ -20,7 +20,6 @@ from ..software import Software
 from .host_rules import Host
 from .member_rules import Member, Supplies
 
-REGROUPED = f"{state_file.DIRECTORY}/mig-changed"  # from a change of MIG layout until Slurm has it
 _NO_NODE = Discovery(
     gpus=[],
     detected_names=[],
@@ -54,7 +53,7 @@ def describe(run: Run, platform: Platform, member: Member, supplies: Supplies) -
         discovered=gres_edit.discover() if is_node else _NO_NODE,
         version=software.version,
         is_installed=not software.missing,
-        lacks_software=bool(software.missing) or software.lacks_nvml() or (is_node and _lacks_tool(supplies.tool)),
+        lacks_software=bool(software.missing) or software.lacks_nvml() or (is_node and not node_tool.is_current()),
         has_spank_plugin=spank.is_current(supplies.spank_source, software.version),
         copies=copies.survey(config),
         own_gres=_gres_text(config) if is_node else None,
@@ -67,14 +66,8 @@ def describe(run: Run, platform: Platform, member: Member, supplies: Supplies) -
         slurmd_is_waiting=is_waiting,
         munge_is_waiting=daemons.is_waiting(daemons.MUNGE),
         has_job_modes=switching.is_any_set(),
-        is_regrouped=os.path.exists(REGROUPED) and not daemons.has_jobs(),
+        is_regrouped=os.path.exists(MIG_CHANGED) and not daemons.has_jobs(),
     )
-
-
-def _lacks_tool(tool: str) -> bool:
-    preview = Run(check_mode=True)
-    node_tool.install(preview, tool)
-    return bool(preview.actions)
 
 
 def _gres_text(config: str) -> str | None:

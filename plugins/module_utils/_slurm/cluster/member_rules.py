@@ -24,5 +24,4 @@ class Supplies:
     """What a host installs from."""
 
     source: SourceSettings
-    tool: str = ""  # the node tool's archive, in base64
     spank_source: str = ""
