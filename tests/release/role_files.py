@@ -21,7 +21,8 @@ class Indented(yaml.SafeDumper):
 
 def _text(content, kinds):
     sources = ", ".join(kind.__name__ for kind in kinds)
-    return f"---\n# `make docs` writes this from {sources}.\n{yaml.dump(content, Dumper=Indented, sort_keys=False, width=110)}"
+    body = yaml.dump(content, Dumper=Indented, sort_keys=False, width=110)
+    return f"---\n# `make docs` writes this from {sources}.\n{body}"
 
 
 def _defaults(*kinds):
