@@ -204,7 +204,7 @@ def _judge_versions(seen: Seen) -> Judgement:
         yield Unchecked("libnvidia-ml.so.1 is in no usual place")
 
 
-BUS = Probe(_look_at_bus, "reading /sys, /proc, /dev and the kernel's modules")
+BUS = Probe(_look_at_bus, Bus, "reading /sys, /proc, /dev and the kernel's modules")
 CHECKS = (
     Check(
         "pci",

@@ -204,7 +204,7 @@ CHECKS = (
         "gpus",
         _judge_gpus,
         faults="lost nvml_error mig_empty ecc xid".split(),
-        probes=[Probe(_ask_nvml, "NVML")],
+        probes=[Probe(_ask_nvml, Nvml, "NVML")],
         causes=["versions"],
         if_unreadable=ERROR,  # since nothing then shows a GPU to be there
         is_excusable=False,
@@ -226,7 +226,7 @@ CHECKS = (
         "fabric",
         _judge_fabric,
         faults="missing version down not_ready".split(),
-        probes=[Probe(_look_at_fabric, "Fabric Manager", version_of="fabric_manager")],
+        probes=[Probe(_look_at_fabric, Fabric, "Fabric Manager", version_of="fabric_manager")],
         causes=["gpus"],
         left_by_late_driver=["down"],
         is_excusable=False,

@@ -349,9 +349,9 @@ CHECKS = (
         _judge_engines,
         faults="missing down no_runtime not_restarted not_default other_daemon".split(),
         probes=[
-            Probe(_look_for_programs, "an engine's program"),
-            Probe(_look_at_docker, "Docker"),
-            Probe(_look_at_cri, "the kubelet's engine"),
+            Probe(_look_for_programs, Programs, "an engine's program"),
+            Probe(_look_at_docker, DockerEngine, "Docker"),
+            Probe(_look_at_cri, CriEngine, "the kubelet's engine"),
         ],
         causes=["toolkit"],
         drains=False,  # since a job of Slurm's meets no container's settings
@@ -360,7 +360,7 @@ CHECKS = (
         "cgroups",
         _judge_cgroups,
         faults="revoked no_cgroups hidden reload_hazard".split(),
-        probes=[Probe(_look_at_cgroups, "systemd")],
+        probes=[Probe(_look_at_cgroups, Cgroups, "systemd")],
         if_hung=WARNING,
         drains=False,
     ),

@@ -43,7 +43,7 @@ CHECKS = (
         "sources",
         _judge_sources,
         faults=["duplicate"],
-        probes=[Probe(_look_at_sources, "reading apt's sources")],
+        probes=[Probe(_look_at_sources, Sources, "reading apt's sources")],
         if_hung=WARNING,
         gates=False,  # since it stops no job
     ),

@@ -239,7 +239,7 @@ CHECKS = (
         _judge_node,
         faults="gpu_count gpu_type no_device no_nvml affinity no_gres unconstrained drained invalid no_script "
         "no_switch down left_drained".split(),
-        probes=[Probe(_look_at_node, "Slurm, or one of its files", version_of="slurm")],
+        probes=[Probe(_look_at_node, SlurmNode, "Slurm, or one of its files", version_of="slurm")],
         causes=["devices"],
         if_hung=WARNING,
         needs_gpus=False,

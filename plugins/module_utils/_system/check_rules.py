@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple, Union
 
-from .._base import shapes
 from .seen_rules import Request, Seen
 
 
@@ -50,13 +49,10 @@ Judgement = Iterator[Remark]
 class Probe(NamedTuple):
     """A look at the node, taken in a child process under a time limit."""
 
-    look: Callable[[Seen], Any]  # its return annotation is the type by which a judge asks `Seen` for the answer
+    look: Callable[[Seen], Any]  # gives the answer, or None if there is nothing to look at
+    answer_type: type[Any]  # a NamedTuple or a dataclass, by which a judge asks `Seen` for the answer
     subject: str  # what gave no answer, if it hangs
     version_of: str = ""  # the name under which the report lists the answer's `version`
-
-    @property
-    def answer_type(self) -> Any:
-        return shapes.types_of(self.look)["return"]
 
 
 @dataclass(frozen=True)

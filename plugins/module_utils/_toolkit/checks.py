@@ -281,14 +281,14 @@ CHECKS = (
         "toolkit",
         _judge_toolkit,
         faults="missing rejected wrong_path wrong_mode ignores_request old".split(),
-        probes=[Probe(_look_at_toolkit, "the toolkit, or a path in its config.toml", version_of="toolkit")],
+        probes=[Probe(_look_at_toolkit, Toolkit, "the toolkit, or a path in its config.toml", version_of="toolkit")],
         drains=False,  # since a job of Slurm's meets no container's settings
     ),
     Check(
         "cdi",
         _judge_cdi,
         faults=_CDI_FAULTS,
-        probes=[Probe(_look_at_cdi, "a CDI spec, or a path that it names")],
+        probes=[Probe(_look_at_cdi, Cdi, "a CDI spec, or a path that it names")],
         causes=["devices", "toolkit"],
         left_by_late_driver=[*_CDI_FAULTS, "hung"],
         drains=False,

@@ -112,7 +112,9 @@ def test_a_record_is_whole(name):
     check, names = catalogue.CHECKS[name], list(catalogue.CHECKS)
     assert set(check.causes) <= set(names[: names.index(name)])
     assert {f"{name}.{fault}" for fault in (*check.blocks_if_ignored, *check.left_by_late_driver)} <= catalogue.IDS
-    assert all(shapes.types_of(probe.answer_type) for probe in check.probes)
+    for probe in check.probes:
+        assert shapes.types_of(probe.look)["return"] is probe.answer_type
+        assert shapes.types_of(probe.answer_type)
 
 
 def test_every_file_of_checks_is_in_the_catalogue():
