@@ -6,9 +6,8 @@ import glob
 import os
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from .._base import commands, files, journal
 from .._base.errors import GpufleetError, about
@@ -32,9 +31,8 @@ _RETRY_SECONDS, _LEAST_LOCK_SECONDS, _ARRIVAL_SECONDS = 3, 30, 120
 Say = Callable[[str], None]
 
 
-def configure(request: Request | Mapping[str, Any], say: Say) -> report_rules.Report | None:
+def configure(request: Request, say: Say) -> report_rules.Report | None:
     """Ready the node for containers, and give the doctor's last report, unless it is a preview."""
-    request = request if isinstance(request, Request) else Request.from_flags(request)
     start = time.monotonic()
 
     def left() -> float:

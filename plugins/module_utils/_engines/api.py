@@ -3,7 +3,6 @@
 from . import role, runtime
 from .cri import containerd, cri_client, crio, kubelet, rancher
 from .docker import daemon_json
-from .docker import daemon_json as docker_daemon
 from .docker.installation import Docker
 from .docker.merge_rules import field
 from .docker.packages import docker_repository
@@ -17,7 +16,6 @@ __all__ = [
     "cri_client",
     "crio",
     "daemon_json",
-    "docker_daemon",
     "docker_repository",
     "field",
     "kubelet",

@@ -13,7 +13,7 @@ from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
 from .._editors import json_text, toml_text
-from .._engines.api import Docker, docker_daemon
+from .._engines.api import Docker, daemon_json
 
 
 def restore_file(run: Run, entry: Entry) -> bool:
@@ -37,7 +37,7 @@ def restore_file(run: Run, entry: Entry) -> bool:
         return True
 
 
-def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: bool, activation: Activation) -> None:
+def restore_settings(run: Run, path: str, entries: Sequence[Entry], *, is_ours: bool, activation: Activation) -> None:
     def change(config: Table) -> tuple[Table, list[str]]:
         runtimes = config.get("runtimes") or {}
         for entry in reversed(entries):
@@ -55,7 +55,7 @@ def restore_settings(run: Run, path: str, entries: Sequence[Entry], is_ours: boo
     language = json_text if path.endswith(".json") else toml_text
     docker = Docker()
     if path == docker.path:
-        docker_daemon.edit(run, docker, change, activation)
+        daemon_json.edit(run, docker, change, activation)
     with editing(run, path) as file:
         old = language.parse(file.text)
         new, _ = change(old)
