@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ..plugin_utils._step_action import StepAction
-from ..plugin_utils._steps import node  # noqa: F401  # here it is compiled once, and not in each host's process
+
+# Here the steps of site.yml are compiled once, and not in each host's process.
+from ..plugin_utils._steps import node  # noqa: F401  # pylint: disable=unused-import
 
 
 class ActionModule(StepAction):

@@ -1,22 +1,8 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
 """The connection to an image's root directory."""
 
 from __future__ import annotations
-
-import inspect
-import os
-import shlex
-import subprocess
-import sys
-from contextlib import suppress
-from typing import Any
-
-from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNotFound
-from ansible.plugins.connection import ConnectionBase
-
-from ..module_utils._base.errors import GpufleetError
-from ..module_utils._image import root_directory
-from ..module_utils._system.platform_rules import IMAGE_MARKER
-from ..plugin_utils import _enter_image
 
 DOCUMENTATION = r"""
 name: chroot
@@ -28,7 +14,7 @@ description:
     parameters. It shares the build host's network.
   - This guards against accidents. It does not contain an image that you do not trust.
   - Ansible must run as root.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 options:
   root:
     description:
@@ -65,6 +51,22 @@ options:
     vars:
       - name: gpufleet_image_launcher_python
 """
+
+import inspect
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError, AnsibleFileNotFound
+from ansible.plugins.connection import ConnectionBase
+
+from ..module_utils._base.errors import GpufleetError
+from ..module_utils._image import root_directory
+from ..module_utils._system.platform_rules import IMAGE_MARKER
+from ..plugin_utils import _enter_image
 
 _ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",

@@ -1,5 +1,4 @@
 #!/usr/bin/python
-# Copyright the gpufleet project
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
@@ -10,7 +9,7 @@ module: _step
 short_description: Do one step of a role on the node (internal)
 description:
   - Serves the action of the same name, which reads the variables and sends the code. It may change in any release.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
 options:

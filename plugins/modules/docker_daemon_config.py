@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ description:
     replaced. In O(absent), a list's item goes by its name or value.
   - Refuses a result that would stop Docker, including faults that C(dockerd --validate) passes, such as an undefined
     default runtime or a key that the systemd unit also passes as a flag.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
   - gpufleet.core._common.editor

@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ version_added: 0.1.0
 description:
   - Checks the node from the PCI bus to Slurm, and names the first cause of a fault with its evidence and its fix.
   - It changes nothing, and does not need root. What it could not check is listed. The findings are in docs/doctor.md.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common.doctor
   - gpufleet.core._common.libraries

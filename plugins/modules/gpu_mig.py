@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ description:
   - Changes only the GPUs that differ, and none if one of those is in use or cannot have its layout.
   - The CDI spec follows.
   - It tells no scheduler, and instances do not outlive a reboot. The role C(gpu_config) sees to both.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
   - gpufleet.core._common.libraries

@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ description:
   - Blocks until the GPUs, their device files, the fabric, the CDI spec and the engine are ready, by the checks of
     M(gpufleet.core.gpu_doctor). It awaits every GPU on the PCI bus, and at least one.
   - It changes nothing. When the time runs out, it fails with the doctor's finding.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common.doctor
   - gpufleet.core._common.libraries

@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ description:
   - A record for several nodes is split where only some of them change. An unknown node or partition is added.
   - What Bright Cluster Manager generates is never changed. New settings go after its section.
   - The files are read again, and are written only if they mean exactly what was asked. No daemon is told.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
   - gpufleet.core._common.editor

@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ description:
     C(NodeName) serves. It is not changed; give RV(nodes) to M(gpufleet.core.slurm_config).
   - Where no affinity is given, that in the file is kept, and thread numbers in C(CPUs) become C(Cores).
   - No daemon is told. Changing the number of a node's GPUs ends the jobs that use them.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
   - gpufleet.core._common.editor

@@ -1,4 +1,5 @@
 #!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ description:
     comment. A missing file is created.
   - The edited text is parsed again, and is written only if it means exactly what was asked.
   - In O(absent), a number picks one table of an array of tables, counting from 0.
-author: The gpufleet project
+author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common
   - gpufleet.core._common.editor

@@ -34,7 +34,7 @@ class Group(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in self.cases))
+        return list(dict.fromkeys(name for name, _unused in self.cases))
 
 
 def node(name: str, result: Mapping[str, Any] | None) -> Node:

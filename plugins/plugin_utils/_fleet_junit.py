@@ -43,4 +43,4 @@ def _fill(case: Element, node: Mapping[str, Any], check: str, status: str) -> No
 
 def _count(element: Element) -> None:
     for attribute, tag in _COUNTED.items():
-        element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+        element.set(attribute, str(sum(1 for _unused in element.iter(tag))))

@@ -113,15 +113,15 @@ def _findings(nodes: Sequence[Node]) -> list[_Markup]:
     if unchecked := _fleet.unchecked(nodes):
         cases = [_case(names, reason) for reason, names in unchecked.items()]
         sections.append(("ok", _tag("section", _tag("h3", "Not checked"), *_folding(cases), class_="unchecked")))
-    return [section for _, section in sorted(sections, key=lambda pair: _fleet.STATUSES.index(pair[0]))]
+    return [section for _unused, section in sorted(sections, key=lambda pair: _fleet.STATUSES.index(pair[0]))]
 
 
 def _finding(group: _fleet.Group) -> _Markup:
     """Show each wording of one finding with its nodes. A fix that all share is given once."""
     wordings = _alike((name, [one["summary"], one["evidence"], one["fix"]]) for name, one in group.cases)
-    fixes = {one["fix"] for _, one in group.cases}
+    fixes = {one["fix"] for _unused, one in group.cases}
     if len(fixes) == 1:
-        cases = [_case(names, summary, evidence) for (summary, evidence, _), names in wordings]
+        cases = [_case(names, summary, evidence) for (summary, evidence, _unused), names in wordings]
         parts = [*_folding(cases), _fix(fixes.pop())]
     else:
         parts = _folding([_case(names, *wording) for wording, names in wordings])
@@ -202,7 +202,7 @@ def _layouts(nodes: Sequence[Node]) -> list[list[Node]]:
     shapes = (
         (name, [one["nvswitches"], [{**gpu, "uuid": None} for gpu in one["gpus"]]]) for name, one in by_name.items()
     )
-    return [[by_name[name] for name in names] for _, names in _alike(shapes)]
+    return [[by_name[name] for name in names] for _unused, names in _alike(shapes)]
 
 
 def _layout(number: int, alike: Sequence[Node]) -> _Markup:

@@ -75,7 +75,7 @@ def _past_the_api(statement: re.Match[str]) -> str:
     entries = filter(None, map(str.strip, names.strip("()").split(",")))
     direct = []
     for entry in entries:
-        name, _, alias = entry.partition(" as ")
+        name, _separator, alias = entry.partition(" as ")
         module, original = origins[name]
         direct.append(f"from {dots}{feature}{module} import {original} as {alias or name}")
     return "; ".join(direct) + "\n" * names.count("\n")  # a traceback's line numbers stay right

@@ -21,9 +21,7 @@ from ..module_utils._system.situation import Situation
 from . import _declarations, _masking, _notes, _run_identity, _sources
 
 Result = dict[str, Any]
-NODE_CHANGE = (
-    "node change"  # in any node's own step, which may have taken long enough to outdate descriptions
-)
+NODE_CHANGE = "node change"  # in any node's own step, which may have taken long enough to outdate descriptions
 LATE_CHANGE = "late change"  # one after the nodes' own step, whose verdicts it outdates
 _MODULE = "gpufleet.core._step"
 _POLL_SECONDS = 2
@@ -56,7 +54,7 @@ class StepAction(ActionBase):
         self.variables = task_vars or {}
         self.host = self._task.delegate_to or self.variables["inventory_hostname"]
         arguments = dict(self._task.args)
-        file, _, name = arguments.pop("name").partition(".")
+        file, _separator, name = arguments.pop("name").partition(".")
         steps = importlib.import_module(f"._steps.{file}", __package__)
         try:
             self._warn_of_typos()

@@ -23,7 +23,7 @@ def attaches(policy: str, program: str) -> bool:
 
 
 def _substituted(pattern: str, variables: dict[str, list[str]]) -> str:
-    for _ in range(5):  # a variable may name another
+    for _round in range(5):  # a variable may name another
         pattern = re.sub(r"@\{(\w+)\}", lambda found: "{" + ",".join(variables.get(found[1], ["?!"])) + "}", pattern)
     return pattern
 

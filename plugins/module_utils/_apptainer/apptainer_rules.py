@@ -44,7 +44,7 @@ class Image(NamedTuple):
 
     @property
     def registry(self) -> str:
-        host, slash, _ = self.source.partition("://")[2].partition("/")
+        host, slash, _after = self.source.partition("://")[2].partition("/")
         return host.lower() if slash and re.search(r"[.:]|^localhost$", host) else "docker.io"
 
 

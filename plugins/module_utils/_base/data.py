@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from operator import eq
@@ -19,6 +20,11 @@ Table = dict[str, Any]
 KeyPath = tuple[Union[str, int], ...]
 
 
+def is_exactly(value: object, kind: type) -> bool:
+    """Say whether a value has this very type. To isinstance, true is an int."""
+    return value.__class__ is kind
+
+
 def same(left: Any, right: Any) -> bool:
     """Compare as a config parser does: true is not 1, 1 is not 1.0, and nan is nan."""
     if type(left) is not type(right):
@@ -27,7 +33,7 @@ def same(left: Any, right: Any) -> bool:
         return left.keys() == right.keys() and all(same(value, right[key]) for key, value in left.items())
     if isinstance(left, list):
         return len(left) == len(right) and all(map(same, left, right))
-    return bool(left == right or (left != left and right != right))
+    return bool(left == right or (isinstance(left, float) and math.isnan(left) and math.isnan(right)))
 
 
 def lookup(data: Any, path: Sequence[str | int], default: Any = None) -> Any:
@@ -82,7 +88,7 @@ def aligned(old: list[Any], new: list[Any]) -> list[tuple[int | None, int | None
     if len(left) == len(right) and sum(map(eq, left, right)) >= matched:
         return [(index, index) for index in range(len(left))]
     pairs: list[tuple[int | None, int | None]] = []
-    for _, old_from, old_to, new_from, new_to in blocks.get_opcodes():
+    for _unused, old_from, old_to, new_from, new_to in blocks.get_opcodes():
         shared = min(old_to - old_from, new_to - new_from)
         pairs += [(old_from + step, new_from + step) for step in range(shared)]
         pairs += [(index, None) for index in range(old_from + shared, old_to)]
@@ -106,7 +112,7 @@ def key_paths(absent: Sequence[Any]) -> list[KeyPath]:
 def check_request(settings: Table, absent: Sequence[KeyPath]) -> None:
     """Refuse a request that is too deep or contradicts itself."""
     level: list[Any] = [settings]
-    for _ in range(MAX_DEPTH):
+    for _round in range(MAX_DEPTH):
         inner = [item.values() if isinstance(item, dict) else item for item in level]
         level = [item for items in inner for item in items if isinstance(item, (dict, list))]
     if level:

@@ -71,7 +71,7 @@ def _longest_rising(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     ends: list[int] = []  # for each length, the lowest number in which a run of that length ends
     last = {-1: -1}  # the index of that run's last pair
     before = []  # for each pair, the index of the one before it in its run
-    for index, (_, place) in enumerate(pairs):
+    for index, (_unused, place) in enumerate(pairs):
         length = bisect_left(ends, place)
         ends[length : length + 1] = [place]
         last[length] = index

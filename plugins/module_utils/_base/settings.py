@@ -1,5 +1,7 @@
 """Declares a role's variables. `make docs` writes the role's defaults and argument spec from the declaration."""
 
+# pylint: disable=invalid-field-call  # these functions are called in dataclasses
+
 from __future__ import annotations
 
 from collections.abc import Sequence

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import files, strict_json
+from .data import is_exactly
 from .errors import GpufleetError, about
 
 DIRECTORY = "/var/lib/gpufleet"
@@ -26,7 +27,9 @@ def load(
     with about(path):
         content = strict_json.parse(files.read_text(path, strict=True))
     fields = {**fields, **{name: kind for name, kind in (optional or {}).items() if name in content}}
-    if content.get("format") != version or any(type(content.get(name)) is not kind for name, kind in fields.items()):
+    if content.get("format") != version or any(
+        not is_exactly(content.get(name), kind) for name, kind in fields.items()
+    ):
         raise damaged(path, version)
     return {name: content[name] for name in fields}
 

@@ -47,7 +47,7 @@ def decode(raw: bytes, *, strict: bool = True) -> tuple[str, Encoding]:
 def assignments(entries: Iterable[str]) -> dict[str, str]:
     """Split each NAME=value at its first equals sign."""
     parts = (entry.partition("=") for entry in entries)
-    return {name: value for name, _, value in parts}
+    return {name: value for name, _separator, value in parts}
 
 
 def newline_of(text: str) -> str:

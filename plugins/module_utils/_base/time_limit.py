@@ -6,7 +6,6 @@ import json
 import os
 import select
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -70,8 +69,12 @@ def _reap(child: int) -> None:
         _ending.discard(pid)
 
 
+def _leave(signal_number: int, frame: object) -> None:
+    raise SystemExit
+
+
 def _answer(function: Callable[[], Any], writer: int) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _leave)
     # A child stuck in the kernel would otherwise hold the SSH session open.
     null = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):

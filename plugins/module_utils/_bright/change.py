@@ -46,10 +46,10 @@ def say_pending(run: Run, line: str) -> None:
 def _rehearse(cmsh: Cmsh, lines: Sequence[str], texts: Mapping[str, tuple[str, str]]) -> None:
     """Try the lines with no commit, since one that follows a rejected `set` may still run."""
     files.make_directory(_DIRECTORY)
-    for name, (_, after) in texts.items():
+    for name, (_unused, after) in texts.items():
         files.replace(f"{_DIRECTORY}/{name}", f"{after}\n".encode())
     shown = cmsh.run([*lines, *(f"get {name}" for name in texts)], is_rehearsal=True)
-    for name, (_, after) in texts.items():
+    for name, (_unused, after) in texts.items():
         if "".join(after.split()) not in "".join(shown.split()):
             raise GpufleetError(
                 f"This cmsh does not read {name} from a file, so nothing was committed. Run `set {name}` there, and "

@@ -58,7 +58,7 @@ def tables(output: str) -> list[dict[str, str]]:
     """Parse what `show` prints of each object. A label, such as `Data node`, becomes its property, `datanode`."""
     found: list[dict[str, str]] = []
     for line in output.splitlines():
-        label, _, rest = line.strip().partition("  ")
+        label, _separator, rest = line.strip().partition("  ")
         name, value = re.sub(r"\W", "", label.lower()), rest.lstrip(" ")
         if not name or (name, value) == ("parameter", "Value") or line.lower().startswith("warning:"):
             continue

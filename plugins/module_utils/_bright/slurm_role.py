@@ -43,7 +43,7 @@ def of_node(overlays: Sequence[cluster.Overlay], node: str, category: str, own: 
     givers = [(_CATEGORYS_PRIORITY, "category", category, own)]
     serving = (one for one in overlays if category in one.categories or node in one.nodes)
     givers += [(one.priority, _OVERLAY, one.name, one.roles) for one in serving]
-    return {name: Role(mode, owner, name) for _, mode, owner, names in sorted(givers) for name in names}
+    return {name: Role(mode, owner, name) for _unused, mode, owner, names in sorted(givers) for name in names}
 
 
 def is_kept(cmsh: Cmsh, old: Role, new: Role, *, is_clone: bool) -> bool:

@@ -91,7 +91,7 @@ def _check_gpu(options: Namespace) -> int:
 
 def _show(text: str, stream: TextIO | None = None) -> None:
     encoding = (stream or sys.stdout).encoding or "ascii"
-    print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+    print(text.encode(encoding, "replace").decode(encoding), file=stream, flush=True)  # pylint: disable=ansible-bad-function
 
 
 def _write_metrics(found: report_rules.Report, path: str | None) -> None:

@@ -15,7 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(options)
     except (GpufleetError, OSError) as error:
-        print(f"gpufleet: {error}", file=sys.stderr)
+        sys.stderr.write(f"gpufleet: {error}\n")
         return CANNOT
     except KeyboardInterrupt:
         return 130
@@ -69,5 +69,5 @@ def _gres(options: argparse.Namespace) -> int:
 
     result = gres_edit.edit(Run(), gres_edit.Request(options.path, autodetect=options.autodetect))
     for name, values in result["nodes"].items():
-        print(f"NodeName={name} Gres={values['Gres']}")
+        sys.stdout.write(f"NodeName={name} Gres={values['Gres']}\n")
     return 0

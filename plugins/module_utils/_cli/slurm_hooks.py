@@ -47,7 +47,7 @@ def _run_site_scripts(pattern: str | None) -> int:
         _log(f"no script matches {pattern}")
         return 1
     for script in sorted(scripts, reverse=True):
-        if status := subprocess.run([script]).returncode:
+        if status := subprocess.run([script], check=False).returncode:
             return status if status > 0 else 128 - status
     return 0
 
@@ -57,4 +57,4 @@ def _log(message: str | None) -> None:
         line = f"job {os.environ.get('SLURM_JOB_ID', '')[:20]}: {message}".encode("ascii", "replace").decode()
         syslog.openlog("gpufleet")
         syslog.syslog(line)
-        print(f"gpufleet: {line}", file=sys.stderr)
+        sys.stderr.write(f"gpufleet: {line}\n")

@@ -23,7 +23,7 @@ def parse(text: str) -> dict[str, dict[str, Any]]:
         driver = {"version": _text(top, "driver_version"), "cuda_version": _text(top, "cuda_version")}
         found: dict[str, dict[str, Any]] = {"driver": driver}
         for index, gpu in enumerate(top.findall("gpu")):
-            domain, _, rest = gpu.get("id", "").lower().partition(":")
+            domain, _separator, rest = gpu.get("id", "").lower().partition(":")
             found[f"{int(domain, 16):04x}:{rest}"] = {"index": index, **_gpu(gpu)}
     except (ElementTree.ParseError, ValueError) as error:
         raise ContentError(f"this is not the XML that was expected ({error}). Please report it.") from error

@@ -20,9 +20,9 @@ _KUBELETS = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")
 def undrainable(*, allows_kubelet: bool = False) -> str | None:
     """Say why a job could arrive at any moment, or be there unseen."""
     sysfs.require_all_processes()
-    found = [f"{_SCHEDULERS[name]} ({name})" for _, name in processes.called(*_SCHEDULERS)]
+    found = [f"{_SCHEDULERS[name]} ({name})" for _unused, name in processes.called(*_SCHEDULERS)]
     if not allows_kubelet:
-        found += [f"Kubernetes ({name})" for _, name in processes.called(*_KUBELETS)]
+        found += [f"Kubernetes ({name})" for _unused, name in processes.called(*_KUBELETS)]
     if processes.in_containers("slurmd"):
         found.append("Slurm (a slurmd in a container)")
     if not found:
@@ -43,7 +43,9 @@ def containers_in_the_way(*, every: bool) -> list[str]:
     sysfs.require_all_processes()
     has_kubelet = bool(processes.called(*_KUBELETS))
     running = containers.running()
-    return [name for name, spec, _ in running if spec is None or _counts(spec, every=every, has_kubelet=has_kubelet)]
+    return [
+        name for name, spec, _unused in running if spec is None or _counts(spec, every=every, has_kubelet=has_kubelet)
+    ]
 
 
 def _counts(spec: container_rules.Spec, *, every: bool, has_kubelet: bool) -> bool:
@@ -56,7 +58,7 @@ def on_node(*, every: bool, pods_are_asked: bool = False) -> list[str]:
     """List the work, without asking a daemon. With `pods_are_asked`, their cluster has said which are in the way."""
     pods = set()
     if pods_are_asked:
-        pods = {name for name, spec, _ in containers.running() if spec and container_rules.is_pod(spec)}
+        pods = {name for name, spec, _unused in containers.running() if spec and container_rules.is_pod(spec)}
     found = [f"job {job}" for job in daemons.local_jobs()]
     found += [f"container {name}" for name in containers_in_the_way(every=every) if name not in pods]
     return found or [f"program {name}" for name in hardware.gpu_users()]

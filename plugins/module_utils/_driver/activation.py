@@ -92,6 +92,6 @@ def _next_kernel_lacks(host: Survey, driver: Driver, *, foresee: bool) -> bool:
         return True
     will_install = driver.installs or driver.version != host.packaged
     if driver.choice and driver.choice.prebuilt:
-        name, _ = package_rules.prebuilt_modules(driver.choice, release, host.packages.installed)
+        name, _unused = package_rules.prebuilt_modules(driver.choice, release, host.packages.installed)
         return not (will_install and host.packages.offers(name))
     return not (kernel.has_headers(release) or (will_install and host.packages.headers(release)))

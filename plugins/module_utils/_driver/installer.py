@@ -148,7 +148,7 @@ class Installer:
         return package_rules.prebuilt_modules(self.choice, release, self.packages.installed)
 
     def _version_of_prebuilt(self, asked: str | None, offered: Sequence[str]) -> str:
-        name, _ = self._prebuilt_modules(self.machine.kernel)
+        name, _unused = self._prebuilt_modules(self.machine.kernel)
         common = f"nvidia-kernel-common-{package_rules.canonicals_series(self.choice, self.packages.installed)}"
         version = self.packages.version_needed_by(name, common)
         if not version or asked not in (None, version):

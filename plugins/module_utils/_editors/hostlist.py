@@ -36,7 +36,7 @@ def fold(names: Iterable[str]) -> str:
     parts = []
     split = map(_stem_and_number, names)
     for (stem, is_numbered), group in itertools.groupby(split, key=lambda pair: (pair[0], bool(pair[1]))):
-        numbers = [number for _, number in group]
+        numbers = [number for _unused, number in group]
         if is_numbered and len(numbers) > 1:
             parts.append(f"{stem}[{_spans(numbers)}]")
         else:
@@ -66,7 +66,7 @@ def _ranges(inside: str, text: str) -> list[tuple[range, int]]:
 
 
 def _count(ranges: list[tuple[range, int]]) -> int:
-    return sum(len(span) for span, _ in ranges)
+    return sum(len(span) for span, _unused in ranges)
 
 
 def _spans(numbers: list[str]) -> str:

@@ -67,7 +67,7 @@ def rewrite(text: str, old: Table, new: Table) -> str:
     added_end = newline_of(text) if text and not text.endswith("\n") else ""
     result = text + added_end
     # Removals take a pass of their own, since they change where new lines belong.
-    for _ in range(_MAX_PASSES):
+    for _round in range(_MAX_PASSES):
         result = _Pass(result).apply(old, new)
         try:
             old = toml_scan.loads(result)
@@ -135,7 +135,7 @@ class _Pass:
     def _remove(self, path: KeyPath) -> None:
         """Take out statements only: comments on lines of their own stay."""
         layout = self.layout
-        entries = [entry for _, entry in layout.dotted_within.get(path, [])]
+        entries = [entry for _unused, entry in layout.dotted_within.get(path, [])]
         if path in layout.entry_at:
             entries.append(layout.entry_at[path])
         for section in layout.sections_within.get(path, []):

@@ -276,7 +276,7 @@ def _judge_pods(cri: CriEngine, loaded: CriSettings, *, has_spec: bool) -> Judge
         yield Finding("engines.no_runtime", severity, summary, evidence, "Run site.yml, or the role gpu_runtime.")
     elif loaded.lost_program:
         yield _lost_program(cri.name, loaded.lost_program)
-    elif loaded.default != NAME and not any(handler.startswith(NAME) for _, handler in loaded.pods):
+    elif loaded.default != NAME and not any(handler.startswith(NAME) for _unused, handler in loaded.pods):
         plugins = [name for name, handler in loaded.pods if "nvidia-device-plugin" in name and not handler]
         summary = "pods get the nvidia runtime only through a RuntimeClass, and none asks for it"
         evidence = [f"the default of {cri.name} is {loaded.default}", *(f"{name} runs without it" for name in plugins)]

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Optional
 
+from .._base.data import is_exactly
 from .._base.errors import GpufleetError
 from .tuning_rules import Gpu, chosen
 
@@ -68,11 +69,11 @@ def _layout(entry: Mapping[str, Any], place: str) -> Layout:
     if not has_keys or entry["devices"] is None or not isinstance(entry["mig-enabled"], bool):
         raise GpufleetError(f"The {place} needs devices and mig-enabled (true or false), and takes only {_KEYS}.")
     counts = entry.get("mig-devices") or {}
-    if not isinstance(counts, dict) or not all(type(n) is int and 0 <= n <= 8 for n in counts.values()):
+    if not isinstance(counts, dict) or not all(is_exactly(n, int) and 0 <= n <= 8 for n in counts.values()):
         raise GpufleetError(f"In the {place}, mig-devices must map profiles to counts, as in {{3g.40gb: 2}}.")
     if wrong := [name for name in counts if not re.fullmatch(r"[1-8]g\.\d+gb([+-][\w.]+)?", str(name).lower())]:
         raise GpufleetError(f"The {place} has {wrong[0]}, which is no profile of a whole instance, such as 3g.40gb.")
-    profiles = sorted(name.lower() for name, count in counts.items() for _ in range(count))
+    profiles = sorted(name.lower() for name, count in counts.items() for _round in range(count))
     if profiles and not entry["mig-enabled"]:
         raise GpufleetError(f"The {place} has mig-devices, and MIG off. Keep one.")
     if (slices := sum(int(name[0]) for name in profiles)) > 7:

@@ -60,7 +60,7 @@ def _strip(run: Run, identities: list[str], cached: list[str]) -> None:
 def _cdi_specs() -> list[str]:
     """Find NVIDIA's CDI specs, which name each GPU by its UUID."""
     found = []
-    for _, path in cdi.spec_files():
+    for _unused, path in cdi.spec_files():
         with suppress(GpufleetError):  # the doctor names it
             if cdi.read(path).kind == cdi.KIND:
                 found.append(path)

@@ -78,14 +78,14 @@ def _instructions(text: str, escape: str) -> Iterator[tuple[int, str, str]]:
             whole = whole.rstrip()[:-1] + next(significant, (0, ""))[1]
         verb, rest = _split_first_word(whole)
         documents = _HEREDOC.findall(_QUOTED.sub("", rest)) if verb.upper() in ("RUN", "COPY", "ADD") else []
-        for _, ending in documents:
-            if not any(line.strip() == ending for _, line in lines):
+        for _unused, ending in documents:
+            if not any(line.strip() == ending for _unused, line in lines):
                 raise ContentError(f"the here-document has no line {ending}. Close it.", number)
         yield number, verb.upper(), rest.strip()
 
 
 def _split_first_word(text: str) -> tuple[str, str]:
-    first, rest, *_ = *text.split(None, 1), "", ""
+    first, rest, *_unused = *text.split(None, 1), "", ""
     return first, rest
 
 

@@ -45,7 +45,7 @@ def answer(function: str, request_text: str, *, check_mode: bool, with_diff: boo
 
 def _call(function: str, run: Run, request: Request) -> Mapping[str, Any] | None:
     """Give the function its arguments, and those of run, shared, situation, platform and owner that it names."""
-    module, _, name = function.rpartition(".")
+    module, _separator, name = function.rpartition(".")
     work = getattr(importlib.import_module(f"..{module}", __package__), name)
     types = shapes.types_of(work)
     arguments = {name: shapes.load(types[name], value) for name, value in request.arguments.items()}

@@ -54,7 +54,7 @@ def is_half_installed(*names: str) -> bool:
     """Say whether dpkg has left one of them unfinished. Its programs may be there all the same."""
     if not commands.which("dpkg-query"):
         return False
-    _, unfinished = database()
+    _unused, unfinished = database()
     return any(name in unfinished for name in names)
 
 

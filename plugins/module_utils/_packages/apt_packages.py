@@ -64,7 +64,7 @@ class AptPackages(Packages):
     def is_distributions(self, offer: Offer) -> bool:
         if self._own_archives is None:
             suites = self.tool.suites(self.platform.system.family.title())
-            self._own_archives = {apt_sources_text.location(address) for address, _ in suites}
+            self._own_archives = {apt_sources_text.location(address) for address, _unused in suites}
         return apt_sources_text.location(offer.origin) in self._own_archives
 
     def came_from_distribution(self, name: str) -> bool:
@@ -127,7 +127,7 @@ class AptPackages(Packages):
             return self.tool.simulate(verb, requests)
         # Until then apt works out nothing else, so the requests' own dependencies are checked afterwards.
         named = (request.partition("=") for request in requests)
-        return [*repair, *(Change(name, version or "any") for name, _, version in named)]
+        return [*repair, *(Change(name, version or "any") for name, _separator, version in named)]
 
     def _repair(self) -> list[Change]:
         """List what the packages of an interrupted transaction still lack."""
@@ -154,7 +154,7 @@ def _clear_sources(
 ) -> None:
     """Disable the superseded sources, and those that would make apt refuse all work."""
     # By identity, since two files may have equal entries.
-    staying = [source for _, source in entries if not any(source is other for other in superseded)]
+    staying = [source for _unused, source in entries if not any(source is other for other in superseded)]
     usable_keys = [*trusted, *(source.signed_by for source in staying if os.path.isfile(source.signed_by))]
     leaving = [*superseded, *in_the_way(staying, repository, usable_keys)]
     for path in dict(entries):

@@ -112,7 +112,7 @@ class DnfPackages(Packages):
         self, requests: Sequence[str], *, start_services: bool = True, label: str = "", brings_kernel: bool = False
     ) -> None:
         if self._stream_to_enable and self.run.act(f"enable the module stream {self._stream_to_enable}"):
-            module, _, stream = self._stream_to_enable.partition(":")
+            module, _separator, stream = self._stream_to_enable.partition(":")
             self.run.remember({"kind": "stream", "name": module, "written": stream})
             self.tool.transact("module enable", [self._stream_to_enable])
         self._stream_to_enable = None

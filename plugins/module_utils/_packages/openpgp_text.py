@@ -36,7 +36,7 @@ def armoured(packets: bytes) -> str:
     checksum = 0xB704CE
     for byte in packets:
         checksum ^= byte << 16
-        for _ in range(8):
+        for _round in range(8):
             checksum = checksum << 1 ^ (0x1864CFB if checksum & 0x800000 else 0)
     lines = re.findall(r".{1,64}", base64.b64encode(packets).decode())
     lines.append("=" + base64.b64encode(checksum.to_bytes(3, "big")).decode())

@@ -159,12 +159,12 @@ class Packages(ABC):
         return kept + [f"{name}={pins[name]}" for name in moved]
 
     def has(self, request: str) -> bool:
-        name, _, version = request.partition("=")
+        name, _separator, version = request.partition("=")
         return name in self.installed and version in ("", self.installed[name])
 
     def is_newer(self, request: str) -> bool:
         """Say whether the request is for a newer version than the installed one."""
-        name, _, version = request.partition("=")
+        name, _separator, version = request.partition("=")
         if self.platform.system.uses_apt:
             return versions.dpkg_order(version) > versions.dpkg_order(self.installed[name])
         return versions.rpm_order(version) > versions.rpm_order(self.installed[name])

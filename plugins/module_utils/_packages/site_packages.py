@@ -19,7 +19,7 @@ def ensure(run: Run, names: Sequence[str], lock_timeout: int, *, start_services:
     """Install those that are missing, and list them."""
     uses_apt = bool(commands.which("apt-get"))
     if uses_apt:
-        installed, _ = apt.database()
+        installed, _unused = apt.database()
         lacking = [name for name in names if name not in installed]
     else:
         lacking = [name for name in names if not commands.run(["rpm", "--query", "--whatprovides", name]).ok]

@@ -58,7 +58,7 @@ def restore_settings(run: Run, path: str, entries: Sequence[Entry], *, is_ours: 
         daemon_json.edit(run, docker, change, activation)
     with editing(run, path) as file:
         old = language.parse(file.text)
-        new, _ = change(old)
+        new, _unused = change(old)
         if is_ours and not new and not os.path.islink(path):  # whose target may be other hosts' too
             file.save(None)
         elif path != docker.path:

@@ -150,10 +150,10 @@ def _judge_scripts(node: SlurmNode) -> Judgement:
     if not (missing := node.missing_scripts):
         return
     # A new node that is kept drained for them harms no job, and nor does a missing health program.
-    fails_jobs = any(key != "HealthCheckProgram" for key, _ in missing)
+    fails_jobs = any(key != "HealthCheckProgram" for key, _unused in missing)
     severity = ERROR if fails_jobs and not running_rules.is_joining(node.state) else WARNING
     summary = f"the node lacks {missing[0][1]}, " + ("so its jobs fail" if fails_jobs else "its health program")
-    if all(path in default_rules.OUR_SCRIPTS for _, path in missing):
+    if all(path in default_rules.OUR_SCRIPTS for _unused, path in missing):
         fix = "Run site.yml on this node, or set slurm_gpu_compute_modes to [] to take gpufleet's scripts out."
     else:
         fix = "Copy the site's scripts to this node, and make them executable. site.yml brings gpufleet's own."

@@ -171,5 +171,5 @@ def has_jobs() -> bool:
 
 def local_jobs() -> list[str]:
     """List the jobs with a step here, whatever the controller knows. One slurmstepd only keeps a cgroup alive."""
-    titles = (" ".join(processes.arguments(folder)) for folder, _ in processes.called("slurmstepd"))
+    titles = (" ".join(processes.arguments(folder)) for folder, _unused in processes.called("slurmstepd"))
     return sorted({found[1] for title in titles if (found := re.match(r"slurmstepd: \[([^.\]]*)", title))})

@@ -104,7 +104,9 @@ def _printed_by(argv: list[str]) -> bytes:
     """Run the site's command, and keep its arguments out of the journal."""
     environment = {**os.environ, "PATH": commands.search_path()}
     try:
-        result = subprocess.run(argv, input=b"", capture_output=True, timeout=_COMMAND_SECONDS, env=environment)
+        result = subprocess.run(
+            argv, input=b"", capture_output=True, timeout=_COMMAND_SECONDS, env=environment, check=False
+        )
     except subprocess.TimeoutExpired:
         raise GpufleetError(f"{argv[0]} gave no key within {_COMMAND_SECONDS} s.") from None
     except OSError as error:

@@ -19,7 +19,7 @@ def flags(arguments: Sequence[tuple[str, str]], short: Mapping[str, str]) -> lis
     for index, (word, origin) in enumerate(arguments):
         following = arguments[index + 1][0] if index + 1 < len(arguments) else ""
         if word.startswith("--"):
-            spelling, _, value = word.partition("=")
+            spelling, _separator, value = word.partition("=")
             name = spelling[2:]
         elif word.startswith("-") and word[1:2] in short:
             spelling, value = word[:2], word[2:].removeprefix("=")

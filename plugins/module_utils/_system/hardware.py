@@ -63,7 +63,7 @@ def loaded_version() -> str | None:
 
 def drivers_view(bus_id: str) -> DriversView:
     lines = peek(f"/proc/driver/nvidia/gpus/{bus_id}/information").splitlines()
-    fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    fields = {name: value.strip() for name, _separator, value in (line.partition(":") for line in lines)}
     minor = fields.get("Device Minor", "")
     return {
         "model": fields.get("Model"),

@@ -71,7 +71,7 @@ def loadable_module() -> Module | None:
 def _ask_modinfo(*options: str) -> Module | None:
     for name in _MODULE_NAMES:
         lines = commands.run(["modinfo", *options, name]).stdout.splitlines()
-        fields = {field: value.strip() for field, _, value in (line.partition(":") for line in lines)}
+        fields = {field: value.strip() for field, _separator, value in (line.partition(":") for line in lines)}
         if "version" in fields:
             flavour = "open" if "GPL" in fields.get("license", "") else "proprietary"
             return Module(fields["version"], flavour, fields.get("filename", ""), fields.get("signer", ""))

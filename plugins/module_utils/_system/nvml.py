@@ -29,7 +29,7 @@ def query(*, with_health: bool = False) -> NvmlAnswer:
 
 def sysfs_address(bus_id: str) -> str:
     """Turn NVML's 00000000:3B:00.0 into sysfs's 0000:3b:00.0."""
-    domain, _, rest = bus_id.lower().partition(":")
+    domain, _separator, rest = bus_id.lower().partition(":")
     return f"{int(domain, 16):04x}:{rest}"
 
 
@@ -90,7 +90,7 @@ class Session:
         }
 
     def health(self, handle: Any) -> GpuHealth:
-        _, _, remap_pending, remap_failed = self.ask("DeviceGetRemappedRows", handle) or (0, 0, 0, 0)
+        _unused, _unused, remap_pending, remap_failed = self.ask("DeviceGetRemappedRows", handle) or (0, 0, 0, 0)
         fabric = self.nvml.c_nvmlGpuFabricInfo_t()
         self.ask("DeviceGetGpuFabricInfo", handle, ctypes.byref(fabric))
         return {

@@ -21,7 +21,7 @@ def _open(index: int | None = None) -> tuple[Any, Any]:
 
 
 def gpus() -> list[dict[str, Any]]:
-    nvml, _ = _open()
+    nvml, _unused = _open()
     session = Session(nvml)
     ask = session.ask
     found = []

@@ -24,11 +24,11 @@ class Process(NamedTuple):
 def named(name: str) -> list[Process]:
     """List the processes of that name outside containers, oldest first."""
     found = []
-    for folder, _ in called(name):
+    for folder, _unused in called(name):
         with suppress(OSError):  # it has ended meanwhile
             if _is_of_this_system(folder):
                 found.append(_describe(folder))
-    return [process for _, process in sorted(found, key=lambda pair: pair[0]) if process.argv]
+    return [process for _unused, process in sorted(found, key=lambda pair: pair[0]) if process.argv]
 
 
 def called(*names: str) -> list[tuple[str, str]]:
@@ -43,7 +43,7 @@ def called(*names: str) -> list[tuple[str, str]]:
 
 
 def in_containers(name: str) -> bool:
-    for folder, _ in called(name):
+    for folder, _unused in called(name):
         with suppress(OSError):
             if not _is_of_this_system(folder):
                 return True

@@ -184,7 +184,7 @@ def _variables(unit: Unit, root: str) -> dict[str, Argument]:
         with about(path):
             for name, value in assignments(unit_text.words(directive.value, directive.line)).items():
                 variables[name] = Argument(value, f"{path}, line {directive.line}")
-    for _, directive in _directives(unit, root, "EnvironmentFile"):
+    for _unused, directive in _directives(unit, root, "EnvironmentFile"):
         path = files.under(root, directive.value.lstrip("-").replace("%N", unit.name.removesuffix(".service")))
         for name, value in key_value.parse(files.read_text(path, root)).items():
             variables[name] = Argument(value, f"{name} in {path}")

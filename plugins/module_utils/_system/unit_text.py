@@ -34,7 +34,7 @@ def service_directives(text: str) -> Iterator[Directive]:
         if line.startswith("["):
             section = line
         elif section == "[Service]" and "=" in line:
-            name, _, value = line.partition("=")
+            name, _separator, value = line.partition("=")
             yield Directive(name.strip(), value.strip(), first_line)
 
 

@@ -116,7 +116,7 @@ def spec_files() -> list[tuple[str, str]]:
 
 
 def _warn_of_others(run: Run, ours: str) -> None:
-    paths = [path for _, path in spec_files()]
+    paths = [path for _unused, path in spec_files()]
     if not (others := [path for path in paths if os.path.realpath(path) != os.path.realpath(ours)]):
         return
     specs = {}

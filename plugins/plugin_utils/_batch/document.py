@@ -16,7 +16,7 @@ def key(table: Table, name: str) -> str:
 
 def get(table: Table, path: str, default: Any) -> Any:
     """Give the value at a dotted path, which must have the type of `default`."""
-    first, _, rest = path.partition(".")
+    first, _separator, rest = path.partition(".")
     if rest:
         return get(get(table, first, {}), rest, default)
     value = table.get(key(table, first))

@@ -92,7 +92,7 @@ def _answer(connection: socket.socket) -> tuple[bytes, bytes]:
     body = headers = b""
     with connection.makefile("rb") as reader:
         while True:
-            size_and_kind, flags, _ = struct.unpack(">IBI", reader.read(9))
+            size_and_kind, flags, _unused = struct.unpack(">IBI", reader.read(9))
             size, kind = divmod(size_and_kind, 256)
             payload = reader.read(size)
             if kind == _SETTINGS and not flags & _ACK:

@@ -39,7 +39,9 @@ def edit(run: Run, path: str | None, root: str, request: RuntimeRequest, activat
         above = os.path.dirname(directory)
         group.open(path, create=request.present, aside=above)
         real = files.resolve(directory, root)
-        found = (os.path.relpath(f"{parent}/{name}", real) for parent, _, names in os.walk(real) for name in names)
+        found = (
+            os.path.relpath(f"{parent}/{name}", real) for parent, _unused, names in os.walk(real) for name in names
+        )
         in_order = sorted({*found, os.path.basename(path)}, key=lambda name: name.split("/"))
         for other in (f"{above}/crio.conf", *(f"{directory}/{name}" for name in in_order)):
             if other != path and os.path.isfile(files.resolve(other, root)):

@@ -33,7 +33,7 @@ class CriService:
         try:
             pods = cri_client.pods_using(self.socket_path, NAME)
         except cri_client.NoServiceError:
-            if any(spec is None or container_rules.is_pod(spec) for _, spec, _ in containers.running()):
+            if any(one.spec is None or container_rules.is_pod(one.spec) for one in containers.running()):
                 raise
             return
         if pods:

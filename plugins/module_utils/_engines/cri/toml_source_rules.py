@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..._base.data import MISSING, KeyPath, Table, lookup, merged, nested, show, without
+from ..._base.data import MISSING, KeyPath, Table, is_exactly, lookup, merged, nested, show, without
 from ..._base.errors import GpufleetError
 
 _TYPE_NAMES = {dict: "a table", list: "an array", str: "a string", int: "a whole number", bool: "true or false"}
@@ -30,7 +30,7 @@ class Sources:
             part = key[:length]
             value = lookup(self.tables[path], part)
             wanted = kind if length == len(key) else dict
-            if value is not None and type(value) is not wanted:
+            if value is not None and not is_exactly(value, wanted):
                 raise SourceError(path, part, f"{show(part)} must be {_TYPE_NAMES[wanted]}. Correct it.")
         return lookup(self.tables[path], key)
 

@@ -60,4 +60,4 @@ class DockerApi:
 
 def client_processes() -> list[str]:
     """List the ids of running docker commands. Monitors, which reconnect by themselves, are not among them."""
-    return [os.path.basename(folder) for folder, _ in processes.called(*_CLIENT_PROGRAMS)]
+    return [os.path.basename(folder) for folder, _unused in processes.called(*_CLIENT_PROGRAMS)]

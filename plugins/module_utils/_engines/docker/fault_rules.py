@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..._base.data import KeyPath, Table, show
+from ..._base.data import KeyPath, Table, is_exactly, show
 from ..._system.flag_text import Flag, flag_values
 from .merge_rules import field
 
@@ -62,7 +62,7 @@ class Fault(NamedTuple):
 
 def flag_runtimes(unit_flags: Sequence[Flag]) -> dict[str, str]:
     pairs = (value.partition("=") for value in flag_values(unit_flags, "add-runtime"))
-    return {name: path for name, _, path in pairs}
+    return {name: path for name, _separator, path in pairs}
 
 
 def first_fault(config: Table, unit_flags: Sequence[Flag]) -> Fault | None:
@@ -95,7 +95,7 @@ def _shapes(config: Table) -> Iterator[Fault]:
 
 
 def _mistyped(path: KeyPath, value: Any, kind: type) -> Iterator[Fault]:
-    if type(value) is not kind:
+    if not is_exactly(value, kind):
         yield Fault(path, f"{show(path)} is {json.dumps(value)[:60]}. Docker needs {_TYPE_NAMES[kind]} there.")
 
 
@@ -156,7 +156,7 @@ def _ulimits(config: Table) -> Iterator[Fault]:
         soft, hard = field(limit, "Soft") or 0, field(limit, "Hard") or 0
         if field(limit, "Name") not in _ULIMITS:
             yield Fault(path, f"ulimit {key} needs a Name that is one of {', '.join(_ULIMITS)}.")
-        if type(soft) is not int or type(hard) is not int:
+        if not is_exactly(soft, int) or not is_exactly(hard, int):
             yield Fault(path, f"ulimit {key} needs whole numbers for Soft and Hard; -1 is unlimited.")
         if hard != -1 and (soft == -1 or soft > hard):
             yield Fault(path, f"ulimit {key} has Soft above Hard. Raise Hard.")

@@ -65,7 +65,7 @@ def field(record: Any, name: str) -> Any:
 
 def exec_option(config: Table, name: str) -> str | None:
     values = (item.partition("=") for item in config.get("exec-opts") or [])
-    return next((value.strip() for key, _, value in values if key.strip().lower() == name), None)
+    return next((value.strip() for key, _separator, value in values if key.strip().lower() == name), None)
 
 
 def _spelled(record: Table, name: str) -> str:

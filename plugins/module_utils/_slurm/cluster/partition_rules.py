@@ -54,4 +54,4 @@ def _oversubscribed(asked: Sequence[Oversubscribe], default: str) -> dict[str, s
         if first.setdefault(partition, said)[1].upper() != one.value.upper():
             variable = f"slurm_gpu_oversubscribe of the partition {partition}"
             raise contradiction(variable, first[partition], said)
-    return {partition: value for partition, (_, value) in first.items()}
+    return {partition: value for partition, (_unused, value) in first.items()}

@@ -252,7 +252,9 @@ def _is_new(draft: Draft, name: str) -> bool:
 
 
 def _controllers_address(draft: Draft) -> str:
-    name, _, address = [*draft.main.values("SlurmctldHost"), draft.main.get("ControlMachine")][0].partition("(")
+    name, _separator, address = [*draft.main.values("SlurmctldHost"), draft.main.get("ControlMachine")][0].partition(
+        "("
+    )
     return address.rstrip(")") or draft.main.get("ControlAddr") or name
 
 

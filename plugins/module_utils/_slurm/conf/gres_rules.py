@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from ..._base.data import is_exactly
 from ..._base.errors import ContentError
 from ..._editors import hostlist
 from . import value_rules
@@ -83,11 +84,11 @@ def _fields(entry: Any, owner: str) -> dict[str, Any]:
 
 def _is_instance(item: Any) -> bool:
     caps = item.get("caps") if isinstance(item, Mapping) else None
-    has_caps = isinstance(caps, list) and len(caps) in (0, 2) and all(type(cap) is int for cap in caps)
+    has_caps = isinstance(caps, list) and len(caps) in (0, 2) and all(is_exactly(cap, int) for cap in caps)
     return has_caps and bool(re.fullmatch(r"[\w.+]+", str(item.get("profile", "")), re.ASCII))
 
 
-_ITEM_CHECKS = {"links": lambda count: type(count) is int and count >= -1, "mig": _is_instance}
+_ITEM_CHECKS = {"links": lambda count: is_exactly(count, int) and count >= -1, "mig": _is_instance}
 
 
 def geometry(values: Mapping[str, str]) -> Geometry:
@@ -116,7 +117,7 @@ def records(gpus: Sequence[Gpu], shape: Geometry, owner: str) -> list[Record]:
         elif not has_mig:
             singles.append(_gpu_record(Type=gpu.type, File=file, Cores=cores, Links=",".join(map(str, gpu.links))))
     joined = []
-    for _, group in groupby(singles, key=lambda record: {**record, "File": ""}):
+    for _unused, group in groupby(singles, key=lambda record: {**record, "File": ""}):
         first, *others = group
         if "File" in first:
             first["File"] = hostlist.fold(record["File"] for record in (first, *others))

@@ -169,7 +169,7 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 def _closing(text: str, newline: str) -> str:
     """Choose the line ends that keep an added line from joining the last one."""
     ending = newline if text and not text.endswith("\n") else ""
-    _, goes_on = _content(text.removesuffix("\n").rpartition("\n")[2])
+    _unused, goes_on = _content(text.removesuffix("\n").rpartition("\n")[2])
     return ending + newline if goes_on else ending
 
 
@@ -205,7 +205,7 @@ def _logical_lines(text: str) -> Iterator[_LogicalLine]:
             yield _LogicalLine(content, range(start, stop), range(start + 1, stop + 1), number, start, offset)
         else:
             characters = [(at, match) for at, piece in pieces for match in re.finditer(r"\\?.", piece)]
-            content = "".join(match[0][-1] for _, match in characters)
+            content = "".join(match[0][-1] for _unused, match in characters)
             begins = [at + match.start() for at, match in characters]
             ends = [at + match.end() for at, match in characters]
             yield _LogicalLine(content, begins, ends, number + 1 - len(pieces), start, offset)
