@@ -17,28 +17,29 @@ from contextlib import suppress
 _LEVEL = 1  # a third of the default's time, for a fifth more bytes
 # Compiling takes a third of an unchanged node's time. Only root writes here, and a reboot empties it.
 _COMPILED = "/run/gpufleet/__pycache__"
-TOOL_MODULES = "the tool's modules"  # a key of `sources`, under which their names travel
-sources: dict[str, str] = {}  # by module name
+TOOL_MODULES = "the tool's modules"  # their names travel as one more source, of this name
 
 
-def pack(by_name: Mapping[str, str]) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(by_name).encode(), _LEVEL)).decode()
+def pack(sources: Mapping[str, str]) -> str:
+    """Pack modules' source, by their names."""
+    return base64.b64encode(zlib.compress(json.dumps(sources).encode(), _LEVEL)).decode()
 
 
 def make_importable(packed: str, *, keeps_compiled: bool = False) -> None:
-    sources.update(json.loads(zlib.decompress(base64.b64decode(packed))))
-    sys.meta_path.insert(0, _Importer(keeps_compiled))
+    sources = json.loads(zlib.decompress(base64.b64decode(packed)))
+    sys.meta_path.insert(0, _Importer(sources, keeps_compiled=keeps_compiled))
 
 
 class _Importer:
     """A finder and loader. It does without importlib.abc, which is slow to import."""
 
-    def __init__(self, keeps_compiled: bool) -> None:
+    def __init__(self, sources: Mapping[str, str], *, keeps_compiled: bool) -> None:
+        self.sources = sources
         self.keeps_compiled = keeps_compiled
         self.packages = {name.rpartition(".")[0] for name in sources}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> importlib.machinery.ModuleSpec | None:
-        if name not in sources:
+        if name not in self.sources:
             return None
         return importlib.machinery.ModuleSpec(name, self, is_package=name in self.packages)  # type: ignore[arg-type]
 
@@ -49,17 +50,17 @@ class _Importer:
         exec(self._code(module.__name__), module.__dict__)
 
     def get_source(self, name: str) -> str:
-        return sources[name]
+        return self.sources[name]
 
     def _code(self, name: str) -> types.CodeType:
         """Compile a module, unless this Python has kept the code of the very same source."""
         path = f"{_COMPILED}/{name}"
-        header = importlib.util.MAGIC_NUMBER + importlib.util.source_hash(sources[name].encode())
+        header = importlib.util.MAGIC_NUMBER + importlib.util.source_hash(self.sources[name].encode())
         with suppress(OSError, EOFError, ValueError), open(path, "rb") as kept:
             if kept.read(len(header)) == header:
                 code: types.CodeType = marshal.loads(kept.read())
                 return code
-        code = compile(sources[name], f"<{name}>", "exec", dont_inherit=True)
+        code = compile(self.sources[name], f"<{name}>", "exec", dont_inherit=True)
         if self.keeps_compiled:
             with suppress(OSError):
                 _keep(path, header + marshal.dumps(code))

@@ -8,6 +8,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
 from .._base import carried, files
 from .._base.config_file import write_binary
@@ -49,7 +50,8 @@ def _members(sources: Mapping[str, str]) -> dict[str, bytes]:
 
 
 def _carried_sources() -> dict[str, str]:
-    return {name: carried.sources[name] for name in carried.sources[carried.TOOL_MODULES].split()}
+    loader: Any = sys.modules[__name__].__loader__  # the one that has imported this module from memory
+    return {name: loader.get_source(name) for name in loader.get_source(carried.TOOL_MODULES).split()}
 
 
 def _first_line() -> bytes:

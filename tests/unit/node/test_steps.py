@@ -25,9 +25,18 @@ LOAD = """
 import sys
 sys.modules["tomllib"] = None
 exec(sys.argv[1]); make_importable(input())
-for name in sources: __import__(name)
+for name in sys.meta_path[0].sources: __import__(name)
 module, name = sys.argv[2].rsplit(".", 1)
 sys.modules["gpufleet._base.shapes"].types_of(getattr(sys.modules[module], name))
+"""
+INSTALL = """
+import sys
+exec(sys.argv[1]); make_importable(input())
+from gpufleet._base.run import Run
+from gpufleet._system import node_tool
+node_tool.TOOL = sys.argv[2]
+node_tool.install(run := Run())
+print(len(run.actions))
 """
 KEEP = """
 import sys
@@ -64,6 +73,22 @@ def test_each_task_names_a_step_that_takes_its_arguments():
         file, _, name = step["name"].partition(".")
         module = importlib.import_module(f"{_sources.__package__}._steps.{file}")
         inspect.signature(getattr(module, name)).bind(None, **{key: None for key in step if key != "name"})
+
+
+def test_a_node_builds_its_tool_and_again_only_where_that_differs(tmp_path):
+    packed, tool = carried.pack(_sources.for_step("_health.role")), tmp_path / "gpufleet"
+
+    def changes():
+        return int(
+            subprocess.check_output([sys.executable, "-I", "-c", INSTALL, CARRIED, tool], input=packed, text=True)
+        )
+
+    assert (changes(), changes()) == (1, 0)
+    assert "doctor" in subprocess.check_output([tool, "--help"], text=True)
+    whole = tool.read_bytes()
+    for damaged in (whole[:-9], whole[:5000] + bytes(50) + whole[5050:], b"#!/bin/old" + whole[whole.index(b"\n") :]):
+        tool.write_bytes(damaged)
+        assert (changes(), tool.read_bytes() == whole) == (1, True)
 
 
 def test_compiled_code_serves_only_the_source_that_it_came_from(tmp_path):
