@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 from ansible_collections.gpufleet.core.plugins.module_utils._cli.arguments import parser
 from ansible_collections.gpufleet.core.plugins.module_utils._doctor.catalogue import IDS
+from ansible_collections.gpufleet.core.plugins.plugin_utils._steps.node import TAGS
 
 from tests.lab.client import CHECKOUT
 
@@ -66,7 +67,7 @@ def _site_names():
     groups = {*re.findall(r"groups\.(\w+_\w+)", text), *re.findall(r"'(\w+)' in group", text)}
     tags = set(re.findall(r"tags: (gpufleet_\w+)", text))
     yield from (f"group {name}" for name in groups if not name.startswith("gpufleet_upgrade_"))
-    yield from (f"tag {name}" for name in tags)
+    yield from (f"tag {name}" for name in tags | TAGS)
     yield from (f"variable {name}" for name in set(re.findall(r"\bgpufleet_\w+", text)) - groups - tags)
 
 

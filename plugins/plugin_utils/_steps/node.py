@@ -22,7 +22,7 @@ from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
 from . import host, slurm
 
 SLURM_HAS_WORK = "Slurm has work"
-_TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
+TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
 
 
 def provision(step: StepAction, has_rebooted: bool = False) -> Result:
@@ -98,7 +98,7 @@ def _driver_is_absent(step: StepAction) -> bool:
 
 def _is_chosen(step: StepAction, tag: str) -> bool:
     """Say whether Ansible would run a task that has this one of our tags, beside those of the user's playbook."""
-    inherited = {*step._task.tags} - _TAGS
+    inherited = {*step._task.tags} - TAGS
     is_asked_for = not {"always", *step.variables["ansible_run_tags"]}.isdisjoint({"all", "tagged", tag, *inherited})
     return is_asked_for and tag not in step.variables["ansible_skip_tags"]
 

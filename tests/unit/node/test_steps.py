@@ -15,6 +15,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._node import dispatc
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _sources
+from ansible_collections.gpufleet.core.plugins.plugin_utils._steps import node
 
 from tests.editing import write
 from tests.lab.client import CHECKOUT
@@ -73,6 +74,11 @@ def test_each_task_names_a_step_that_takes_its_arguments():
         file, _, name = step["name"].partition(".")
         module = importlib.import_module(f"{_sources.__package__}._steps.{file}")
         inspect.signature(getattr(module, name)).bind(None, **{key: None for key in step if key != "name"})
+
+
+def test_the_nodes_step_runs_for_each_tag_that_it_knows():
+    (play,) = yaml.safe_load((CHECKOUT / "playbooks/_provision.yml").read_text())
+    assert set(play["vars"]["__gpufleet_tags"]) == node.TAGS
 
 
 def test_a_node_builds_its_tool_and_again_only_where_that_differs(tmp_path):
