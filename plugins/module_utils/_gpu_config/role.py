@@ -43,7 +43,7 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
         if settings.mig != gpu_state.load()["mig"]:
             _mark_regrouped(run)
         run.pending.append("the GPUs' settings, which are checked and applied at the boot that loads the driver.")
-    node_tool.install(run)
+    node_tool.install(run, platform.situation.progress)
     given = [{name: value for name, value in entry.items() if value is not None} for entry in settings.settings]
     edit_text(
         run, gpu_state.PATH, lambda _: state_file.dumps(gpu_state.FORMAT, {"settings": given, "mig": mig_at_boot})

@@ -32,7 +32,7 @@ def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[
         if settings.dcgm:
             run.needs.append(dcgm.list_needs(here))
         return
-    node_tool.install(run)
+    node_tool.install(run, here.situation.progress)
     edit_text(run, units_text.OPTIONS_PATH, lambda _: text)
     # A driver in a container is started by the kubelet, which the gate would hold back.
     is_operators = engine_programs.operators_toolkit() and not kernel.library_versions()

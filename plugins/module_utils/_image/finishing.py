@@ -94,7 +94,7 @@ def finish(
     if platform.system.uses_apt and commands.which("sshd"):
         _add_unit(run, "gpufleet-ssh-host-keys.service", _HOST_KEYS)
     if not (platform.settings.health or platform.settings.image_slurm):  # whose roles have installed it
-        node_tool.install(run)
+        node_tool.install(run, platform.situation.progress)
     if lacks_previewed_work:
         run.act("have the GPU units skip themselves on other hardware")
     else:

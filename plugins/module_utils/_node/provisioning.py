@@ -9,7 +9,8 @@ from typing import Any
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
-from .._system import facts, gpu_rules, hardware, platform_rules
+from .._system import engine_programs, facts, gpu_rules, hardware, platform_rules
+from .._system.own_names import TOOL
 from .._system.platform import Platform
 from .._system.situation import Progress
 from .orders import Orders
@@ -51,6 +52,7 @@ class _Step:
         changed, pending = self.progress.changed, self.progress.pending - {name}
         self.progress = replace(
             self.progress,
+            installs_node_tool=self.progress.installs_node_tool or TOOL in run.written,
             changed=changed | {name} if run.actions else changed,
             pending=pending | {name} if run.pending else pending,
         )
@@ -74,6 +76,8 @@ class _Step:
 
     def do_toolkit(self) -> None:
         found = None
+        if self.orders.engines:
+            engine_programs.installed()  # asked here, their versions are kept; the facts ask in a child process
         if self.orders.toolkit:
             from .._toolkit import role
 

@@ -72,7 +72,7 @@ class Installer(Software):
         if self.missing or builds_plugin or self.lacks_nvml():
             self._ensure_packages(controller_version, builds_plugin=builds_plugin)
         if self.member.is_node:
-            node_tool.install(self.run)
+            node_tool.install(self.run, self.platform.situation.progress)
         if builds_plugin:
             spank.build(self.run, self.supplies.spank_source, self.version)
 

@@ -14,13 +14,15 @@ from .._base import carried, files
 from .._base.config_file import write_binary
 from .._base.run import Run
 from .own_names import TOOL
+from .situation import Progress
 
 _MAIN = "import sys\n\nfrom gpufleet._cli.main import main\n\nsys.exit(main())\n"
 
 
-def install(run: Run) -> None:
+def install(run: Run, progress: Progress) -> None:
     """Build the command from the source that the step has brought along."""
-    if not is_current():
+    is_previewed = run.check_mode and progress.installs_node_tool
+    if not (is_previewed or is_current()):
         write_binary(run, TOOL, _first_line() + archive(_carried_sources()), f"install {TOOL}", mode=0o755)
 
 

@@ -15,6 +15,7 @@ class Progress:
     driver_version: str = ""
     next_kernel: str = ""
     installs_toolkit: bool = False
+    installs_node_tool: bool = False
     changed: frozenset[str] = frozenset()  # by the roles' names
     pending: frozenset[str] = frozenset()
 

@@ -36,7 +36,7 @@ exec(sys.argv[1]); make_importable(input())
 from gpufleet._base.run import Run
 from gpufleet._system import node_tool
 node_tool.TOOL = sys.argv[2]
-node_tool.install(run := Run())
+node_tool.install(run := Run(), node_tool.Progress())
 print(len(run.actions))
 """
 KEEP = """
