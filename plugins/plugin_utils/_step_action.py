@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import time
@@ -51,6 +52,7 @@ class StepAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
+        gc.freeze()  # or the collector has this worker copy all that it shares with Ansible's main process
         self.variables = task_vars or {}
         self.host = self._task.delegate_to or self.variables["inventory_hostname"]
         arguments = dict(self._task.args)

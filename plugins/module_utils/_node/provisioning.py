@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,8 @@ def provision(run: Run, platform: Platform, orders: Orders) -> dict[str, Any]:
     gpus = gpu_rules.gpus(hardware.nvidia_devices(), [])
     skip = None if platform.is_image else platform_rules.skip_after_facts(gpus)
     if not skip:
-        step.do_driver()
+        with engine_programs.asked_meanwhile() if orders.engines else nullcontext():
+            step.do_driver()
     if not (skip or step.result["reboot"]):
         step.do_toolkit()
         step.do_engines()
@@ -76,8 +77,6 @@ class _Step:
 
     def do_toolkit(self) -> None:
         found = None
-        if self.orders.engines:
-            engine_programs.installed()  # asked here, their versions are kept; the facts ask in a child process
         if self.orders.toolkit:
             from .._toolkit import role
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from .._base import commands, files, versions
+from .._base import commands, files, time_limit, versions
+from .._base.errors import GpufleetError
 from .fact_types import EngineFacts
 
 _PROGRAMS = {
@@ -13,6 +15,8 @@ _PROGRAMS = {
     "docker_snap": "/snap/docker/current/bin/dockerd",
     **{name: name for name in ("containerd", "crio", "podman", "k3s", "rke2")},
 }
+SECONDS = 120  # for all; each program has a shorter limit of its own
+_versions: dict[str, str | None] = {}  # by a file's path and stamp, since a daemon's program is slow to start
 
 
 def installed() -> dict[str, EngineFacts]:
@@ -25,13 +29,27 @@ def installed() -> dict[str, EngineFacts]:
 
 def version_of(program: str) -> str | None:
     stamp = files.stamp(commands.which(program) or program)
-    return _version(program, stamp) if stamp else None
+    if not stamp:
+        return None
+    if (key := f"{program} {stamp}") not in _versions:
+        _versions[key] = versions.find(commands.run([program, "--version"], timeout=10).stdout)
+    return _versions[key]
 
 
-@cache
-def _version(program: str, stamp: tuple[int, int]) -> str | None:
-    """Ask once for each state of the file, since a daemon's program is slow to start."""
-    return versions.find(commands.run([program, "--version"], timeout=10).stdout)
+@contextmanager
+def asked_meanwhile() -> Iterator[None]:
+    """Have a child process ask the engines for their versions, while this one does other work."""
+
+    def ask() -> dict[str, str | None]:
+        installed()
+        return _versions
+
+    child = time_limit.Call(ask, SECONDS)
+    try:
+        yield
+    finally:
+        with suppress(TimeoutError, GpufleetError):  # whoever needs a version then asks again
+            _versions.update(child.result())
 
 
 def toolkit_birth() -> float:

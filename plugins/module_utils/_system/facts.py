@@ -8,7 +8,6 @@ from . import engine_programs, gpu_rules, hardware, nvml
 from .fact_types import Facts, GpuState, NvmlAnswer
 
 NVML_SECONDS = 20
-_ENGINES_SECONDS = 120  # each program has a shorter limit of its own
 
 
 def as_result(timeout: float = NVML_SECONDS) -> dict[str, dict[str, Facts]]:
@@ -16,7 +15,7 @@ def as_result(timeout: float = NVML_SECONDS) -> dict[str, dict[str, Facts]]:
 
 
 def gather(timeout: float = NVML_SECONDS) -> Facts:
-    programs = time_limit.Call(engine_programs.installed, _ENGINES_SECONDS)  # while the driver is asked
+    programs = time_limit.Call(engine_programs.installed, engine_programs.SECONDS)  # while the driver is asked
     return {**gpu_state(timeout), "secure_boot": hardware.secure_boot(), "engines": programs.result()}
 
 
