@@ -9,7 +9,7 @@ from tests import packaging
 from tests.lab.client import CHECKOUT
 
 FOLDER = CHECKOUT / "docs/reference"
-_INTERNAL = r"_\w+_(module|filter)\.rst"
+_INTERNAL = r"_\w+_module\.rst"
 
 
 def pages(environment, scratch):
@@ -20,7 +20,7 @@ def pages(environment, scratch):
     packaging.run(*tool, "collection", *options, "--dest-dir", folder, "gpufleet.core", cwd=scratch, **environment)
     found = {path.name: path.read_text() for path in folder.iterdir() if not re.fullmatch(_INTERNAL, path.name)}
     index = re.sub(rf"\* .*<{_INTERNAL}>.*\n", "", found["index.rst"])
-    return found | {"index.rst": re.sub(r"Filter Plugins\n~+\n+", "", index)}
+    return found | {"index.rst": index}
 
 
 if __name__ == "__main__":

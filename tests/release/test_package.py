@@ -42,7 +42,6 @@ def test_galaxy_importer_accepts_it(tarball):
     [
         ("module", "plugins/modules/*.py"),
         ("connection", "plugins/connection/*.py"),
-        ("filter", "plugins/filter/*.py"),
         ("role", "roles/[a-z]*"),
         ("role", "roles/_variables"),
     ],

@@ -24,7 +24,7 @@ def test_every_scenario_and_integration_test_is_in_one_group():
     names = [name for name, _ in (*suite.MAIN, *suite.MORE, *suite.SLOW, *suite.ALONE) if "sites" not in name]
     files = [path.stem.removeprefix("test_") for path in CHECKOUT.glob("tests/integration/test_*.py")]
     scenarios = [path.parent.name for path in CHECKOUT.glob("molecule/*/molecule.yml")]
-    assert sorted([*names, "real_driver"]) == sorted([*files, *scenarios, "mutation"])
+    assert sorted([*names, "real_driver"]) == sorted([*files, *scenarios, "mutation", "sanity"])
 
 
 def test_two_run_at_once(tmp_path):

@@ -10,7 +10,6 @@ from .. import _run_identity
 from .._step_action import Result, StepAction, skipped
 from .drain import kubectl_host
 
-_SLURM = "_slurm.cluster.removal"
 _NO_FILES = "it gets none of Slurm's files back"
 
 
@@ -25,7 +24,7 @@ def plan_slurm(step: StepAction, is_drained: bool) -> Result:
     if not step.variables["groups"].get("slurm_controllers") or outside == _slurm_hosts(step):
         return skipped("the play has no host of a cluster with a controller")
     return step.call(
-        f"{_SLURM}.plan",
+        "_slurm.cluster.removal.plan",
         {"outside": sorted(outside), "is_drained": is_drained},
         keeps_record=False,
         if_unreachable="Slurm's files and hooks, since its controller {host} cannot be reached.",
@@ -35,22 +34,28 @@ def plan_slurm(step: StepAction, is_drained: bool) -> Result:
 def lock(step: StepAction, plan: Result) -> Result:
     """Lock the node, unless Slurm's files could not be written on it."""
     if _restores_slurm(step, plan):
-        checked = _call(step, f"{_SLURM}.check", _files(plan), is_before_lock=True)
+        checked = _call(step, "_slurm.cluster.removal.check", _files(plan), is_before_lock=True)
         if checked.get("failed"):
             return checked
     return _call(step, "_remove.node.lock", {}, is_before_lock=True)
 
 
 def restore_slurm(step: StepAction, plan: Result) -> Result:
-    return _call(step, f"{_SLURM}.restore", _files(plan)) if _restores_slurm(step, plan) else skipped(_NO_FILES)
+    if not _restores_slurm(step, plan):
+        return skipped(_NO_FILES)
+    return _call(step, "_slurm.cluster.removal.restore", _files(plan))
 
 
 def restart_slurm(step: StepAction, plan: Result) -> Result:
-    return _call(step, f"{_SLURM}.restart", {}) if _restores_slurm(step, plan) else skipped(_NO_FILES)
+    if not _restores_slurm(step, plan):
+        return skipped(_NO_FILES)
+    return _call(step, "_slurm.cluster.removal.restart", {})
 
 
 def put_slurm_back(step: StepAction, plan: Result) -> Result:
-    return _call(step, f"{_SLURM}.put_back", {}) if _restores_slurm(step, plan) else skipped(_NO_FILES)
+    if not _restores_slurm(step, plan):
+        return skipped(_NO_FILES)
+    return _call(step, "_slurm.cluster.removal.put_back", {})
 
 
 def review_slurm(step: StepAction, plan: Result, registered: Sequence[str]) -> Result:

@@ -23,38 +23,38 @@ def preview(step: StepAction) -> Result:
     settings = step.read(UpgradeSettings)
     if settings.reboot:
         _require_remote(step)
-    result = _call(step, "plan.preview", {"settings": settings}, is_before_lock=True)
+    result = _call(step, "_upgrade.plan.preview", {"settings": settings}, is_before_lock=True)
     return {**result, "kubectl_host": kubectl_host(step)}
 
 
 def fetch(step: StepAction) -> Result:
-    return _call(step, "plan.fetch", {"settings": step.read(UpgradeSettings)}, is_before_lock=True)
+    return _call(step, "_upgrade.plan.fetch", {"settings": step.read(UpgradeSettings)}, is_before_lock=True)
 
 
 def begin(step: StepAction, reboots: bool) -> Result:
     if reboots:
         _require_remote(step)
     arguments = {"reboots": reboots, "cancels": step.read(UpgradeSettings).cancel}
-    return _call(step, "course.begin", arguments, is_before_lock=True)
+    return _call(step, "_upgrade.course.begin", arguments, is_before_lock=True)
 
 
 def install(step: StepAction, side: str) -> Result:
     driver = _declarations.read(DriverSettings, {"nvidia_driver_hold"} & step.variables.keys(), step.variable)
-    return _call(step, "move.install", {"side": side, "holds": driver.hold})
+    return _call(step, "_upgrade.move.install", {"side": side, "holds": driver.hold})
 
 
 def bring_up(step: StepAction, side: str) -> Result:
     arguments = {"side": side, "timeout": step.read(UpgradeSettings).timeout, "ignore": doctor_ignores(step)}
-    return _call(step, "move.bring_up", arguments)
+    return _call(step, "_upgrade.move.bring_up", arguments)
 
 
 def end(step: StepAction, failure: str, stays_drained: bool) -> Result:
     """Unlock the node, and stop the rollout after a `failure`. A node that stays drained is left to a later run."""
     cancels = step.read(UpgradeSettings).cancel
     if stays_drained:
-        result = _call(step, "course.leave", {})
+        result = _call(step, "_upgrade.course.leave", {})
     else:
-        result = _call(step, "course.end", {"side": "old" if cancels or failure else "new"})
+        result = _call(step, "_upgrade.course.end", {"side": "old" if cancels or failure else "new"})
     if result.get("failed"):
         return result
     if failure:
@@ -69,4 +69,4 @@ def _require_remote(step: StepAction) -> None:
 
 def _call(step: StepAction, function: str, arguments: Mapping[str, Any], *, is_before_lock: bool = False) -> Result:
     may_displace = partial(_run_identity.may_displace, step, is_before_lock=is_before_lock, leaves_alone=_LEFT_ALONE)
-    return step.call(f"_upgrade.{function}", arguments, heeds_lock=True, may_displace=may_displace)
+    return step.call(function, arguments, heeds_lock=True, may_displace=may_displace)
