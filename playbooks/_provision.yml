@@ -3,11 +3,13 @@
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   become: true
   gather_facts: false
-  vars:
-    # The one step runs for any of these tags, and does the roles that they choose. Skipping one must not skip it.
-    __gpufleet_tags:
-      [nvidia_driver, nvidia_container_toolkit, gpu_runtime, gpu_config, gpu_health,
-       image_registry, kubernetes_gpu, slurm_gpu, apptainer, gpu_doctor, gpufleet_prepare]
   roles:
+    # Its one step does the roles that the run's tags choose. With those tags of its own, skipping one would skip all.
     - role: gpufleet.core._node
-      tags: ["{{ __gpufleet_tags | difference(ansible_skip_tags) }}"]
+      tags: always
+  tasks:
+    - name: Name those tags for --list-tags
+      ansible.builtin.meta: noop
+      tags:
+        [nvidia_driver, nvidia_container_toolkit, gpu_runtime, gpu_config, gpu_health,
+         image_registry, kubernetes_gpu, slurm_gpu, apptainer, gpu_doctor, gpufleet_prepare]

@@ -20,7 +20,7 @@ from . import _masking
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 # By prefix, and not imported, since Ansible compiles a collection's code at each start.
 DECLARATIONS = {
-    "gpufleet_": "_system.SharedSettings",
+    "gpufleet_": "_system.AllSharedSettings",
     "nvidia_driver_": "_driver.DriverSettings",
     "nvidia_container_toolkit_": "_toolkit.ToolkitSettings",
     "gpu_runtime_": "_engines.EngineSettings",
@@ -61,6 +61,11 @@ def argument_spec(kind: type[Settings]) -> dict[str, dict[str, Any]]:
     return spec
 
 
+def all_defaults() -> dict[str, Any]:
+    specs = [argument_spec(declaration(prefix)) for prefix in DECLARATIONS]
+    return {name: entry["default"] for spec in specs for name, entry in spec.items() if "default" in entry}
+
+
 def _type_of(annotation: Any) -> dict[str, Any]:
     if annotation is Any:
         return {"type": "raw"}
@@ -73,6 +78,9 @@ def read(kind: type[SomeSettings], names: Collection[str], value_of: Callable[[s
     """Build the settings from those variables that are among `names`. The others keep their defaults."""
     spec = argument_spec(kind)
     given = {name: value_of(name) for name in spec if name in names}
+    given |= {
+        name: "" for name, value in given.items() if value is None and spec[name]["type"] == "str"
+    }  # as from 2.19
     stated = {name: value for name, value in given.items() if not _is_default(value, spec[name])}
     if not stated:
         return kind()

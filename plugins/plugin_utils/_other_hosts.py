@@ -22,6 +22,7 @@ from ansible.plugins.loader import become_loader, connection_loader
 from ..module_utils._base import printable
 from ..module_utils._base.errors import GpufleetError
 from ..module_utils._system import platform_rules
+from . import _templating
 from ._notes import HostNotes
 from ._step_action import Result, StepAction
 
@@ -37,7 +38,7 @@ class Variables:
 
     def get(self, name: str, default: Any = None) -> Any:
         try:
-            return self.templar.template(self.raw[name]) if name in self.raw else default
+            return _templating.work_out(self.templar, self.raw, name) if name in self.raw else default
         except AnsibleError as error:
             raise GpufleetError(f"{name} of {self.host.name} cannot be worked out: {error}") from error
 

@@ -6,7 +6,7 @@ import gc
 import importlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from ..module_utils._base import carried, shapes
 from ..module_utils._base.errors import GpufleetError
 from ..module_utils._system.settings import SharedSettings
 from ..module_utils._system.situation import Situation
-from . import _declarations, _masking, _notes, _run_identity, _sources
+from . import _declarations, _masking, _notes, _run_identity, _sources, _templating
 
 Result = dict[str, Any]
 NODE_CHANGE = "node change"  # in any node's own step, which may have taken long enough to outdate descriptions
@@ -48,6 +48,7 @@ class StepAction(ActionBase):
         super().__init__(*arguments, **keywords)
         self.variables: dict[str, Any] = {}
         self.secrets: set[str] = set()
+        self.reaches_slurm = True  # false where the run's tags leave the role slurm_gpu out
         self.host = ""  # where `call` goes: the one that the task is delegated to, or else its own
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
@@ -69,22 +70,41 @@ class StepAction(ActionBase):
         self._note(getattr(steps, "ROLE", ""), result)
         return _with_summary(_masking.masked(result, self.secrets), self.check_mode)
 
-    def read(self, kind: type[_declarations.SomeSettings]) -> _declarations.SomeSettings:
+    def read(self, kind: type[_declarations.SomeSettings], without: Collection[str] = ()) -> _declarations.SomeSettings:
         """Read and check a role's variables, as the task's own host has them."""
-        settings = _declarations.read(kind, self.variables, self.variable)
+        settings = _declarations.read(kind, self.variables.keys() - without, self.variable)
         values = {kind.PREFIX + name: value for name, value in vars(settings).items()}
         self.secrets.update(_masking.secrets_among(values, _declarations.argument_spec(kind)))
         return settings
 
     def variable(self, name: str, default: Any = None) -> Any:
         try:
-            return self._templar.template(self.variables[name]) if name in self.variables else default
+            return _templating.work_out(self._templar, self.variables, name) if name in self.variables else default
         except AnsibleError as error:
             raise GpufleetError(f"{name} cannot be worked out: {error}") from error
 
     @cached_property
     def shared(self) -> SharedSettings:
-        return self.read(SharedSettings)
+        """The shared variables. One that needs the facts has its default until those are gathered."""
+        has_facts = "gpufleet" in self.variables.get("ansible_facts", {})
+        names = [] if has_facts else self.variables.keys() & _declarations.argument_spec(SharedSettings).keys()
+        return self.read(SharedSettings, without=list(filter(self._awaits_facts, names)))
+
+    def _awaits_facts(self, name: str) -> bool:
+        if not _templating.refer_to_facts(self.variables, [name]):
+            return False
+        try:
+            self.variable(name)
+        except GpufleetError:
+            return True
+        return False
+
+    def take_facts(self, result: Result) -> None:
+        """Let the variables see the facts in a call's result now, and not only in the next task."""
+        facts = result.get("ansible_facts", {})
+        self.variables |= {**facts, "ansible_facts": {**self.variables.get("ansible_facts", {}), **facts}}
+        self._templar.available_variables = self.variables
+        self.__dict__.pop("shared", None)
 
     @cached_property
     def notes(self) -> _notes.HostNotes:
@@ -94,7 +114,7 @@ class StepAction(ActionBase):
     @property
     def situation(self) -> Situation:
         groups = self.variables["group_names"]
-        has_controller = "slurm_controllers" in self.variables["groups"]
+        has_controller = "slurm_controllers" in self.variables["groups"] and self.reaches_slurm
         return Situation(
             in_slurm="slurm_nodes" in groups,
             slurm_follows="slurm_nodes" in groups and has_controller and not self.variable("__gpufleet_is_pulled"),
@@ -184,13 +204,15 @@ class StepAction(ActionBase):
             time.sleep(_POLL_SECONDS)
             with suppress(AnsibleConnectionFailure):
                 status = self._execute_module("ansible.legacy.async_status", dict(job), task_vars=self.variables)
+                if status.get("finished") and "child_pid" in status:  # Ansible has killed it at the limit
+                    break
                 if status.get("finished"):
                     cleanup = {**job, "mode": "cleanup"}
                     self._execute_module("ansible.legacy.async_status", cleanup, task_vars=self.variables)
                     return dict(status)
         raise GpufleetError(
-            f"The step did not end within {self._task.async_val} s, or the node did not say so. Run again to finish "
-            "it, with a higher gpufleet_async_timeout."
+            f"The step did not end within {self._task.async_val} s, and may have been cut short. Run again to finish "
+            "it, with a higher gpufleet_async_timeout. `journalctl -t gpufleet` shows how far it came."
         )
 
     def _refuse_mistaken_host(self) -> None:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.lab.client import running
-from tests.playing import play, site
+from tests.playing import play, site, tasks
 
 WRAPPER = [{"ansible.builtin.import_playbook": "gpufleet.core.site", "tags": ["gpus"]}]
 
@@ -60,7 +60,7 @@ def test_the_tags_of_a_users_own_playbook(lab, tmp_path):
     (wrapper := tmp_path / "wrapper.yml").write_text(json.dumps(WRAPPER))
     played = play(lab.inventory, wrapper, "--check", "--tags", "gpus", "--skip-tags", "gpu_health").ok()
     assert mentions(played, "kernel module", "daemon.json", "gpufleet-gate") == [True, True, False]
-    assert play(lab.inventory, wrapper, "--tags", "other").results == []
+    assert play(lab.inventory, wrapper, "--tags", "other", "-vvv").commands_on(lab["a"].address) == 0
 
 
 def test_each_change_is_in_the_journal(lab):
@@ -88,6 +88,40 @@ def test_an_unchanged_node_takes_the_probe_and_one_module_run(lab):
     assert (played.changed, played.commands_on(lab["a"].address), played.commands_on(lab["b"].address)) == (False, 2, 1)
     facts = next(result["ansible_facts"] for result in played.of("a").results if "ansible_facts" in result)
     assert facts["gpufleet"]["state"] == "ready"
+
+
+def test_a_variable_may_refer_to_the_facts_and_to_a_default(lab):
+    variables = {
+        "count": "{{ ansible_facts.gpufleet.gpus | default([]) | length }}",
+        "gpu_config_settings": "{{ [{'power_limit': 300}] if count | int > 0 else [] }}",
+        "gpu_health_interval": "{{ 1000 + ansible_facts.gpufleet.count }}",
+        "gpufleet_expected_gpus": "{{ ansible_facts.gpufleet.count }}",
+        "gpufleet_drain_timeout": "{{ gpufleet_package_lock_timeout * 2 }}",
+        "gpufleet_doctor_directory": "{{ not_set_for_this_playbook }}",
+    }
+    site(lab, **variables).ok()
+    count = len(lab["a"].sh("nvidia-smi -L").splitlines())
+    assert json.loads(lab["a"].read("/etc/gpufleet/gpus.json"))["settings"] == [{"power_limit": 300}]
+    assert f"OnActiveSec={1000 + count}" in lab["a"].read("/etc/systemd/system/gpufleet-health.timer")
+    assert f"--gpus={count}" in lab["a"].read("/etc/gpufleet/health.env")
+    assert not site(lab, **variables).ok().changed
+    site(lab, "--tags", "gpu_doctor", **variables).ok()
+    site(lab).ok()
+
+
+def test_a_role_that_is_used_twice(lab):
+    role = {"include_role": {"name": "gpufleet.core.gpu_config"}}
+    steps = [{**role, "vars": {"gpu_config_settings": settings}} for settings in ([{"power_limit": 300}], [])]
+    changes = [one for one in tasks(lab.inventory, "a", steps).ok().listed("actions") if "gpus.json" in one]
+    assert changes == ["create /etc/gpufleet/gpus.json", "remove /etc/gpufleet/gpus.json"]
+
+
+def test_a_detached_step_that_takes_too_long_says_what_to_do(lab):
+    node = lab["a"]
+    node.sh("systemd-run --quiet -u holder flock /run/gpufleet/steps sleep 60")
+    failure = site(lab, gpufleet_async_timeout=2).failure
+    node.sh("systemctl stop holder")
+    assert "with a higher gpufleet_async_timeout" in failure
 
 
 def test_a_fault_is_seen_whatever_the_last_run_found(lab):

@@ -1,6 +1,7 @@
 """The installed collection, on the oldest and the newest ansible-core, with nodes on the oldest and newest Python."""
 
 import json
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -28,6 +29,13 @@ MODULES = {
     "slurm_config": {"path": "/root/slurm.conf", "nodes": {"n1": {"CPUs": 2}}},
     "slurm_gres": {"path": "/root/gres.conf", "nodes": {"n1": [{"count": 2}]}},
 }
+ODD_VARIABLES = """\
+gpufleet_doctor_container: null
+gpu_health_interval: 7
+gpu_runtime_docker_settings:
+  data-root: "{{ not_set | default(omit) }}"
+  log-opts:
+"""
 IMPORT_ALL = """
 import pkgutil, sys
 sys.path.insert(0, "/root/library")
@@ -55,6 +63,12 @@ def exercise(lab, age, scratch):
     found.first = play(lab.inventory, "gpufleet.core.site", *where, **how).ok()
     env["ANSIBLE_PIPELINING"] = "True"
     found.second = play(lab.inventory, "gpufleet.core.site", *where, "-vvv", **how)
+    (scratch / "secret").write_text("lab")
+    vault = ("--vault-password-file", "secret")
+    encrypted = packaging.run(tools / "ansible-vault", "encrypt_string", *vault, "--name", "tag", "t0ken", cwd=scratch)
+    (scratch / "odd.yml").write_text(ODD_VARIABLES + textwrap.indent(encrypted, "    "))
+    odd = (*vault, "-e", "@odd.yml", "--check", "--diff", "--tags", "gpu_runtime")
+    found.odd = play(lab.inventory, "gpufleet.core.site", *where, *odd, **how)
     docker.import_probe_image()
     found.listed = docker.sh("docker run --rm --gpus all probe nvidia-smi -L")
     found.report = play(lab.inventory, "gpufleet.core.doctor", *where, **how)
@@ -92,6 +106,12 @@ def test_site_previews_converges_and_then_changes_nothing(seen):
     assert not (seen.scratch / "installed/ansible_collections/gpufleet/core/tests").exists()
     said = (seen.first.output + seen.modules.output + seen.report.output).splitlines()
     assert not [line for line in said if "DEPRECATION" in line and ANSIBLES_OWN not in line]
+
+
+def test_tags_a_vault_omit_and_null(seen):
+    (diff,) = seen.odd.ok().of(seen.docker.name).listed("diff")
+    added = json.loads(diff["after"]).keys() - json.loads(diff["before"]).keys()
+    assert (added, json.loads(diff["after"])["log-opts"]) == ({"log-opts"}, {"tag": "t0ken"})
 
 
 def test_an_unchanged_node_takes_few_module_runs(seen):

@@ -99,7 +99,7 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> b
 def _obstacle(platform: Platform) -> str | None:
     """Say why the layout may not change. Any work counts, since a job need not have opened its GPU yet."""
     if daemons.is_running(daemons.NODE) and not platform.situation.slurm_follows:
-        return "since Slurm could not be told. Run site.yml, with slurm_controllers and slurm_nodes listed."
+        return "since Slurm could not be told. Run site.yml with its role slurm_gpu, and both of Slurm's groups."
     if not platform.settings.drained_by_site and (reason := work.undrainable(allows_kubelet=True)):
         return f"since {reason}."
     found = list(dict.fromkeys([*(f"job {job}" for job in drain.jobs()), *work.on_node(every=False)]))

@@ -72,7 +72,7 @@ class _Step:
                 has_rebooted=self.orders.has_rebooted,
             )
         self.progress = replace(self.progress, driver_version=driver.version or "", next_kernel=driver.next_kernel)
-        self.result["driver"] = driver
+        self.result |= {"version": driver.version, "adopted": driver.adopted}
         self.result["reboot"] = driver.reboot and not run.check_mode
 
     def do_toolkit(self) -> None:

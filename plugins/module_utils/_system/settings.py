@@ -9,10 +9,7 @@ from .._base.settings import Settings, automatic, option
 
 @dataclass(frozen=True)
 class SharedSettings(Settings):
-    """The variables that all roles and playbooks share.
-
-    Set them in the inventory. This role only describes them, so there is no need to run it.
-    """
+    """The variables that every step is given."""
 
     ROLE = "_variables"
     PREFIX = "gpufleet_"
@@ -69,11 +66,6 @@ class SharedSettings(Settings):
     doctor_container: str = option("", "A local image in which the doctor also runs C(nvidia-smi).")
     doctor_cuda: bool = option(False, "Have the doctor initialise CUDA too.")
     doctor_timeout: float = option(20, "Seconds after which one of the doctor's probes counts as hung.")
-    doctor_select: str = option("", "For doctor.yml, a JMESPath condition that chooses the nodes of the report.")
-    doctor_directory: str = option("gpufleet-report", "Where on the controller doctor.yml writes its reports.")
-    doctor_become: bool = option(True, "Whether doctor.yml asks as root.")
-    doctor_fail: bool = option(True, "Whether doctor.yml fails if a selected node has an error or gave no report.")
-    needs_file: str | None = option(None, "A file on the controller in which needs.yml saves its list.")
     image_root: str | None = option(None, "An image's root directory, as an absolute path.")
     image_tarball: str | None = option(None, "Unpacked into that root, where it is missing or empty.")
     async_timeout: int = option(
@@ -81,3 +73,24 @@ class SharedSettings(Settings):
         "Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost connection. "
         "0 keeps it attached.",
     )
+
+
+@dataclass(frozen=True)
+class ReportSettings(Settings):
+    """The variables that only doctor.yml and needs.yml read, on the controller."""
+
+    PREFIX = "gpufleet_"
+
+    doctor_select: str = option("", "For doctor.yml, a JMESPath condition that chooses the nodes of the report.")
+    doctor_directory: str = option("gpufleet-report", "Where on the controller doctor.yml writes its reports.")
+    doctor_become: bool = option(True, "Whether doctor.yml asks as root.")
+    doctor_fail: bool = option(True, "Whether doctor.yml fails if a selected node has an error or gave no report.")
+    needs_file: str | None = option(None, "A file on the controller in which needs.yml saves its list.")
+
+
+@dataclass(frozen=True)
+class AllSharedSettings(ReportSettings, SharedSettings):
+    """The variables that all roles and playbooks share.
+
+    Set them in the inventory. This role only describes them, so there is no need to run it.
+    """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._base.errors import GpufleetError
+from ...module_utils._system.settings import ReportSettings
 from .._step_action import Result, StepAction
 from .node import doctor_ignores
 
@@ -13,7 +14,7 @@ def try_selection(step: StepAction) -> Result:
     """Refuse a wrong gpufleet_doctor_select."""
     from .. import _fleet
 
-    _fleet.selected([], step.shared.doctor_select)
+    _fleet.selected([], step.read(ReportSettings).doctor_select)
     return {"changed": False}
 
 
@@ -26,11 +27,11 @@ def write_reports(step: StepAction, registered: str) -> Result:
     """Gather what each host has `registered` from `ask`, and write the fleet's reports on the controller."""
     from .. import _fleet_files
 
-    shared, hostvars = step.shared, step.variables["hostvars"]
+    report, hostvars = step.read(ReportSettings), step.variables["hostvars"]
     # Without templating, which is slow, and which must never see what a node has said.
     results = {str(name): hostvars.raw_get(name).get(registered) for name in step.variables["ansible_play_hosts_all"]}
     try:
-        found = _fleet_files.publish(results, shared.doctor_select, shared.doctor_directory, is_preview=step.check_mode)
+        found = _fleet_files.publish(results, report.doctor_select, report.doctor_directory, is_preview=step.check_mode)
     except OSError as error:
         raise GpufleetError(str(error)) from error
-    return {"changed": False, **found, "must_fail": shared.doctor_fail and bool(found["unusable"])}
+    return {"changed": False, **found, "must_fail": report.doctor_fail and bool(found["unusable"])}

@@ -31,7 +31,7 @@ def look(step: StepAction) -> Result:
     """Probe a host for the roles that need a GPU, and gather its facts."""
     result = probe_for_gpus(step)
     if not step.notes.skip:
-        result |= _gather(step)
+        result |= gather(step)
     return with_notes(step, result)
 
 
@@ -64,7 +64,7 @@ def probe_for_gpus(step: StepAction) -> Result:
     try:
         system = _supported_system(step, found)
     except GpufleetError:
-        if notes.python and not _gather(step).get("failed") and notes.skip:  # its NVIDIA devices are no GPUs
+        if notes.python and not gather(step).get("failed") and notes.skip:  # its NVIDIA devices are no GPUs
             return result
         raise
     result |= _prepare(step, found, system)
@@ -114,7 +114,7 @@ def _supported_system(step: StepAction, found: Mapping[str, str]) -> platform_ru
     return system
 
 
-def _gather(step: StepAction) -> Result:
+def gather(step: StepAction) -> Result:
     facts = step.call("_system.facts.as_result")
     if not facts.get("failed") and not step.notes.is_image:
         step.notes.skip = platform_rules.skip_after_facts(facts["ansible_facts"]["gpufleet"]["gpus"]) or ""

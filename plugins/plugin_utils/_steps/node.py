@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -17,33 +17,58 @@ from ...module_utils._image.settings import DgxImageSettings
 from ...module_utils._node.orders import ROLES, Orders
 from ...module_utils._system.situation import Progress
 from ...module_utils._toolkit.settings import ToolkitSettings
-from .. import _notes
+from .. import _notes, _templating
 from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
 from . import host, slurm
 
 SLURM_HAS_WORK = "Slurm has work"
+_PREFIXES = ("gpufleet_", *(f"{role}_" for role in ROLES))
 TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
 
 
 def provision(step: StepAction, has_rebooted: bool = False) -> Result:
     """Probe the host, do the roles that the tags choose, and ask the doctor."""
-    roles = [role for role in ROLES if _is_chosen(step, role)]
-    if not step.shared.health or _driver_is_absent(step):
-        roles = [role for role in roles if role != "gpu_health"]
-    orders = replace(
-        _orders(step, roles, has_rebooted), gathers_facts=True
-    )  # a wrong variable is refused before any change
-    before: Result = {"changed": False, "actions": []} if has_rebooted else host.probe_for_gpus(step)
-    if step.notes.skip or not roles:
-        return host.with_notes(step, before)
-    if _driver_is_absent(step):
-        orders = replace(orders, gpu_config=None)
-    elif _is_chosen(step, "gpu_doctor") and not step.situation.lists_needs:
-        orders = replace(orders, asks_doctor=True)
-    if step.situation.slurm_follows and _is_chosen(step, "slurm_gpu") and not step.situation.lists_needs:
+    if not any(_is_chosen(step, tag) for tag in TAGS):
+        return skipped("no tag chooses it")
+    step.reaches_slurm = _is_chosen(step, "slurm_gpu")
+    names = [name for name in map(str, step.variables) if name.startswith(_PREFIXES)]
+    needs_facts = _templating.refer_to_facts(step.variables, names)
+    # Where they can be read without the node, wrong variables are refused before any change.
+    config = None if needs_facts else _orders(step, _chosen(step, ROLES), has_rebooted).gpu_config
+    has_query = bool(config and any(entry.get("query") for entry in config.settings))
+    result: Result = {"changed": False, "actions": []} if has_rebooted else host.probe_for_gpus(step)
+    if step.notes.skip or not any(_is_chosen(step, role) for role in ROLES):
+        return host.with_notes(step, result)
+    try:
+        parts = _in_two_parts(step, has_rebooted) if needs_facts or has_query else [_finish(step, ROLES, has_rebooted)]
+        for part in parts:
+            result = _joined(result, part)
+            if part.get("failed") or part.get("reboot") or step.notes.skip:
+                break
+            step.take_facts(part)
+    except GpufleetError as error:
+        result |= {"failed": True, "msg": str(error)}
+    return host.with_notes(step, result)
+
+
+def _in_two_parts(step: StepAction, has_rebooted: bool) -> Iterator[Result]:
+    """Do the work so that the variables have facts: first those of the node as it is, then those with its driver."""
+    yield {"changed": False, **host.gather(step)}
+    if engines := _orders(step, _chosen(step, ROLES), has_rebooted).engines:
+        _standing_overlaps(step, engines)
+    yield _carry_out(step, _orders(step, _chosen(step, ROLES[:2]), has_rebooted))
+    yield _finish(step, ROLES[2:], has_rebooted)
+
+
+def _finish(step: StepAction, roles: Sequence[str], has_rebooted: bool) -> Result:
+    """Do the last of the roles, with all that the later plays can take from the same module run."""
+    situation, has_driver = step.situation, not _driver_is_absent(step)
+    asks_doctor = has_driver and _is_chosen(step, "gpu_doctor") and not situation.lists_needs
+    orders = replace(_orders(step, _chosen(step, roles), has_rebooted), gathers_facts=True, asks_doctor=asks_doctor)
+    if situation.slurm_follows and not situation.lists_needs:
         with suppress(GpufleetError):  # a wrong variable of Slurm's is refused by its own role
             orders = replace(orders, slurm_member=slurm.own_member(step), slurm_supplies=slurm.own_supplies(step))
-    return host.with_notes(step, _joined(before, _carry_out(step, orders)))
+    return _carry_out(step, orders)
 
 
 def role(step: StepAction, role: str, has_rebooted: bool = False) -> Result:
@@ -96,11 +121,21 @@ def _driver_is_absent(step: StepAction) -> bool:
     return bool(step.variable("nvidia_driver_package_state") == "absent")
 
 
+def _chosen(step: StepAction, roles: Sequence[str]) -> list[str]:
+    has_driver = not _driver_is_absent(step)
+    is_wanted = {"gpu_config": has_driver, "gpu_health": step.shared.health and has_driver}
+    return [role for role in roles if is_wanted.get(role, True) and _is_chosen(step, role)]
+
+
 def _is_chosen(step: StepAction, tag: str) -> bool:
-    """Say whether Ansible would run a task that has this one of our tags, beside those of the user's playbook."""
-    inherited = {*step._task.tags} - TAGS
-    is_asked_for = not {"always", *step.variables["ansible_run_tags"]}.isdisjoint({"all", "tagged", tag, *inherited})
-    return is_asked_for and tag not in step.variables["ansible_skip_tags"]
+    """Say whether Ansible would run a task with this tag, beside those of the user's own import_playbook."""
+    tags = {tag, *step._task.get_play().tags}
+    groups = {"all", "tagged"}
+    run_tags, skip_tags = set(step.variables["ansible_run_tags"]), set(step.variables["ansible_skip_tags"])
+    if "always" in tags:
+        return tags.isdisjoint(skip_tags)
+    is_asked_for = not tags.isdisjoint(run_tags) or ("never" not in tags and not groups.isdisjoint(run_tags))
+    return is_asked_for and skip_tags.isdisjoint(tags | groups)
 
 
 def _orders(step: StepAction, roles: Collection[str], has_rebooted: bool) -> Orders:
@@ -119,21 +154,13 @@ def _orders(step: StepAction, roles: Collection[str], has_rebooted: bool) -> Ord
 def _carry_out(step: StepAction, orders: Orders) -> Result:
     remarks = _standing_overlaps(step, orders.engines) if orders.engines else []
     config = orders.gpu_config
-    is_declared = config and (config.settings or config.mig or config.mig_file)
-    if not config or step.situation.lists_needs or not (is_declared or step.notes.has_gpu_config):
-        return {**_call(step, replace(orders, gpu_config=None)), "remarks": remarks}
-    first: Result = {"changed": False, "actions": []}
-    if any(entry.get("query") for entry in config.settings) and (orders.driver or orders.toolkit or orders.engines):
-        # A query is answered here, from the facts of GPUs whose driver may have yet to come.
-        first = _call(step, replace(orders, gpu_config=None, health=None, asks_doctor=False, slurm_member=None))
-        if first.get("failed") or first["reboot"] or step.notes.skip:
-            return first
-        orders = replace(orders, driver=None, toolkit=None, engines=None)
-    try:
+    if config and (config.settings or config.mig or config.mig_file):
+        step.notes.has_gpu_config = True  # for a second use of the role in this run
+    if config and step.notes.has_gpu_config and not step.situation.lists_needs:
         orders = replace(orders, gpu_config=_with_choices_made(step, config))
-    except GpufleetError as error:
-        return {**first, "failed": True, "msg": str(error)}
-    return {**_joined(first, _call(step, orders)), "remarks": remarks}
+    else:
+        orders = replace(orders, gpu_config=None)
+    return {**_call(step, orders), "remarks": remarks}
 
 
 def _with_choices_made(step: StepAction, config: GpuConfigSettings) -> GpuConfigSettings:

@@ -2,7 +2,7 @@
 - name: Bring the driver, the toolkit, the engines and the GPUs' settings up
   gpufleet.core._step:
     name: node.provision
-  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout }}"
+  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout | int }}"
   register: __node
 
 - name: Report

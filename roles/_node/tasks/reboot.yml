@@ -7,7 +7,7 @@
   gpufleet.core._step:
     name: node.provision
     has_rebooted: true
-  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout }}"
+  async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout | int }}"
   register: __node
 
 - name: Report

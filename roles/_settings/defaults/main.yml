@@ -1,5 +1,5 @@
 ---
-# `make docs` writes this from SharedSettings.
+# `make docs` writes this from AllSharedSettings.
 gpufleet_package_lock_timeout: 600
 gpufleet_allow_container_stop: false
 gpufleet_proxy: ''
@@ -30,8 +30,8 @@ gpufleet_doctor_ignore: []
 gpufleet_doctor_container: ''
 gpufleet_doctor_cuda: false
 gpufleet_doctor_timeout: 20
+gpufleet_async_timeout: 0
 gpufleet_doctor_select: ''
 gpufleet_doctor_directory: gpufleet-report
 gpufleet_doctor_become: true
 gpufleet_doctor_fail: true
-gpufleet_async_timeout: 0

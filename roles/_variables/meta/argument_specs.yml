@@ -1,5 +1,5 @@
 ---
-# `make docs` writes this from SharedSettings.
+# `make docs` writes this from AllSharedSettings.
 argument_specs:
   main:
     short_description: The variables that all roles and playbooks share
@@ -131,6 +131,17 @@ argument_specs:
         description: Seconds after which one of the doctor's probes counts as hung.
         type: float
         default: 20
+      gpufleet_image_root:
+        description: An image's root directory, as an absolute path.
+        type: str
+      gpufleet_image_tarball:
+        description: Unpacked into that root, where it is missing or empty.
+        type: str
+      gpufleet_async_timeout:
+        description: Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost
+          connection. 0 keeps it attached.
+        type: int
+        default: 0
       gpufleet_doctor_select:
         description: For doctor.yml, a JMESPath condition that chooses the nodes of the report.
         type: str
@@ -150,14 +161,3 @@ argument_specs:
       gpufleet_needs_file:
         description: A file on the controller in which needs.yml saves its list.
         type: str
-      gpufleet_image_root:
-        description: An image's root directory, as an absolute path.
-        type: str
-      gpufleet_image_tarball:
-        description: Unpacked into that root, where it is missing or empty.
-        type: str
-      gpufleet_async_timeout:
-        description: Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost
-          connection. 0 keeps it attached.
-        type: int
-        default: 0

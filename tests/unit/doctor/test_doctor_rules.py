@@ -98,13 +98,24 @@ def test_an_unreadable_bus_is_not_a_node_without_gpus(kind):
     assert set(found["checks"].values()) == {"error", "unchecked"}
 
 
+FIRST_CHECKS = (
+    "pci module versions gpus devices fabric toolkit cdi engines cgroups sources slurm cuda container".split()
+)
+
+
 def test_the_checks_that_serve_each_purpose():
-    assert catalogue.OF_THE_DRIVER == ("pci", "module", "versions", "gpus", "devices")
-    assert (*catalogue.OF_THE_DRIVER, "fabric") == catalogue.NEVER_EXCUSED
-    assert (*catalogue.NEVER_EXCUSED, "toolkit", "cdi", "engines", "cgroups") == catalogue.AT_THE_GATE
-    assert catalogue.ENDING_A_POLL == ("pci", "module", "versions")
-    assert (*catalogue.ENDING_A_POLL, "devices") == catalogue.BEFORE_GPU_SETTINGS
-    assert catalogue.AFTER_MIG_CHANGE == ("pci", "module", "gpus", "slurm")
+    """A later check has a test of its own for that."""
+
+    def of_the_first(names):
+        return tuple(name for name in names if name in FIRST_CHECKS)
+
+    driver = ("pci", "module", "versions", "gpus", "devices")
+    assert of_the_first(catalogue.OF_THE_DRIVER) == driver
+    assert of_the_first(catalogue.NEVER_EXCUSED) == (*driver, "fabric")
+    assert of_the_first(catalogue.AT_THE_GATE) == (*driver, "fabric", "toolkit", "cdi", "engines", "cgroups")
+    assert of_the_first(catalogue.ENDING_A_POLL) == ("pci", "module", "versions")
+    assert of_the_first(catalogue.BEFORE_GPU_SETTINGS) == ("pci", "module", "versions", "devices")
+    assert of_the_first(catalogue.AFTER_MIG_CHANGE) == ("pci", "module", "gpus", "slurm")
 
 
 @pytest.mark.parametrize("name", catalogue.CHECKS)

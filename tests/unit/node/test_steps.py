@@ -76,9 +76,9 @@ def test_each_task_names_a_step_that_takes_its_arguments():
         inspect.signature(getattr(module, name)).bind(None, **{key: None for key in step if key != "name"})
 
 
-def test_the_nodes_step_runs_for_each_tag_that_it_knows():
+def test_the_playbook_lists_each_tag_that_the_nodes_step_knows():
     (play,) = yaml.safe_load((CHECKOUT / "playbooks/_provision.yml").read_text())
-    assert set(play["vars"]["__gpufleet_tags"]) == node.TAGS
+    assert set(play["tasks"][0]["tags"]) == node.TAGS
 
 
 def test_a_node_builds_its_tool_and_again_only_where_that_differs(tmp_path):

@@ -73,7 +73,7 @@ class Plan:
     has_work: bool = False
     concerns_all: bool = False  # the hosts outside the play too
     hands_out_key: bool = False
-    kept: Kept = field(default_factory=lambda: Kept())
+    kept: Kept = field(default_factory=Kept)
 
 
 class Watch(NamedTuple):

@@ -28,7 +28,7 @@ class State:
     in_service: list[str] = field(default_factory=list)
     joining: list[str] = field(default_factory=list)
     missed: list[str] = field(default_factory=list)  # in service until a change of which they got only a part
-    kept: Kept = field(default_factory=lambda: Kept())
+    kept: Kept = field(default_factory=Kept)
 
     @property
     def owed_activation(self) -> Activation:
