@@ -197,6 +197,8 @@ class TestVerify:
         (file := tmp_path / "mig.yml").write_text(json.dumps({"version": "v1", "mig-configs": {"mine": MIG}}))
         asked = {"gpu_config_mig_file": str(file), "gpu_config_mig_name": "mine", "gpu_config_settings": SETTINGS}
         job = start_job(HEAD, "-w", "gpu2", "--gres=gpu:1")
+        (pending,) = site(LAB, *INVENTORY, "-l", "gpu1", "--tags", "gpu_config", **asked).ok().listed("pending")
+        assert ("Slurm could not be told" in pending, drained()) == (True, "")
         site(LAB, *INVENTORY, "-l", "gpu1", **asked).ok()
         assert sorted(re.findall(r"gpu:([^,]+)", HEAD.sh("sinfo -h -n gpu1 -o %G"))) == [
             "1g.10gb:2",
