@@ -67,7 +67,7 @@ def exercise(lab, age, scratch):
     vault = ("--vault-password-file", "secret")
     encrypted = packaging.run(tools / "ansible-vault", "encrypt_string", *vault, "--name", "tag", "t0ken", cwd=scratch)
     (scratch / "odd.yml").write_text(ODD_VARIABLES + textwrap.indent(encrypted, "    "))
-    odd = (*vault, "-e", "@odd.yml", "--check", "--diff", "--tags", "gpu_runtime")
+    odd = (*vault, "-e", "@odd.yml", "--tags", "gpu_runtime")
     found.odd = play(lab.inventory, "gpufleet.core.site", *where, *odd, **how)
     docker.import_probe_image()
     found.listed = docker.sh("docker run --rm --gpus all probe nvidia-smi -L")
@@ -109,9 +109,10 @@ def test_site_previews_converges_and_then_changes_nothing(seen):
 
 
 def test_tags_a_vault_omit_and_null(seen):
-    (diff,) = seen.odd.ok().of(seen.docker.name).listed("diff")
-    added = json.loads(diff["after"]).keys() - json.loads(diff["before"]).keys()
-    assert (added, json.loads(diff["after"])["log-opts"]) == ({"log-opts"}, {"tag": "t0ken"})
+    written = json.loads(seen.docker.read("/etc/docker/daemon.json"))
+    assert seen.odd.ok().listed("actions")[0] == "edit /etc/docker/daemon.json"
+    assert (written["log-opts"], "data-root" in written) == ({"tag": "t0ken"}, False)
+    assert "OnActiveSec=300" in seen.docker.read("/etc/systemd/system/gpufleet-health.timer")
 
 
 def test_an_unchanged_node_takes_few_module_runs(seen):
