@@ -106,7 +106,7 @@ def test_what_cannot_work_fails_before_any_change(fleet, name):
 
 @pytest.mark.parametrize("name", SKIPPED)
 def test_a_skipped_host_gets_a_reason_and_no_change(fleet, name):
-    assert SKIPPED[name] in fleet.first.of(name).ok().results[1]["msg"]
+    assert SKIPPED[name] in fleet.first.of(name).ok().results[1]["msg"][0]
     assert fleet[name].fingerprint() == fleet.before[name]
 
 

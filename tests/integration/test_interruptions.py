@@ -61,11 +61,10 @@ class TestContainerHost:
         node.reboot()
         node.write(DAEMON_JSON, '{"max-concurrent-downloads": 3}\n')
         cuts.arm(node, at="^apt-get --yes install.* docker.io")
-        played = site(node.lab, nvidia_driver_package_version=DRIVER)
-        assert [result["adopted"] for result in played.results if "adopted" in result] == [False]
+        assert (site(node.lab, nvidia_driver_package_version=DRIVER).status, loaded(node)) == (UNREACHABLE, DRIVER)
         node.sh("cd /root; apt-get download docker.io; dpkg --unpack docker*.deb; rm /var/lib/gpufleet/installing-*")
         node.reboot()  # and with no note of it, as the first release left none
-        site(node.lab).ok()
+        assert [result["adopted"] for result in site(node.lab).ok().results if "adopted" in result] == [False]
         assert (loaded(node), node.sh("dpkg --audit")) == (DRIVER, "")
         node.import_probe_image()
         assert node.sh("docker run --rm --gpus all probe nvidia-smi -L").count("L4") == 2
