@@ -69,5 +69,4 @@ SURVIVORS = {
     "_system.containers.running: identity not in found is True": "It only saves reading a spec twice.",
     "_engines.cri.cri_client.call: without and len(body) >= 5": "A shorter body fails the test of its length too.",
     "_engines.docker.client.DockerApi.has_clients: without and row[7].startswith('/')": "No path is abstract.",
-    "_packages.packages.Packages._refuse_side_effects: without or ''": "It is for the type of a removal's version.",
 }

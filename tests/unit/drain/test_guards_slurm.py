@@ -170,6 +170,20 @@ def test_a_node_returns_only_once_it_answers(member, later, resumes, is_back):
     assert updates(member) == ["State=RESUME"] * resumes + [f"State=DRAIN Reason={OURS}"] * (not is_back)
 
 
+@pytest.mark.parametrize(
+    ("later", "said"),
+    [
+        (shown("IDLE+DRAIN", "too few GPUs"), "IDLE+DRAIN: too few GPUs."),
+        (shown("IDLE+INVALID_REG"), "IDLE+INVALID_REG."),
+    ],
+)
+def test_a_node_that_does_not_return_is_described_as_slurm_has_it(member, later, said):
+    member.answer("show node", *[shown("IDLE+DRAIN", OURS)] * 2, later)
+    with pytest.raises(GpufleetError) as caught:
+        drain.resume(Run(), "upgrade")
+    assert f"Slurm had it as {said}" in str(caught.value)
+
+
 @pytest.mark.parametrize("has_check", [True, False])
 @pytest.mark.parametrize("earlier", ["gpufleet health: x", ""])
 def test_the_health_checks_drain_goes_back_to_it(member, monkeypatch, has_check, earlier):
