@@ -173,7 +173,7 @@ def test_a_node_returns_only_once_it_answers(member, later, resumes, is_back):
 @pytest.mark.parametrize(
     ("later", "said"),
     [
-        (shown("IDLE+DRAIN", "too few GPUs"), "IDLE+DRAIN: too few GPUs."),
+        (shown("IDLE+DRAIN", "gres/gpu count reported lower"), "IDLE+DRAIN: gres/gpu count reported lower."),
         (shown("IDLE+INVALID_REG"), "IDLE+INVALID_REG."),
     ],
 )
