@@ -13,5 +13,5 @@
   when: not __slurm_gpu_described.is_image
 
 - name: Do what is left
-  ansible.builtin.include_tasks: "{{ 'image.yml' if __slurm_gpu_described.is_image else 'cluster.yml' }}"
+  ansible.builtin.include_tasks: rest.yml
   when: not __slurm_gpu_planned.is_done | default(false)
