@@ -12,6 +12,10 @@ from pathlib import Path
 from ..module_utils._system import node_tool
 from . import _sources
 
+# Of the imports that stand inside functions, those that the command `configure` reaches.
+FOR_CONFIGURE = ("_cli.checks", "_bootstrap.container_host", "_packages.apt_packages", "_packages.dnf_packages")
+_XZ_FOR_TEXT = {"id": lzma.FILTER_LZMA2, "preset": 6 | lzma.PRESET_EXTREME, "pb": 0, "lc": 4}
+
 
 def build() -> bytes:
     """Build it without the first line, which names the node's Python."""
@@ -20,10 +24,9 @@ def build() -> bytes:
 
 def smallest() -> bytes:
     """Build it for the command `configure` alone, and compress it with xz, since clouds limit a script's size."""
-    sources = _sources.needed_by([_sources.TOOL, "_cli.checks", "_bootstrap.container_host"], with_late_imports=False)
-    return lzma.compress(
-        node_tool.archive({name: _bare(_untyped(text)) for name, text in sources.items()}, zipfile.ZIP_STORED)
-    )
+    sources = _sources.needed_by([_sources.TOOL, *FOR_CONFIGURE], with_late_imports=False)
+    archive = node_tool.archive({name: _bare(_untyped(text)) for name, text in sources.items()}, zipfile.ZIP_STORED)
+    return lzma.compress(archive, filters=[_XZ_FOR_TEXT])
 
 
 def _untyped(text: str) -> str:

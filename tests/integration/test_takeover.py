@@ -76,4 +76,5 @@ def test_its_work_goes_on_and_remove_still_undoes_it(released, tmp_path):
         assert [node.sh(SITES_FILES) for node in (head, gpu, docker)] == sites_own
         assert slurm.as_user(head, "srun -I60 hostname") == "gpu"
         assert docker.sh("ls /usr/local/bin/gpufleet 2>/dev/null || true") == ""
-        assert not run("playbooks/remove.yml").changed
+        again = run("playbooks/remove.yml").listed("actions")  # the record still has the driver, which stays
+        assert [action.split()[:2] for action in again] == [["drain", "gpu"], ["resume", "gpu"]]

@@ -9,7 +9,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import 
 from ansible_collections.gpufleet.core.plugins.module_utils._bootstrap.request import Request
 from ansible_collections.gpufleet.core.plugins.module_utils._bootstrap.settings import BatchSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._cli import arguments
-from ansible_collections.gpufleet.core.plugins.plugin_utils import _tool_archive
+from ansible_collections.gpufleet.core.plugins.plugin_utils import _sources, _tool_archive
 from ansible_collections.gpufleet.core.plugins.plugin_utils._batch import azure, google
 from azure.batch import models as data_plane
 from azure.mgmt.batch import models as arm
@@ -29,6 +29,15 @@ def _pack_the_tool_once():
         packed = _tool_archive.smallest()
         patch.setattr(_tool_archive, "smallest", lambda: packed)
         yield
+
+
+def test_the_bootstrap_leaves_out_only_what_configure_does_not_reach():
+    sent = _sources.needed_by([_sources.TOOL, *_tool_archive.FOR_CONFIGURE], with_late_imports=False)
+    own = [name for name in sent if name.startswith("gpufleet.") and not name.startswith("gpufleet._cli")]
+    late = {other for name in own for other in _sources._read(name).late_imports if _sources._read(other)}
+    # It configures Docker alone, and makes only the gate's checks, of which Slurm's is none.
+    left_out = {name for name in late - sent.keys() if not name.startswith("gpufleet._slurm.")}
+    assert left_out == {"gpufleet._engines.podman", "gpufleet._engines.runtime"}
 
 
 def made(provider, existing=None, **options):
