@@ -3,6 +3,8 @@
   hosts: "{{ 'bright_heads' if 'bright_heads' in groups else 'localhost' }}"
   become: true
   gather_facts: false
+  vars:
+    __gpufleet_playbook: bright
   pre_tasks:
     - name: Require a head node
       ansible.builtin.assert:
@@ -11,3 +13,9 @@
         quiet: true
   roles:
     - gpufleet.core.bright
+  tasks:
+    - name: Sum up  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: summary.close
+      run_once: true
+      tags: always

@@ -7,6 +7,8 @@
     - name: Try the selection before any node is asked  # noqa: run-once[task]
       gpufleet.core._step:
         name: doctor.try_selection
+      vars:
+        __gpufleet_playbook: doctor
       run_once: true
 
     - name: Ask each node, and keep those that do not answer for the report
@@ -24,8 +26,9 @@
       register: __doctor_fleet
 
     - name: Sum up  # noqa: run-once[task]
-      ansible.builtin.debug:
-        msg: "{{ __doctor_fleet.summary }}"
+      gpufleet.core._step:
+        name: summary.close
+        only: "{{ __doctor_fleet.selected }}"
       run_once: true
 
     - name: Fail if a node is not usable, or gave no report  # noqa: run-once[task]

@@ -21,6 +21,7 @@
   hosts: gpufleet_images
   gather_facts: false
   vars:
+    __gpufleet_playbook: image
     ansible_connection: gpufleet.core.chroot  # as a variable, it outranks one that the inventory sets for all hosts
   pre_tasks:
     - name: Require a root of its own for each image
@@ -78,3 +79,9 @@
           vars: *on_build_host
           tags: always
           when: __image_claimed is success and __image_claimed is not skipped
+
+    - name: Sum up  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: summary.close
+      run_once: true
+      tags: always

@@ -1,11 +1,15 @@
 ---
 - name: Give Kubernetes the GPUs
+  ansible.builtin.import_playbook: _kubernetes.yml
+  vars:
+    __gpufleet_playbook: kubernetes
+
+- name: End
   hosts: "{{ 'kubernetes_nodes' if 'kubernetes_nodes' in groups else '!all' }}"
-  become: true
   gather_facts: false
-  tags: kubernetes_gpu
   tasks:
-    - name: Set Kubernetes up
-      ansible.builtin.include_role:
-        name: gpufleet.core.kubernetes_gpu
-      when: gpufleet_kubernetes | default(true) | bool
+    - name: Sum up  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: summary.close
+      run_once: true
+      tags: always

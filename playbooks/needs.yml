@@ -5,6 +5,7 @@
   gather_facts: false
   check_mode: true
   vars:
+    __gpufleet_playbook: needs
     __gpufleet_lists_needs: true
   roles:
     - gpufleet.core._node
@@ -15,6 +16,7 @@
   gather_facts: false
   check_mode: true
   vars:
+    __gpufleet_playbook: needs
     __gpufleet_lists_needs: true
   roles:
     - role: gpufleet.core.slurm_gpu
@@ -28,6 +30,7 @@
   check_mode: true
   vars:
     ansible_connection: gpufleet.core.chroot
+    __gpufleet_playbook: needs
     __gpufleet_lists_needs: true
   roles:
     - gpufleet.core._image
@@ -58,3 +61,9 @@
         ansible_python_interpreter: "{{ ansible_playbook_python }}"
       run_once: true
       when: gpufleet_needs_file is defined
+
+    - name: Sum up  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: summary.close
+      run_once: true
+      tags: always

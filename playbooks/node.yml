@@ -3,6 +3,7 @@
 - name: Turn nodes into GPU container hosts
   ansible.builtin.import_playbook: _provision.yml
   vars:
+    __gpufleet_playbook: node
     __gpufleet_is_pulled: true
 
 - name: See that the GPUs are usable

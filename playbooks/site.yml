@@ -2,6 +2,8 @@
 # The later roles are included, and not imported: loading one takes time even where its play has no hosts.
 - name: Turn nodes into GPU container hosts
   ansible.builtin.import_playbook: _provision.yml
+  vars:
+    __gpufleet_playbook: site
 
 - name: Serve and trust the cluster's registry
   hosts: "{{ ('all:!gpufleet_images' if 'gpufleet_images' in groups else 'all') if groups.get('image_registries') else '!all' }}"
@@ -18,7 +20,7 @@
         name: gpufleet.core.image_registry
 
 - name: Give Kubernetes the GPUs
-  ansible.builtin.import_playbook: kubernetes.yml
+  ansible.builtin.import_playbook: _kubernetes.yml
 
 - name: Give Slurm the GPUs
   hosts: "{{ ['slurm_controllers', 'slurm_nodes'] | select('in', groups) | list or '!all' }}"

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
+import atexit
+
 from ..plugin_utils._step_action import StepAction
 
 # Here the steps of site.yml are compiled once, and not in each host's process.
 from ..plugin_utils._steps import node  # noqa: F401  # pylint: disable=unused-import
+from ..plugin_utils._summary import account
+
+
+@atexit.register
+def _sum_up_early_stop() -> None:
+    """Show the summary where the playbook has not come to it: Ansible stops once all of a play's hosts have failed."""
+    if account.is_open():
+        from ..plugin_utils._summary import publishing
+
+        publishing.after_early_stop()
 
 
 class ActionModule(StepAction):

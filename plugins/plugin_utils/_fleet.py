@@ -143,7 +143,12 @@ def summary(fleet: Mapping[str, Any]) -> list[str]:
         example = f"as on {name}, where " if len(group.names) > 1 else ""
         heading = f"{group.severity.upper()} {group.id} on {folded(group.names)}"
         lines.append(f"{heading}: {example}{first['summary']}. Fix: {first['fix']}")
-    lines += [f"Not checked on {folded(names)}, {reason}" for reason, names in unchecked(nodes).items()]
+    return lines + remarks(nodes)
+
+
+def remarks(nodes: list[Node]) -> list[str]:
+    """Say what was not checked, and where versions differ."""
+    lines = [f"Not checked on {folded(names)}, {reason}" for reason, names in unchecked(nodes).items()]
     for part, by_version in versions(nodes).items():
         if len(by_version) > 1:
             counts = ", ".join(f"{version} on {len(names)}" for version, names in by_version.items())

@@ -5,23 +5,29 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..module_utils._base import files
 from . import _fleet, _fleet_junit, _fleet_page
+from ._summary.account import Entry, Kind
 
 _NAMES = "doctor.html, doctor.json and doctor.xml"
 
 
 def publish(results: Mapping[str, Any], select: str, directory: str, *, is_preview: bool) -> dict[str, Any]:
-    """Write the reports, unless `directory` is empty. Give the summary, and the nodes that are not usable."""
+    """Write the reports, unless `directory` is empty. Give their gist, and the nodes that are not usable."""
     plain = json.loads(json.dumps(results, default=str))  # Ansible has types of its own
     nodes = [_fleet.node(name, result) for name, result in plain.items()]
     fleet = _fleet.report(nodes, select, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
     written = [_write(fleet, files.resolve(os.path.expanduser(directory)), is_preview=is_preview)] if directory else []
     bad = [one["name"] for one in fleet["nodes"] if one["status"] in ("error", *_fleet.UNANSWERED)]
-    return {"summary": _fleet.summary(fleet) + written, "unusable": _fleet.folded(bad)}
+    return {
+        "summary": _fleet.summary(fleet) + written,
+        "unusable": _fleet.folded(bad),
+        "selected": [one["name"] for one in fleet["nodes"]],
+        "entries": [*_entries(fleet), *(Entry("", Kind.OF_FLEET, line) for line in written)],
+    }
 
 
 def _write(fleet: dict[str, Any], directory: str, *, is_preview: bool) -> str:
@@ -33,3 +39,17 @@ def _write(fleet: dict[str, Any], directory: str, *, is_preview: bool) -> str:
         for ending, text in texts.items():
             files.replace(f"{directory}/doctor.{ending}", text.encode())
     return f"Wrote {_NAMES} in {directory}"
+
+
+def _entries(fleet: Mapping[str, Any]) -> Iterator[Entry]:
+    for node in fleet["nodes"]:
+        name = node["name"]
+        if node["problem"] is not None:
+            yield Entry(name, Kind.UNREACHABLE if node["status"] == "unreachable" else Kind.FAILURE, node["problem"])
+        for finding in node["findings"]:
+            text = f"{finding['id']}: {finding['summary']}. Fix: {finding['fix']}"
+            if finding["severity"] == "error":
+                yield Entry(name, Kind.FAILURE, text)
+            else:
+                yield Entry(name, Kind.NOTICE, f"warning {text}")
+    yield from (Entry("", Kind.OF_FLEET, line) for line in [_fleet.tally(fleet), *_fleet.remarks(fleet["nodes"])])

@@ -14,6 +14,7 @@ _FOR_PEOPLE = (
     "actions",
     "pending",
     "remarks",
+    "digest",
     "warnings",
     "diff",
     "module_stdout",

@@ -35,36 +35,36 @@ class HostNotes:
 
 def load(host: str, in_image: bool = False) -> HostNotes:
     """Read a host's notes. Under Bright one name is the head node and an image, which `in_image` chooses."""
-    path = _host_path(host, in_image)
-    notes: HostNotes = shapes.load(HostNotes, json.loads(path.read_bytes())) if path.exists() else HostNotes()
+    file = _host_path(host, in_image)
+    notes: HostNotes = shapes.load(HostNotes, json.loads(file.read_bytes())) if file.exists() else HostNotes()
     return notes
 
 
 def save(host: str, in_image: bool, notes: HostNotes) -> None:
-    path = _host_path(host, in_image)
-    draft = path.with_name(f"draft-{os.getpid()}")
+    draft = path(f"draft-{os.getpid()}")
     draft.write_text(json.dumps(shapes.as_data(notes)), encoding="ascii")
-    draft.replace(path)
+    draft.replace(_host_path(host, in_image))
 
 
 def mark(event: str) -> bool:
     """Note something that holds for the whole run, and say whether it is new."""
     try:
-        _path(f"event-{event}").touch(exist_ok=False)
+        path(f"event-{event}").touch(exist_ok=False)
     except FileExistsError:
         return False
     return True
 
 
 def is_marked(event: str) -> bool:
-    return _path(f"event-{event}").exists()
+    return path(f"event-{event}").exists()
 
 
 def _host_path(host: str, in_image: bool) -> Path:
-    return _path(f"{'image' if in_image else 'host'}-{host}")
+    return path(f"{'image' if in_image else 'host'}-{host}")
 
 
-def _path(name: str) -> Path:
+def path(name: str) -> Path:
+    """Give the place of a file that lasts as long as the run."""
     folder = Path(constants.DEFAULT_LOCAL_TMP, "gpufleet-notes")
     folder.mkdir(exist_ok=True)
     return folder / quote(name, safe="")

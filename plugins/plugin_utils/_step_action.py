@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import json
+import os
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -17,9 +18,11 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils._base import carried, shapes
 from ..module_utils._base.errors import GpufleetError
-from ..module_utils._system.settings import SharedSettings
+from ..module_utils._system.settings import SharedSettings, SummarySettings
 from ..module_utils._system.situation import Situation
 from . import _declarations, _masking, _notes, _run_identity, _sources, _templating
+from ._summary import account, telling
+from ._summary.account import Entry, Kind
 
 Result = dict[str, Any]
 NODE_CHANGE = "node change"  # in any node's own step, which may have taken long enough to outdate descriptions
@@ -32,13 +35,13 @@ def skipped(reason: str) -> Result:
     return {"changed": False, "skipped": True, "skip_reason": reason}
 
 
-def _with_summary(result: Result, check_mode: bool) -> Result:
-    """Add the lines that the role's next task shows, if there are any."""
+def _listed(result: Result, check_mode: bool) -> list[str]:
+    """List all that a step has done and left."""
     done = "Would" if check_mode else "Done"
     lines = [f"{done}: {action}" for action in result.get("actions", ())]
     lines += [f"PENDING: {one}" for one in result.get("pending", ())]
-    lines += result.pop("remarks", ())
-    return {**result, "summary": lines} if lines else result
+    lines += [f"Left over: {one}" for one in result.get("digest", {}).get("leftovers", ())]
+    return [*lines, *result.get("digest", {}).get("notices", ()), *result.get("remarks", ())]
 
 
 class StepAction(ActionBase):
@@ -50,6 +53,10 @@ class StepAction(ActionBase):
         self.secrets: set[str] = set()
         self.reaches_slurm = True  # false where the run's tags leave the role slurm_gpu out
         self.host = ""  # where `call` goes: the one that the task is delegated to, or else its own
+        self.subject = ""  # the host that the step changes, if that is not where it runs
+        self.concerns_cluster = False  # its changes are to the whole cluster
+        self.tells_result = True  # false where the summary is not to have the result's lists, as of a rehearsal
+        self._told: list[Entry] = []
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
@@ -60,15 +67,56 @@ class StepAction(ActionBase):
         file, _separator, name = arguments.pop("name").partition(".")
         steps = importlib.import_module(f"._steps.{file}", __package__)
         try:
+            self._open_account()
             self._warn_of_typos()
             result = getattr(steps, name)(self, **arguments)
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
+        except AnsibleConnectionFailure as error:
+            self.tell(Kind.UNREACHABLE, str(error), self.host)
+            self._account_for({})
+            raise
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         self._task.async_val = 0  # each call has been waited for, so Ansible has no job to poll
         self._note(getattr(steps, "ROLE", ""), result)
-        return _with_summary(_masking.masked(result, self.secrets), self.check_mode)
+        return self._reported(_masking.masked(result, self.secrets))
+
+    def tell(self, kind: Kind, text: str, host: str = "") -> None:
+        """Give the summary a line that the result's lists do not have."""
+        place = "" if kind is Kind.OF_FLEET else host or self.subject or self.host
+        self._told.append(Entry(place, kind, text))
+
+    def _open_account(self) -> None:
+        """Begin the summary, in the first step of one of our playbooks. A role that is used alone has none."""
+        if "__gpufleet_playbook" not in self.variables or account.is_open():
+            return
+        hosts, playbook = self.variable("ansible_play_hosts_all"), self.variable("__gpufleet_playbook")
+        settings = self.read(SummarySettings)
+        file = settings.summary_file and os.path.realpath(os.path.expanduser(settings.summary_file))
+        account.open_once(account.Opening(playbook, hosts, self.check_mode, file, settings.fail_on))
+
+    def _account_for(self, result: Result) -> None:
+        if not account.is_open() or self._task.no_log:
+            return
+        entries = [entry._replace(text=_masking.without(entry.text, self.secrets)) for entry in self._told]
+        is_trial = self.check_mode and result.get("actions") and not account.opening().is_preview
+        if is_trial or not self.tells_result:
+            result = {name: result[name] for name in ("failed", "msg") if name in result}
+        entries += telling.entries(self.subject or self.host, result, concerns_cluster=self.concerns_cluster)
+        account.add(entries)
+
+    def _reported(self, result: Result) -> Result:
+        """Add `summary`, which the role's next task shows unless the playbook's own summary stands for it."""
+        self._account_for(result)
+        lines = _listed(result, self.check_mode)
+        result = {name: value for name, value in result.items() if name not in ("digest", "remarks")}
+        if not lines:
+            return result
+        if account.is_open() and not self._task.no_log:
+            self._display.v("\n".join(f"{self.subject or self.host}: {line}" for line in lines))
+            result["is_summed_up"] = True
+        return {**result, "summary": lines}
 
     def read(self, kind: type[_declarations.SomeSettings], without: Collection[str] = ()) -> _declarations.SomeSettings:
         """Read and check a role's variables, as the task's own host has them."""
@@ -161,9 +209,10 @@ class StepAction(ActionBase):
             request["owner"] = _run_identity.owner()
         try:
             result = self._run_module(function, request)
-        except AnsibleConnectionFailure:
+        except AnsibleConnectionFailure as error:
             if not if_unreachable:
                 raise
+            self.tell(Kind.UNREACHABLE, str(error), self.host)
             pending = [if_unreachable.format(host=self.host)]
             return {"changed": False, "is_unreachable": True, "actions": [], "pending": pending}
         if (holder := result.get("holder")) and may_displace and may_displace(holder):

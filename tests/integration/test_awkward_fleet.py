@@ -106,7 +106,7 @@ def test_what_cannot_work_fails_before_any_change(fleet, name):
 
 @pytest.mark.parametrize("name", SKIPPED)
 def test_a_skipped_host_gets_a_reason_and_no_change(fleet, name):
-    assert SKIPPED[name] in fleet.first.of(name).ok().results[1]["msg"][0]
+    assert SKIPPED[name] in fleet.first.of(name).ok().listed("summary")[0]
     assert fleet[name].fingerprint() == fleet.before[name]
 
 
@@ -159,7 +159,8 @@ def test_a_stray_library_is_not_taken_for_a_driver(fleet):
 
 
 def test_a_node_with_no_engine_is_told_so(fleet):
-    assert "no container engine is installed" in fleet.second.of("ubuntu").listed("pending")[0]
+    assert "no container engine is installed" in fleet.second.of("ubuntu").listed("summary")[0]
+    assert fleet.second.of("ubuntu").listed("pending") == []
 
 
 def test_a_reboot_is_left_pending_and_the_next_boot_finishes_the_work(fleet):

@@ -33,7 +33,12 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
             work(own)
         except GpufleetError as error:
             failure = str(error)
-        return {"failure": failure, **{field: getattr(own, field) for field in _ACCOUNT}}
+        interruptions = own.digest.interruptions
+        return {
+            "failure": failure,
+            "interruptions": interruptions,
+            **{field: getattr(own, field) for field in _ACCOUNT},
+        }
 
     try:
         answer = time_limit.call(in_child, _SECONDS)
@@ -41,7 +46,7 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
         raise GpufleetError(f"The work on {name}'s Docker did not end within {_SECONDS} s. Check their home.") from None
     run.remember(*answer["remembered"])
     for action in answer["actions"]:
-        run.act(f"as {name}: {action}")
+        run.act(f"as {name}: {action}", interrupts=action in answer["interruptions"])
     run.pending += [f"as {name}: {line}" for line in answer["pending"]]
     run.warnings += answer["warnings"]
     run.diffs += answer["diffs"]

@@ -20,6 +20,17 @@ class Activation(NamedTuple):
 
 
 @dataclass
+class Digest:
+    """What the fleet's summary needs beside the actions and the pending work."""
+
+    interruptions: list[str] = field(default_factory=list)  # those of the actions that disturb work
+    headlines: list[str] = field(default_factory=list)  # the chief changes, each in a few words
+    leftovers: list[str] = field(default_factory=list)  # what we wrote, and is no longer asked for
+    notices: list[str] = field(default_factory=list)  # worth a line, though nothing that was asked for is undone
+    cures: list[str] = field(default_factory=list)  # "reboot", and "restart UNIT", where those are pending
+
+
+@dataclass
 class Run:
     check_mode: bool = False
     backup: bool = False
@@ -33,14 +44,22 @@ class Run:
     remembered: list[Entry] = field(default_factory=list)
     written: dict[str, bytes] = field(default_factory=dict)  # in check mode, what would have been
     needs: list[dict[str, Any]] = field(default_factory=list)  # what needs.yml asks for, in place of any change
+    digest: Digest = field(default_factory=Digest)
     log: Callable[[str], None] = field(default=lambda change: None)
 
-    def act(self, description: str) -> bool:
+    def act(self, description: str, *, interrupts: bool = False) -> bool:
         """Note an action, and say whether to carry it out, so that check mode and the real run share one decision."""
         self.actions.append(description)
+        if interrupts:
+            self.digest.interruptions.append(description)
         if not self.check_mode:
             self.log(description)
         return not self.check_mode
+
+    def postpone(self, description: str, *, cure: str) -> None:
+        """Leave a reboot or a restart pending. An error that this very `cure` mends then does not fail the run."""
+        self.pending.append(description)
+        self.digest.cures.append(cure)
 
     @contextmanager
     def part(self) -> Iterator[Run]:
@@ -52,6 +71,8 @@ class Run:
         finally:
             for name in ("actions", "pending", "warnings", "diffs", "backup_files", "needs"):
                 getattr(self, name).extend(getattr(own, name))
+            for name, lines in vars(own.digest).items():
+                getattr(self.digest, name).extend(lines)
 
     def remember(self, *entries: Entry) -> None:
         """Record what undo needs. Call it before the change, so that a run that dies leaves nothing unrecorded."""

@@ -56,11 +56,13 @@ def drain(run: Run, purpose: str, why: str) -> None:
     if earlier := _health_reason(reason):
         wanted += f" | {earlier}"
     if reason and not reason.startswith((ours, _HEALTH)) and (is_drained or not reason.startswith("Not responding")):
-        if not is_drained and run.act(f"drain {name} in Slurm, keeping its reason"):  # or it could return by itself
+        if not is_drained and run.act(
+            f"drain {name} in Slurm, keeping its reason", interrupts=True
+        ):  # or it could return by itself
             run.warnings.append(f"{name} was out of service for another reason, and stays drained until you resume it.")
             _update(config, name, "State=DRAIN", f"Reason={running_rules.reason_of(node)}")
         return
-    if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})"):
+    if not (is_drained and reason.startswith(wanted)) and run.act(f"drain {name} in Slurm ({wanted})", interrupts=True):
         _update(config, name, "State=DRAIN", f"Reason={wanted}")
 
 
@@ -166,10 +168,10 @@ def wait(
 
 def _kill(run: Run, found: list[str]) -> None:
     place, running = _in_slurm(), jobs()
-    if place and running and run.act(f"cancel the jobs {', '.join(running)}"):
+    if place and running and run.act(f"cancel the jobs {', '.join(running)}", interrupts=True):
         client.require(place[1], "scancel", *running)
     for name in (one.removeprefix("container ") for one in found if one.startswith("container ")):
-        run.act(f"stop the container {name}")
+        run.act(f"stop the container {name}", interrupts=True)
         is_stopped = any(commands.run([engine, "stop", name], 120).ok for engine in ("docker", "podman"))
         if not is_stopped and name in work.containers_in_the_way(every=True):
             raise GpufleetError(

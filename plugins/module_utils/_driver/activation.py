@@ -57,14 +57,14 @@ def bring_up(host: Survey, driver: Driver, services: list[str], option_files: li
 def _ask_for_reboot(host: Survey, driver: Driver, reason: str) -> bool:
     obstacle = reboot_obstacle(host, driver, foresee=host.run.check_mode)
     if not obstacle:
-        host.run.act(f"reboot, because {reason}")
+        host.run.act(f"reboot, because {reason}", interrupts=True)
         return True
     if host.loaded and host.packaged == host.loaded["version"] != driver.version:  # this run has moved it
         raise GpufleetError(
             f"Driver {driver.version} is now installed, and no new job can use the GPUs until a reboot, which was not "
             f"done: {obstacle}. Drain this node and reboot it."
         )
-    host.run.pending.append(f"a reboot, because {reason}. It was not done: {obstacle}.")
+    host.run.postpone(f"a reboot, because {reason}. It was not done: {obstacle}.", cure="reboot")
     return False
 
 

@@ -24,7 +24,7 @@ def remove_driver(run: Run, packages: Packages, version: str | None, *, is_drain
         packages.remove(changes)
         packages.reset_stream(package_rules.DRIVER_FAMILY)
     packages.hold(package_rules.DRIVER_FAMILY, None)
-    if version and hardware.loaded_module() and run.act("unload the kernel module"):
+    if version and hardware.loaded_module() and run.act("unload the kernel module", interrupts=True):
         commands.run(["rmmod", *filter(kernel.is_loaded, HOLDING_MODULES), "nvidia"], timeout=180)
     if hardware.loaded_module() and not (version and run.check_mode):
         run.pending.append("a reboot, because the driver's module is still loaded")

@@ -183,6 +183,7 @@ def _provide(host: Survey, installer: Installer) -> Outcome:
     option_files = boot.write_module_options(run, settings)
     _serve_grace(host, version, is_own=True)
     if installs:
+        run.digest.headlines.append(f"install driver {version}")
         with packages.leaving_initramfs():
             install_packages(packages, requests)
     packages.hold(DRIVER_FAMILY, version if settings.hold else None)

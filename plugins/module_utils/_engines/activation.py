@@ -49,10 +49,11 @@ def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, *, busy
     return f"restart {unit.name}, {effect}, for {reasons}"
 
 
-def pending_restart(unit: systemd.Unit, reasons: str, hazard: str | None) -> str:
-    return (
+def postpone_restart(run: Run, unit: systemd.Unit, reasons: str, hazard: str) -> None:
+    run.postpone(
         f"{unit.name} needs a restart for {reasons}, which would interrupt work: {hazard}. "
-        "Run again once that has passed, or allow containers to be stopped."
+        "Run again once that has passed, or allow containers to be stopped.",
+        cure=f"restart {unit.name}",
     )
 
 

@@ -41,6 +41,7 @@ def ensure(run: Run, platform: Platform, settings: EngineSettings) -> list[str]:
     chosen = _chosen(run, found, settings, installs_docker=installs_docker, in_kubernetes=situation.in_kubernetes)
 
     if installs_docker or ("docker" in chosen and request.present and packages.is_unfinished(platform, settings)):
+        run.digest.headlines.append("install Docker")
         packages.install(run, platform, settings, request, for_docker)
     for engine in chosen:
         if engine == "docker":
@@ -56,8 +57,18 @@ def ensure(run: Run, platform: Platform, settings: EngineSettings) -> list[str]:
         installation.work_on(run, None, "/", user, edit_rootless)
 
     if request.present and not found and not installs_docker:
-        run.pending.append("no container engine is installed. Install one, or set gpu_runtime_install_docker.")
+        needs_one = situation.in_kubernetes or settings.engines or settings.default or settings.cdi or for_docker
+        _report_lack(run, is_needed=bool(needs_one), in_slurm=situation.in_slurm)
     return ["docker", *chosen] if installs_docker else chosen
+
+
+def _report_lack(run: Run, *, is_needed: bool, in_slurm: bool) -> None:
+    """Say that there is no engine. That is pending only if something asks for one, and Slurm's jobs need none."""
+    lack = "no container engine is installed. Install one, or set gpu_runtime_install_docker."
+    if is_needed:
+        run.pending.append(lack)
+    elif not in_slurm:
+        run.digest.notices.append(lack)
 
 
 def _chosen(
@@ -79,9 +90,8 @@ def _chosen(
     from .cri import containerd
 
     if settings.state == "present" and not settings.enable_cri and containerd.has_cri_disabled():
-        run.pending.append(
-            "containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri."
-        )
+        lines = run.pending if has_kubelet else run.digest.notices
+        lines.append("containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri.")
         return others
     return list(found)
 

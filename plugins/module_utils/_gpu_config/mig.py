@@ -28,7 +28,9 @@ def apply(run: Run, entries: Sequence[mig_rules.Entry]) -> None:
     is_on = {} if run.check_mode else _turn_on(gpus, layouts)
     for index, layout in layouts.items():
         earlier = mig_rules.present(gpus[index])
-        if run.act(f"change GPU {index} from {mig_rules.describe(earlier)} to {mig_rules.describe(layout)}"):
+        if run.act(
+            f"change GPU {index} from {mig_rules.describe(earlier)} to {mig_rules.describe(layout)}", interrupts=True
+        ):
             _change(run, index, layout, is_on=is_on.get(index, True))
     # With MIG on and no instances anywhere, the spec would have no device to list.
     if any(layouts.get(gpu["index"], mig_rules.present(gpu)) != [] for gpu in gpus):

@@ -56,7 +56,7 @@ def ensure(
         if requests:
             packages.install(requests)
     if "munge" not in settings.skip and not (has_munge_key or os.path.exists(image_secrets.MUNGE_KEY)):
-        run.pending.append(f"munge starts once the cluster's key is at {image_secrets.MUNGE_KEY}.")
+        run.digest.notices.append(f"munge starts once the cluster's key is at {image_secrets.MUNGE_KEY}.")
     root_ssh_keys.install(run, ssh_files)
 
 

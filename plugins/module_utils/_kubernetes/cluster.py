@@ -123,7 +123,9 @@ def _verify(
     if runs_plugin and not commands.wait_until(is_right, _PATIENCE_SECONDS if run.actions else 0, 1):
         # It looks at the GPUs once, and so misses a new MIG layout. Pods that have GPUs keep them.
         for pod in _plugins(kubectl, wrong):
-            if pod["status"]["phase"] == "Running" and run.act(f"restart the plugin on {pod['spec']['nodeName']}"):
+            if pod["status"]["phase"] == "Running" and run.act(
+                f"restart the plugin on {pod['spec']['nodeName']}", interrupts=True
+            ):
                 kubectl.require("delete", "pod", _IN_NAMESPACE, "--wait=false", pod["metadata"]["name"])
     if run.check_mode and run.actions:
         return

@@ -34,7 +34,7 @@ def _node(target: Target) -> tuple[Kubectl, str, Table]:
 
 def cordon(run: Run, target: Target, purpose: str) -> None:
     kubectl, name, node = _node(target)
-    if not node["spec"].get("unschedulable") and run.act(f"cordon {name}"):
+    if not node["spec"].get("unschedulable") and run.act(f"cordon {name}", interrupts=True):
         kubectl.require("annotate", "--overwrite", "node", name, f"{_MARK}={purpose}")
         kubectl.require("cordon", name)
 
@@ -74,12 +74,12 @@ def wait(run: Run, target: Target, *, every: bool, kill: bool, seconds: int) -> 
 
     if kill:
         for pod in in_the_way(pods(), every=every):
-            if run.act(f"delete the pod {pod}"):
+            if run.act(f"delete the pod {pod}", interrupts=True):
                 kubectl.require("delete", "pod", "--wait=false", "--ignore-not-found", "--namespace", *pod.split("/"))
     is_free = commands.wait_until(lambda: not left(), min(seconds, _ROUND_SECONDS), 2)
     plugin = lookup(node, _PLUGIN_LABEL)
     if is_free and seconds and plugin in ("true", "paused"):
-        if plugin == "true" and run.act("pause the device plugin"):
+        if plugin == "true" and run.act("pause the device plugin", interrupts=True):
             kubectl.require("label", "--overwrite", "node", name, f"{OUR_NODES}=paused")
         if not commands.wait_until(plugin_is_gone, _PLUGIN_SECONDS, 1):
             return {"work": [*left(), "the device plugin's pod"]}

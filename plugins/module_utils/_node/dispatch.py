@@ -38,6 +38,8 @@ def answer(function: str, request_text: str, *, check_mode: bool, with_diff: boo
     if logs and not os.path.exists(platform_rules.IMAGE_MARKER):  # an image has no journal of its own
         run.log = journal.writer(request.secrets)
     result = outcome.report(run, lambda: _call(function, run, request), with_diff)
+    if digest := {name: lines for name, lines in vars(run.digest).items() if lines}:
+        result["digest"] = digest
     for secret in request.secrets if "msg" in result else ():  # -vvv shows this before the action masks it
         result["msg"] = result["msg"].replace(secret, "********")
     return dict(json.loads(json.dumps(shapes.as_data(result), ensure_ascii=False).translate(_TO_PRIVATE_USE)))

@@ -56,6 +56,7 @@ class _Step:
             installs_node_tool=self.progress.installs_node_tool or TOOL in run.written,
             changed=changed | {name} if run.actions else changed,
             pending=pending | {name} if run.pending else pending,
+            cures=self.progress.cures.union(run.digest.cures),
         )
 
     def do_driver(self) -> None:

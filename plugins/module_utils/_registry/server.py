@@ -155,7 +155,7 @@ def _serve(run: Run, name: str, program: str, config: str, port: int) -> None:
     since = time.time()
     inputs = (path, registry_rules.CERTIFICATE, registry_rules.TRUSTED_PUSHER)
     is_behind = any(one in run.written or files.changed_at(one) > state.started_at for one in inputs)
-    if state.active and is_behind and run.act(f"restart {unit.name}"):
+    if state.active and is_behind and run.act(f"restart {unit.name}", interrupts=True):
         unit.require("restart")
     units.bring_up(run, unit.name, start=True)
     if not run.check_mode and not commands.wait_until(partial(_listens, port), 20):

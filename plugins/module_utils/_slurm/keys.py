@@ -70,7 +70,7 @@ def take(run: Run, key: Key, content: str, config: str, *, is_controller: bool) 
     if not daemons.is_running(daemons.MUNGE):
         if run.act(f"start {daemons.MUNGE.name}"):
             daemons.MUNGE.require("start")
-    elif replaces and run.act(f"restart {daemons.MUNGE.name}"):
+    elif replaces and run.act(f"restart {daemons.MUNGE.name}", interrupts=True):
         daemons.MUNGE.require("restart")
 
 

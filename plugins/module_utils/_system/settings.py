@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from .._base.settings import Settings, automatic, option
 
@@ -61,6 +62,7 @@ class SharedSettings(Settings):
     )
     next_kernel: str = option("", "The release of the kernel that the next boot starts, where GRUB cannot be asked.")
     remove_driver: bool = option(False, "Let the playbook C(remove) take off a driver that the role had installed.")
+    prune: bool = option(False, "Undo what the roles wrote for a variable that has since been taken away.")
     expected_gpus: int = option(0, "The least number of GPUs that the doctor expects on the PCI bus.")
     doctor_ignore: list[str] = option([], "The ids of findings, or the names of whole checks, that do not count.")
     doctor_container: str = option("", "A local image in which the doctor also runs C(nvidia-smi).")
@@ -89,7 +91,44 @@ class ReportSettings(Settings):
 
 
 @dataclass(frozen=True)
-class AllSharedSettings(ReportSettings, SharedSettings):
+class SummarySettings(Settings):
+    """The variables of the summary with which each playbook ends. Those of the play's first host count."""
+
+    PREFIX = "gpufleet_"
+
+    summary_file: str = option("", "A file on the controller in which the summary is saved as JSON, in check mode too.")
+    fail_on: str = option(
+        "error",
+        "V(pending) also fails the run if work is pending, and V(change) if anything is changed, would be, or is "
+        "pending.",
+        choices=("error", "pending", "change"),
+    )
+
+
+@dataclass(frozen=True)
+class LockSettings(Settings):
+    """The variables of the fleet's locked versions, which are read on the controller."""
+
+    PREFIX = "gpufleet_"
+
+    lock_file: str = option(
+        "",
+        "The file that lock.yml writes. Empty means C(group_vars/all/gpufleet_lock.yml) beside the first inventory.",
+    )
+    lock: Any = option(None, "The versions that lock.yml has written. That file sets it.")
+
+
+@dataclass(frozen=True)
+class RetireSettings(Settings):
+    """The variables that only retire.yml reads."""
+
+    PREFIX = "gpufleet_"
+
+    retire: list[str] = option([], "The nodes that retire.yml takes out, as names or host lists such as V(gpu[03-04]).")
+
+
+@dataclass(frozen=True)
+class AllSharedSettings(RetireSettings, LockSettings, SummarySettings, ReportSettings, SharedSettings):
     """The variables that all roles and playbooks share.
 
     Set them in the inventory. This role only describes them, so there is no need to run it.

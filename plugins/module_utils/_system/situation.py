@@ -18,6 +18,7 @@ class Progress:
     installs_node_tool: bool = False
     changed: frozenset[str] = frozenset()  # by the roles' names
     pending: frozenset[str] = frozenset()
+    cures: frozenset[str] = frozenset()  # the reboot and the restarts among what is pending
 
     @property
     def changes_gpu_software(self) -> bool:

@@ -58,6 +58,6 @@ def reload_manager(run: Run, changed_unit: str) -> bool:
             f"reloading systemd for {changed_unit}, which would take the GPUs from containers "
             f"{', '.join(exposed[:5])}. Run again once they have ended."
         )
-    elif run.act(f"reload systemd for {changed_unit}"):
+    elif run.act(f"reload systemd for {changed_unit}", interrupts=True):
         commands.output(["systemctl", "daemon-reload"], timeout=120)
     return not exposed

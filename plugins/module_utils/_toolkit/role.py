@@ -87,6 +87,7 @@ def _install(packages: Packages, repository: Repository, settings: ToolkitSettin
         toolkit_rules.check_upgrade(toml_config.load(CONFIG_PATH), earlier, version)
     if not packages.may_install(requests):
         return earlier or version
+    packages.run.digest.headlines.append(f"install toolkit {version}")
     packages.install(requests)
     return version
 

@@ -160,7 +160,7 @@ def _reload(run: Run, platform: Platform) -> None:
         if unit.state().activity in ("active", "activating"):
             unit.require("stop")
     _require_idle(platform, every=False)
-    run.act("reload the kernel module")
+    run.act("reload the kernel module", interrupts=True)
     for unit in map(systemd.Unit, (*_HOLDERS, DEVICES_UNIT)):
         if unit.state().active:
             unit.require("stop")

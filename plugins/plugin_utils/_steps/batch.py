@@ -19,6 +19,7 @@ from ...module_utils._toolkit.settings import ToolkitSettings
 from .. import _declarations
 from .._batch import azure, google
 from .._step_action import Result, StepAction
+from .._summary.account import Kind
 
 _PROVIDERS = {"google": google.bundle, "azure": azure.bundle}
 _LEAST = {"nodes": 1, "warm_nodes": 0, "gpus": 0, "disk_gb": 0, "wait": 1}
@@ -28,9 +29,12 @@ def write(step: StepAction) -> Result:
     settings, node = _settings(step), _node_request(step)
     catalogue.check_ignored(node.ignore)
     try:
-        return _write_bundle(settings, node, is_preview=step.check_mode)
+        result = _write_bundle(settings, node, is_preview=step.check_mode)
     except OSError as error:
         raise GpufleetError(str(error)) from error
+    if result["changed"]:
+        step.tell(Kind.CHANGE, f"write the documents in {settings.directory}")
+    return result
 
 
 def _settings(step: StepAction) -> BatchSettings:

@@ -34,4 +34,6 @@ def write_reports(step: StepAction, registered: str) -> Result:
         found = _fleet_files.publish(results, report.doctor_select, report.doctor_directory, is_preview=step.check_mode)
     except OSError as error:
         raise GpufleetError(str(error)) from error
+    for host, kind, text in found.pop("entries"):
+        step.tell(kind, text, host)
     return {"changed": False, **found, "must_fail": report.doctor_fail and bool(found["unusable"])}

@@ -12,6 +12,7 @@ from ...module_utils._base.errors import GpufleetError
 from ...module_utils._editors import key_value
 from ...module_utils._system import machine_rules, platform_rules
 from .._step_action import Result, StepAction
+from .._summary.account import Kind
 
 # Plain shell, since the host may have no Python.
 _PROBE = (
@@ -76,6 +77,10 @@ def probe_for_gpus(step: StepAction) -> Result:
 def with_notes(step: StepAction, result: Result) -> Result:
     """Add what the playbooks' own conditions need."""
     notes = step.notes
+    if notes.is_taken:
+        step.tell(Kind.PENDING, f"the whole node, since {notes.skip}")
+    elif notes.skip:
+        step.tell(Kind.NOTICE, f"skipped by the roles for GPUs: {notes.skip}")
     remarks = [f"Skipped, with no change: {notes.skip}."] if notes.skip else result.get("remarks", [])
     return {**result, "remarks": remarks, "skip": notes.skip, "python": notes.python, "is_taken": notes.is_taken}
 

@@ -30,6 +30,7 @@ def prepare(step: StepAction, surveyed: Result) -> Result:
 def deploy(step: StepAction, surveyed: Result) -> Result:
     if surveyed.get("is_unreachable"):
         return skipped(_UNREACHABLE)
+    step.concerns_cluster = True
     hosts = step.variables["hostvars"]
     prepared = [hosts[host].get("__kubernetes_gpu_prepared", {}) for host in step.variable("ansible_play_batch")]
     members = [result["member"] for result in prepared if "member" in result]

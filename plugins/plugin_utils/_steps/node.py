@@ -19,6 +19,7 @@ from ...module_utils._system.situation import Progress
 from ...module_utils._toolkit.settings import ToolkitSettings
 from .. import _notes, _templating
 from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
+from .._summary.account import Kind
 from . import host, slurm
 
 SLURM_HAS_WORK = "Slurm has work"
@@ -91,7 +92,7 @@ def follow_slurm(step: StepAction) -> Result:
 
 
 def verify(step: StepAction) -> Result:
-    """Fail on an error of the doctor's, unless the reboot or restart that cures it is reported as pending."""
+    """Give a `refusal` for an error of the doctor's, unless the reboot or restart that cures it is pending."""
     notes, situation = step.notes, step.situation
     should_have_gpus = not notes.skip or (step.shared.expected_gpus > 0 and notes.python)
     if not should_have_gpus or notes.is_taken or _driver_is_absent(step):
@@ -103,11 +104,18 @@ def verify(step: StepAction) -> Result:
     if notes.verdict and not _notes.is_marked(LATE_CHANGE):
         result: Result = {"changed": False, **notes.verdict}
     else:
-        fail_on = "lasting_error" if notes.progress.gpu_software_is_pending else "error"
-        arguments = {"ignore": doctor_ignores(step), "fail_on": fail_on}
+        arguments = {"ignore": doctor_ignores(step), "fail_on": "error", "cures": sorted(notes.progress.cures)}
         result = step.call("_doctor.verdict.examine_node", arguments, keeps_record=False)
-    has_news = not result.get("failed") and (result["report"]["findings"] or result["report"]["unchecked"])
-    return {**result, "remarks": result["lines"] if has_news else []}
+    if "report" not in result:
+        return result
+    report, refusal = result["report"], result.pop("msg", "")
+    if refusal:
+        step.tell(Kind.FAILURE, refusal.partition("\n")[2])  # the cause, without the line that all nodes share
+    for finding in () if refusal else report["findings"]:
+        step.tell(Kind.NOTICE, f"the doctor's {finding['severity']} {finding['id']}: {finding['summary']}")
+    # A failed task would print the whole report, so the next one fails.
+    remarks = result["lines"] if report["findings"] or report["unchecked"] else []
+    return {**result, "failed": False, "refusal": refusal, "remarks": remarks}
 
 
 def doctor_ignores(step: StepAction) -> list[str]:
@@ -160,6 +168,8 @@ def _carry_out(step: StepAction, orders: Orders) -> Result:
         orders = replace(orders, gpu_config=_with_choices_made(step, config))
     else:
         orders = replace(orders, gpu_config=None)
+    for remark in remarks:
+        step.tell(Kind.NOTICE, remark)
     return {**_call(step, orders), "remarks": remarks}
 
 
@@ -212,4 +222,6 @@ def _joined(earlier: Result, later: Result) -> Result:
         both: Sequence[Any] = [*earlier.get(name, ()), *later.get(name, ())]
         if both:
             joined[name] = both
+    first, second = earlier.get("digest", {}), later.get("digest", {})
+    joined["digest"] = {name: first.get(name, []) + second.get(name, []) for name in {*first, *second}}
     return joined

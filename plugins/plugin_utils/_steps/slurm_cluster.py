@@ -21,6 +21,8 @@ from ...module_utils._slurm.variable_rules import Agreement
 from .. import _declarations, _notes, _other_hosts
 from .._other_hosts import Variables
 from .._step_action import LATE_CHANGE, Result, StepAction, skipped
+from .._summary import telling
+from .._summary.account import Kind
 from . import slurm
 from .node import SLURM_HAS_WORK, doctor_ignores
 
@@ -113,6 +115,7 @@ def check_outside(step: StepAction) -> Result:
 
 
 def commit(step: StepAction) -> Result:
+    step.concerns_cluster = _plan(step).concerns_all
     checked = [*_of_each_host(step, _CHECKED), *step.variables[_OUTSIDE]["reached"].values()]
     findings = [one["found"] for one in checked if one.get("found")]
     return _call_controller(step, "_slurm.cluster.controller.commit", {"plan": _plan(step), "findings": findings})
@@ -250,7 +253,21 @@ def _call_outside(step: StepAction, function: str, known: Mapping[str, Result], 
         return there.call(function, {"plan": made, "member": member, **found})
 
     results = _other_hosts.run(step, {name: one.get("python", "") for name, one in known.items()}, call)
+    _tell_of_each(step, results, is_check=is_check)
     return _summed_up(results, is_check=is_check) if results else {"changed": False, "reached": {}}
+
+
+def _tell_of_each(step: StepAction, results: Mapping[str, Result], *, is_check: bool) -> None:
+    """Put each line under its own host, and not under the one whose task this is."""
+    step.tells_result = False
+    for name, result in results.items():
+        for entry in telling.entries(name, result):
+            step.tell(entry.kind, entry.text, name)
+        if "unreached" in result:
+            step.tell(Kind.UNREACHABLE, result["unreached"], name)
+            step.tell(Kind.PENDING, "Slurm's files. Run on this host once it is back, before it takes jobs.", name)
+        elif result.get("failed"):
+            step.tell(Kind.FAILURE if is_check else Kind.PENDING, f"the change to Slurm. {result['msg']}", name)
 
 
 def _summed_up(results: Mapping[str, Result], *, is_check: bool) -> Result:

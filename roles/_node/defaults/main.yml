@@ -25,6 +25,7 @@ gpufleet_drained_by_site: false
 gpufleet_break_lock: false
 gpufleet_next_kernel: ''
 gpufleet_remove_driver: false
+gpufleet_prune: false
 gpufleet_expected_gpus: 0
 gpufleet_doctor_ignore: []
 gpufleet_doctor_container: ''
@@ -35,6 +36,10 @@ gpufleet_doctor_select: ''
 gpufleet_doctor_directory: gpufleet-report
 gpufleet_doctor_become: true
 gpufleet_doctor_fail: true
+gpufleet_summary_file: ''
+gpufleet_fail_on: error
+gpufleet_lock_file: ''
+gpufleet_retire: []
 nvidia_driver_branch: ''
 nvidia_driver_ubuntu_branch: ''
 nvidia_driver_rhel_branch: ''

@@ -5,11 +5,6 @@
   async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout | int }}"
   register: __node
 
-- name: Report
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __node }}"
-
 - name: Reboot into the driver
   ansible.builtin.include_tasks: reboot.yml
   when: __node.reboot | default(false)

@@ -9,8 +9,3 @@
     has_rebooted: true
   async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout | int }}"
   register: __node
-
-- name: Report
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __node }}"

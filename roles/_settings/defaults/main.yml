@@ -25,6 +25,7 @@ gpufleet_drained_by_site: false
 gpufleet_break_lock: false
 gpufleet_next_kernel: ''
 gpufleet_remove_driver: false
+gpufleet_prune: false
 gpufleet_expected_gpus: 0
 gpufleet_doctor_ignore: []
 gpufleet_doctor_container: ''
@@ -35,3 +36,7 @@ gpufleet_doctor_select: ''
 gpufleet_doctor_directory: gpufleet-report
 gpufleet_doctor_become: true
 gpufleet_doctor_fail: true
+gpufleet_summary_file: ''
+gpufleet_fail_on: error
+gpufleet_lock_file: ''
+gpufleet_retire: []

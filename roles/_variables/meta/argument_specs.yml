@@ -110,6 +110,10 @@ argument_specs:
         description: Let the playbook C(remove) take off a driver that the role had installed.
         type: bool
         default: false
+      gpufleet_prune:
+        description: Undo what the roles wrote for a variable that has since been taken away.
+        type: bool
+        default: false
       gpufleet_expected_gpus:
         description: The least number of GPUs that the doctor expects on the PCI bus.
         type: int
@@ -161,3 +165,29 @@ argument_specs:
       gpufleet_needs_file:
         description: A file on the controller in which needs.yml saves its list.
         type: str
+      gpufleet_summary_file:
+        description: A file on the controller in which the summary is saved as JSON, in check mode too.
+        type: str
+        default: ''
+      gpufleet_fail_on:
+        description: V(pending) also fails the run if work is pending, and V(change) if anything is changed, would
+          be, or is pending.
+        type: str
+        default: error
+        choices:
+          - error
+          - pending
+          - change
+      gpufleet_lock_file:
+        description: The file that lock.yml writes. Empty means C(group_vars/all/gpufleet_lock.yml) beside the first
+          inventory.
+        type: str
+        default: ''
+      gpufleet_lock:
+        description: The versions that lock.yml has written. That file sets it.
+        type: raw
+      gpufleet_retire:
+        description: The nodes that retire.yml takes out, as names or host lists such as V(gpu[03-04]).
+        type: list
+        elements: str
+        default: []

@@ -24,7 +24,8 @@
     __slurm_gpu_work: revive
 
 - name: Fail  # noqa: run-once[task]
-  ansible.builtin.fail:
+  gpufleet.core._step:
+    name: summary.fail
     msg: >-
       The earlier files were restored, since a daemon does not take the new ones.
       {{ __slurm_gpu_gathered.rejections[:3] | join(' ') }}

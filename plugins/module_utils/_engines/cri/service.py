@@ -11,7 +11,7 @@ from ..._base.config_file import ConfigFile
 from ..._base.errors import GpufleetError
 from ..._base.run import Activation, Run
 from ..._system import container_rules, containers, systemd
-from ..activation import follower_hazard, pending_restart, restart_action, runtime_in_use, should_start
+from ..activation import follower_hazard, postpone_restart, restart_action, runtime_in_use, should_start
 from ..request_rules import NAME
 from . import cri_client
 
@@ -50,8 +50,8 @@ class CriService:
             return
         hazard = follower_hazard(self.unit) or self.hazard()
         if hazard and not self.activation.allow_stop:
-            self.run.pending.append(pending_restart(self.unit, reasons, hazard))
-        elif self.run.act(restart_action(self.unit, reasons, hazard)) and not self._restart():
+            postpone_restart(self.run, self.unit, reasons, hazard)
+        elif self.run.act(restart_action(self.unit, reasons, hazard), interrupts=True) and not self._restart():
             raise self._rolled_back(changed, since)
 
     def _restart(self) -> bool:

@@ -14,7 +14,7 @@ from ..._base.run import Activation, Run
 from ..._editors import json_text
 from ..._system import systemd
 from ..._system.flag_text import flag_values
-from ..activation import follower_hazard, pending_restart, restart_action, runtime_in_use, should_start
+from ..activation import follower_hazard, postpone_restart, restart_action, runtime_in_use, should_start
 from . import activation_rules, service_note
 from .activation_rules import RELOADABLE, Daemon, Info
 from .client import DockerApi, client_processes
@@ -101,7 +101,7 @@ class DockerService:
         hazard = self._hazard(config, to_restart) if to_restart else None
         if to_restart and (not hazard or self.activation.allow_stop):
             busy = bool(self.info["ContainersRunning"])
-            if self.run.act(restart_action(self.unit, _listed(stale | to_restart), hazard, busy=busy)):
+            if self.run.act(restart_action(self.unit, _listed(stale | to_restart), hazard, busy=busy), interrupts=True):
                 self.keep_alive = not hazard and self._can_borrow_live_restore(config)
                 if hazard and self.info["LiveRestoreEnabled"] and not flag_values(self.flags, "live-restore"):
                     # Left running, containers would make Docker ignore a network change, or be lost to it.
@@ -112,7 +112,7 @@ class DockerService:
         if to_reload and self.run.act(f"reload {self.unit.name} for {_listed(to_reload)}"):
             self._reload(text, {key: RELOADABLE[key] for key in to_reload if config.get(key) is None}, to_reload)
         if to_restart and hazard:
-            self.run.pending.append(pending_restart(self.unit, _listed(to_restart), hazard))
+            postpone_restart(self.run, self.unit, _listed(to_restart), hazard)
 
     def _hazard(self, config: Table, to_restart: set[str]) -> str | None:
         if followers := follower_hazard(self.unit):

@@ -78,7 +78,7 @@ def apply(run: Run, plan: Plan) -> dict[str, Any]:
         return {"is_up": False, "rejection": str(error)}
     new = [node.name for node in plan.nodes.values() if node.is_arriving]
     if new and (starts or plan.is_up):
-        run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed")
+        run.act(f"drain {listed(new)}, so that no job goes there before the checks have passed", interrupts=True)
         hold(run, plan)
     return {"is_up": starts or plan.is_up}
 
@@ -89,7 +89,9 @@ def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
     since = time.time()
     if verb == "restart" and not daemons.is_running(unit):  # a backup is in charge, which its own host restarts
         return
-    if not run.act("reconfigure Slurm, keeping its jobs" if verb == "reconfigure" else f"{verb} {unit.name}"):
+    if not run.act(
+        "reconfigure Slurm, keeping its jobs" if verb == "reconfigure" else f"{verb} {unit.name}", interrupts=True
+    ):
         return
     is_local = verb != "reconfigure" or daemons.is_running(unit)
     if verb == "reconfigure":

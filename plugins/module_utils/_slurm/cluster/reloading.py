@@ -76,7 +76,7 @@ def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
 
 
 def _restart_backup(run: Run) -> None:
-    if daemons.CONTROLLER.state().active and run.act(f"restart {daemons.CONTROLLER.name}"):
+    if daemons.CONTROLLER.state().active and run.act(f"restart {daemons.CONTROLLER.name}", interrupts=True):
         daemons.CONTROLLER.require("restart")
 
 
@@ -102,7 +102,7 @@ def _restart(run: Run, host: str, before: Watch) -> None:
         run.pending.append(f"restarting slurmd on {host}, which systemd has not started. Restart it yourself.")
     elif hazard := daemons.has_jobs() and systemd.kill_mode_hazard(state):
         run.pending.append(f"restarting slurmd on {host}, which would end its jobs: {hazard}.")
-    elif run.act(f"restart {daemons.NODE.name}, keeping its jobs"):
+    elif run.act(f"restart {daemons.NODE.name}, keeping its jobs", interrupts=True):
         daemons.NODE.require("restart")
         _require_to_stay(before)
 

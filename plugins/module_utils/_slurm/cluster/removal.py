@@ -129,7 +129,7 @@ def _own_texts(texts: dict[str, str | None], earlier: dict[str, str | None]) -> 
 def restart(run: Run) -> dict[str, Any]:
     """Restart Slurm's daemons. The result has `rejection` if the controller does not come back."""
     for unit in (daemons.CONTROLLER, daemons.NODE):
-        if not _is_meant_to_run(unit) or not run.act(f"restart {unit.name}"):
+        if not _is_meant_to_run(unit) or not run.act(f"restart {unit.name}", interrupts=True):
             continue
         if unit is daemons.CONTROLLER and (complaint := _restart_controller()):
             return {"rejection": complaint}
@@ -156,7 +156,11 @@ def _restart_controller() -> str | None:
 def put_back(run: Run) -> None:
     """Bring back the files that `restore` has replaced, and restart the controller on them."""
     member.put_back(run, _CHANGE)
-    if _is_meant_to_run(daemons.CONTROLLER) and run.act("restart slurmctld") and (complaint := _restart_controller()):
+    if (
+        _is_meant_to_run(daemons.CONTROLLER)
+        and run.act("restart slurmctld", interrupts=True)
+        and (complaint := _restart_controller())
+    ):
         raise GpufleetError(f"The files were put back, and the controller is DOWN. {complaint}")
 
 
