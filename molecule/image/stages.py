@@ -54,7 +54,7 @@ class TestPrepare:
 
 class TestConverge:
     def test_a_preview_unpacks_nothing(self):
-        said = build(LAB, DGX, "--check", **SETTINGS).ok().output
+        said = build(LAB, DGX, "--check", "-v", **SETTINGS).ok().output
         assert ("Would: unpack" in said, "Would: install nvidia-kernel-open-dkms" in said) == (True, True)
         assert not DGX.exists()
 

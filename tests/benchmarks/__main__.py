@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ansible.release import __version__ as ansible_core
 
-from tests.benchmarks import doctor, editors, fleet, hosts, plays, slurm, table, undo
+from tests.benchmarks import doctor, editors, fleet, hosts, plays, slurm, summary, table, undo
 from tests.lab.client import Lab
 from tests.playing import site
 
@@ -18,6 +18,7 @@ PARTS = {
     "plays": plays,
     "hosts": hosts,
     "fleet": fleet,
+    "summary": summary,
     "editors": editors,
     "slurm": slurm,
     "undo": undo,

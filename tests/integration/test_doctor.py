@@ -174,7 +174,7 @@ class TestFleet:
         statuses = {"gone": "unreachable", "gpu1": "warning", "head": "no_gpu", "kube": "ok", "slurm1": "error"}
         assert {node["name"]: node["status"] for node in report["nodes"]} == statuses
         assert played.status == 2
-        assert "ERROR slurm.gpu_count on slurm1" in played.output
+        assert re.search("^slurm1 +failed: slurm.gpu_count", played.output, re.M)
         page = (tmp_path / "doctor.html").read_text()
         assert "&lt;script&gt;{{ 6 * 7 }}&lt;/script&gt;" in page
         assert not re.search("<script|\x1b", page)

@@ -74,7 +74,11 @@ trap 'rm -r "$work"' EXIT
 {tool}END
 "$python" -IS "$work/gpufleet" configure --timeout="$(left)" {flags}
 """
-_UNPACK = "import base64, lzma, sys; sys.stdout.buffer.write(lzma.decompress(base64.b64decode(sys.stdin.read())))"
+_UNPACK = (
+    "import base64, lzma, sys; "
+    "sys.stdout.buffer.write(lzma.decompress(base64.b85decode(str().join(sys.stdin.read().split()))))"
+)
+_LINE_LENGTH = 1000
 
 
 def for_cos(seconds: int) -> str:
@@ -90,10 +94,16 @@ def for_any_system(seconds: int, node: Request) -> str:
         proxy="".join(f" {name}={shlex.quote(value)}" for name, value in proxy.items()),
         cases="\n".join(map(_case, platform_rules.DISTRIBUTIONS.values())),
         unpack=shlex.quote(_UNPACK),
-        tool=base64.encodebytes(_tool_archive.smallest()).decode(),
+        tool=_as_lines(_tool_archive.smallest()),
         flags=shlex.join(node.as_flags()),
     )
     return HEADING + _START.format(seconds=seconds) + _COS + rest
+
+
+def _as_lines(content: bytes) -> str:
+    """Encode in base 85 and in long lines, since clouds limit a script's size."""
+    text = base64.b85encode(content).decode()
+    return "".join(f"{text[start : start + _LINE_LENGTH]}\n" for start in range(0, len(text), _LINE_LENGTH))
 
 
 def cloud_init(script: str, *, is_cos: bool) -> str:
