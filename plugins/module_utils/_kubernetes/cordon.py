@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._base import commands
 from .._base.data import Table, lookup
@@ -58,13 +58,33 @@ def _require_ready(name: str, target: Target) -> None:
         raise GpufleetError(f"{name} is not Ready, and stays cordoned. See its kubelet's journal, and run again.")
 
 
+def _pods(kubectl: Kubectl, name: str) -> list[Table]:
+    selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
+    return kubectl.items("pods", "-A", f"--field-selector={selector}")
+
+
+def outlook(target: Target, *, every: bool) -> dict[str, Any]:
+    """List the pods in the way, and the cluster's cordoned nodes with our purpose for each. It changes nothing."""
+    kubectl = Kubectl(target.kubeconfig)
+    nodes = {node["metadata"]["name"]: node for node in kubectl.items("nodes")}
+    name = node_name(target.node_name, nodes, target.host_name)
+    mark = ("metadata", "annotations", _MARK)
+    cordoned = {other: lookup(node, mark, "") for other, node in nodes.items() if node["spec"].get("unschedulable")}
+    return {
+        "work": [f"pod {pod}" for pod in in_the_way(_pods(kubectl, name), every=every)],
+        "is_out": name in cordoned,
+        "purpose": cordoned.get(name, ""),
+        "names": [name],
+        "cordoned": cordoned,
+    }
+
+
 def wait(run: Run, target: Target, *, every: bool, kill: bool, seconds: int) -> dict[str, list[str]]:
     """Wait one round for the pods in the way, and then pause our plugin, which holds the driver open."""
     kubectl, name, node = _node(target)
 
     def pods() -> list[Table]:
-        selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
-        return kubectl.items("pods", "-A", f"--field-selector={selector}")
+        return _pods(kubectl, name)
 
     def left() -> list[str]:
         return [f"pod {pod}" for pod in in_the_way(pods(), every=every)]

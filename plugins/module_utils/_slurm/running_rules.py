@@ -39,6 +39,11 @@ def is_responding(node: Mapping[str, str]) -> bool:
     return not re.search(r"UNKNOWN|NOT_RESPONDING|FUTURE|POWERED_DOWN|\*", node["State"])
 
 
+def is_out_of_service(node: Mapping[str, str]) -> bool:
+    """Say whether a node takes no new job. One that is only powered down is woken for one."""
+    return bool(re.search(r"DRAIN|(?<![A-Z_])DOWN|FAIL|INVALID|NOT_RESPONDING|\*", node["State"]))
+
+
 def is_out_by_slurm(node: Mapping[str, str]) -> bool:
     """Say whether a node is out for a reason of Slurm's own, and not an administrator's."""
     return node.get("Reason", "").startswith(("gres/", "Low ", "Not responding", "Node unexpectedly rebooted"))

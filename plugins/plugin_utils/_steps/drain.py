@@ -1,4 +1,4 @@
-"""Takes a node out of service in Slurm and Kubernetes, waits for its work, and puts it back.
+"""Takes a node out of service in its schedulers and Kubernetes, waits for its work, and puts it back.
 
 `purpose` is the playbook's, and marks the drain as its own. The steps for Kubernetes are delegated to `kubectl_host`.
 """
@@ -14,6 +14,7 @@ from ...module_utils._base import printable
 from ...module_utils._kubernetes.settings import KubernetesSettings
 from .. import _declarations
 from .._step_action import Result, StepAction
+from .._summary.account import Kind
 
 _SECONDS_TO_DIE, _LATE_ROUND_SECONDS = 180, 20
 
@@ -31,6 +32,22 @@ def resume(step: StepAction, purpose: str, ran_slurmd: bool = False) -> Result:
 
 def wait(step: StepAction, for_reboot: bool = False) -> Result:
     return _wait_in_rounds(step, "_drain.drain.wait", {"every": for_reboot}, heeds_lock=not step.check_mode)
+
+
+def look(step: StepAction, for_reboot: bool = False) -> Result:
+    """Look once at the node's jobs and containers, and give the fields of `Outlook`."""
+    result = step.call("_drain.drain.outlook", {"every": for_reboot})
+    return {**result, "kubectl_host": kubectl_host(step)}
+
+
+def look_for_pods(step: StepAction, for_reboot: bool = False) -> Result:
+    """Look once at the node's pods, and at which nodes of its cluster are cordoned."""
+    return step.call("_kubernetes.cordon.outlook", {"target": _target(step), "every": for_reboot})
+
+
+def out_of_service(step: StepAction) -> Result:
+    """Ask this node's schedulers which of all their nodes are out of service, and for which purpose of ours."""
+    return step.call("_drain.drain.out_of_service")
 
 
 def cordon(step: StepAction, purpose: str) -> Result:
@@ -65,6 +82,8 @@ def _kubernetes_settings(step: StepAction) -> KubernetesSettings:
 
 
 def _target(step: StepAction) -> dict[str, str]:
+    """Name the node for kubectl. The summary has the step under that node, wherever it runs."""
+    step.subject = step.variables["inventory_hostname"]
     settings = _kubernetes_settings(step)
     return {"kubeconfig": settings.kubeconfig, "node_name": settings.node_name, "host_name": step.notes.host_name}
 
@@ -77,7 +96,12 @@ def _wait_in_rounds(step: StepAction, function: str, arguments: Mapping[str, Any
         return step.call(function, {**arguments, "kill": kill, "seconds": seconds}, heeds_lock=heeds_lock)
 
     if step.check_mode:
-        return one_round(kill=may_kill, seconds=0)
+        result = one_round(kill=may_kill, seconds=0)
+        if result.get("work") and step.variables.get("ansible_check_mode"):  # and not only a real run's rehearsal
+            then = ", and then end it" if may_kill else ""
+            work = printable.line(", ".join(result["work"]), 300)
+            step.tell(Kind.INTERRUPTION, f"wait up to {limit} s for the work in the way{then}: {work}")
+        return result
     start, playbook = time.monotonic(), os.getppid()
     last_moment = limit + _SECONDS_TO_DIE if may_kill else limit
     actions: list[str] = []
