@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,9 +20,11 @@ from .._packages.packages import Packages
 from .._system import hardware, kernel
 from .._system.platform import Platform
 from .._toolkit.api import toml_config, toolkit_rules
-from . import cache, state, successor_rules, trial_boot
+from . import cache, move_text, state, successor_rules, trial_boot
 from .settings import UpgradeSettings
 from .state import Side, Upgrade
+
+Origin = Mapping[str, str]  # under "driver" and "toolkit", the variable or the lock file that pins it
 
 
 class Preview(NamedTuple):
@@ -29,40 +32,76 @@ class Preview(NamedTuple):
     is_due: bool = False
     has_begun: bool = False
     reboots: bool = False
+    has_moved: bool = False
+    calls_off: bool = False  # as asked, or since the node has what a changed pin asks for
+    move: str = ""  # for the fleet's summary
+    work: Sequence[str] = ()  # that is in the way
+    old: Mapping[str, str | None] | None = None  # the versions of the driver, the toolkit and the kernel
+    new: Mapping[str, str | None] | None = None
+    branch: str = ""  # where the request leaves the driver's version open
+    on_offer: Sequence[str] = ()  # the versions of that branch that the node could end up with, the oldest first
 
 
-def preview(platform: Platform, settings: UpgradeSettings) -> Preview:
-    """Say what is due on this node, and change nothing."""
-    upgrade = state.begun()
-    if not upgrade and not settings.cancel:
-        with session(Run(check_mode=True), platform) as packages:
-            upgrade = _plan(packages, settings)
-    if not upgrade:
+class _Plan(NamedTuple):
+    upgrade: Upgrade
+    is_due: bool = True
+    on_offer: Sequence[str] = ()
+
+
+def preview(
+    platform: Platform, settings: UpgradeSettings, origin: Origin | None = None, *, replans: bool = False
+) -> Preview:
+    """Say what is due on this node, and change nothing. With `replans`, one that only waits follows the request."""
+    begun = state.begun()
+    if begun and not _may_replan(begun, settings, replans=replans):
+        plan = _Plan(begun)
+    elif settings.cancel:
         return Preview("Nothing to do.")
-    reboots = upgrade.reboots or (upgrade.has_begun and settings.reboot)
-    if settings.cancel and not upgrade.has_moved:
-        line = "To be called off. Nothing has been changed, so the node is only resumed."
     else:
-        work = ", ".join(drain.in_the_way(platform.settings, platform.situation, every=reboots)) or "nothing"
-        moves = _describe(upgrade, cancels=settings.cancel)
-        line = f"{moves}, with {'a' if reboots else 'no'} reboot. In the way: {work}."
-    return Preview(line, is_due=True, has_begun=upgrade.has_begun, reboots=reboots)
+        with session(Run(check_mode=True), platform) as packages:
+            plan = _plan(packages, settings, origin or {}, begun)
+    upgrade = plan.upgrade
+    calls_off = bool(begun) and (settings.cancel or not plan.is_due)
+    found = Preview(
+        "Nothing to do.",
+        old=upgrade.old.versions(),
+        new=upgrade.new.versions(),
+        branch=plan.on_offer[0][:3] if plan.on_offer else "",
+        on_offer=list(plan.on_offer),
+    )
+    if not (begun or plan.is_due):
+        return found
+    reboots = upgrade.reboots or (upgrade.has_begun and settings.reboot)
+    found = found._replace(
+        is_due=True, has_begun=bool(begun), reboots=reboots, has_moved=upgrade.has_moved, calls_off=calls_off
+    )
+    if calls_off and not upgrade.has_moved:
+        line = "To be called off. Nothing has been changed, so the node is only resumed."
+        return found._replace(line=line, move="call off the upgrade")
+    work = drain.in_the_way(platform.settings, platform.situation, every=reboots)
+    moves = move_text.line(upgrade, cancels=calls_off)
+    line = f"{moves}, with {'a' if reboots else 'no'} reboot. In the way: {', '.join(work) or 'nothing'}."
+    sides = (upgrade.new, upgrade.old) if calls_off else (upgrade.old, upgrade.new)
+    return found._replace(line=line, move=move_text.headline(*sides), work=work)
 
 
-def _describe(upgrade: Upgrade, *, cancels: bool) -> str:
-    start, goal = (upgrade.new, upgrade.old) if cancels else (upgrade.old, upgrade.new)
-    before, after = start.versions(), goal.versions()
-    moves = [f"{part} {before[part]} to {after[part]}" for part in before if before[part] != after[part]]
-    moves += [f"remove {name}" for name in start.packages if name not in goal.packages]
-    text = ", ".join(moves) or "load the installed driver"
-    if cancels:
-        return f"To be called off: {text}"
-    return f"To be finished: {text}" if upgrade.has_begun else text
+def _may_replan(begun: Upgrade, settings: UpgradeSettings, *, replans: bool) -> bool:
+    return replans and not (begun.has_moved or settings.cancel)
 
 
-def fetch(run: Run, platform: Platform, owner: node_lock.Owner, settings: UpgradeSettings) -> None:
+def fetch(
+    run: Run,
+    platform: Platform,
+    owner: node_lock.Owner,
+    settings: UpgradeSettings,
+    origin: Origin | None = None,
+    *,
+    replans: bool = False,
+) -> None:
     """Download the packages of both sides, and save the plan."""
     if begun := state.begun():
+        if _may_replan(begun, settings, replans=replans) and _replan(run, platform, settings, origin or {}, begun):
+            return
         with session(run, platform) as packages:
             cache.refill(run, packages, begun, "old" if settings.cancel else "new")
         return
@@ -70,7 +109,8 @@ def fetch(run: Run, platform: Platform, owner: node_lock.Owner, settings: Upgrad
         return
     state.clear()  # which another run may have prepared, for other files
     with session(run, platform) as packages:
-        if not (upgrade := _plan(packages, settings)):
+        upgrade, is_due, _unused = _plan(packages, settings, origin or {})
+        if not is_due:
             raise GpufleetError("The repositories changed during the run. Run again.")
         cache.fill(packages, upgrade)
     errors = report_rules.errors(diagnosis.diagnose(diagnosis.Request()))
@@ -79,37 +119,81 @@ def fetch(run: Run, platform: Platform, owner: node_lock.Owner, settings: Upgrad
     state.save(upgrade)
 
 
-def _plan(packages: Packages, settings: UpgradeSettings) -> Upgrade | None:
-    successor_rules.check(settings.driver, settings.toolkit)
+def _replan(run: Run, platform: Platform, settings: UpgradeSettings, origin: Origin, begun: Upgrade) -> bool:
+    """Give a waiting node the request's goal, and say whether that is another than it had."""
+    with session(run, platform) as packages:
+        upgrade, is_due, _unused = _plan(packages, settings, origin, begun)
+        if is_due and (upgrade.old, upgrade.new) == (begun.old, begun.new):
+            return False
+        if is_due and run.act("download the packages that are asked for now, and the old ones for the way back"):
+            cache.fill(packages, upgrade)
+            state.save(upgrade)
+    return True
+
+
+def _plan(packages: Packages, settings: UpgradeSettings, origin: Origin, begun: Upgrade | None = None) -> _Plan:
+    """Work out the move. One that replaces `begun` keeps all else that is noted there."""
+    successor_rules.check(settings.driver, settings.toolkit, origin)
     installed, running = packages.installed, packages.platform.machine().kernel
     old = Side(package_rules.packaged_version(installed), running, installed.get(toolkit_rules.PACKAGES[0]))
     new = replace(old)
     requests: dict[str, str] = {}
-    leaving = []
+    leaving, reach = [], []
+    asked = versions.find(settings.driver) or settings.driver
     if settings.reboot:
         new.kernel = trial_boot.goal(packages.platform, running)
-    if settings.driver != "keep":
-        new.driver, requests = _choose_driver(packages, old.driver, settings.driver)
+    if asked != "keep" and not _has_by_other_means(installed, asked, is_pin="driver" in origin):
+        with _asked_by(origin, "driver", asked):
+            reach, requests = _choose_driver(packages, old.driver, asked)
+        new.driver = reach[-1]
     if requests:
         leaving = [name for name in package_rules.of_version(installed, old.driver or "") if name not in requests]
     if settings.toolkit != "keep" and old.toolkit:
-        new.toolkit = _choose_toolkit(packages, old.toolkit, settings.toolkit)
+        with _asked_by(origin, "toolkit", settings.toolkit):
+            new.toolkit = _choose_toolkit(packages, old.toolkit, settings.toolkit)
         requests |= {name: new.toolkit for name in toolkit_rules.PACKAGES if installed.get(name) != new.toolkit}
+    on_offer = [] if "." in asked else reach
     is_stale = bool(old.driver and hardware.loaded_version() not in (None, old.driver))
+    changes_module = is_stale or new.driver != old.driver or new.kernel != old.kernel
+    reboots = settings.reboot and changes_module
+    upgrade = replace(begun, old=old, new=new, reboots=reboots) if begun else Upgrade(old, new, reboots)
     if old == new and not is_stale:
-        return None
+        return _Plan(upgrade, is_due=False, on_offer=on_offer)
     changes = _changes(packages, requests, leaving) if requests else {}
     if new.kernel != old.kernel and not _can_have_module(new.kernel, is_same_driver=new.driver == old.driver):
         raise GpufleetError(f"The next boot starts {new.kernel}, which has no module and no headers. Install those.")
     old.packages = {name: installed[name] for name in changes if name in installed}
     new.packages = {name: version for name, version in changes.items() if version}
-    changes_module = is_stale or new.driver != old.driver or new.kernel != old.kernel
-    return Upgrade(old, new, reboots=settings.reboot and changes_module)
+    return _Plan(upgrade, on_offer=on_offer)
+
+
+@contextmanager
+def _asked_by(origin: Origin, part: str, asked: str) -> Iterator[None]:
+    """Start a refusal with the pin that has led to it."""
+    try:
+        yield
+    except GpufleetError as error:
+        if part not in origin:
+            raise
+        raise GpufleetError(f"{origin[part]} asks for {part} {asked}. {error}") from error
+
+
+def _has_by_other_means(installed: Mapping[str, str], asked: str, *, is_pin: bool) -> bool:
+    """Say whether a driver that no package of ours could move is the one that is asked for."""
+    if package_rules.packaged_version(installed):
+        return False
+    on_disk, brights = kernel.nvidia_module(kernel.running()), package_rules.bright_package(installed)
+    found = on_disk.version if on_disk else hardware.loaded_version() or versions.find(installed.get(brights or "", ""))
+    return bool(found) and (asked == found or (is_pin and asked == str(found)[:3]))
 
 
 def _choose_toolkit(packages: Packages, old: str, asked: str) -> str:
-    offered = {name: [offer.version for offer in packages.offers(name)] for name in toolkit_rules.PACKAGES}
+    if asked != "latest" and toolkit_rules.kept_version({toolkit_rules.PACKAGES[0]: old}, asked):
+        return old  # whether or not it is still on offer
+    offered = {name: packages.offered_versions(name) for name in toolkit_rules.PACKAGES}
     chosen = toolkit_rules.choose_version(offered, asked)
+    if asked == "latest" and versions.parse(chosen) < versions.parse(old):
+        return old
     toolkit_rules.check_upgrade(toml_config.load(toolkit_rules.CONFIG_PATH), old, chosen)
     return chosen
 
@@ -118,7 +202,9 @@ def _can_have_module(release: str, *, is_same_driver: bool) -> bool:
     return kernel.has_headers(release) or bool(is_same_driver and kernel.nvidia_module(release))
 
 
-def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[str, dict[str, str]]:
+def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[list[str], dict[str, str]]:
+    if old == asked:
+        return [asked], {}
     if not old or any(name.startswith("linux-modules-nvidia-") for name in packages.installed):
         raise GpufleetError(
             "This node's driver is not one of DKMS packages, but a runfile's, a container's or prebuilt. Upgrade it by "
@@ -130,15 +216,15 @@ def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[str
     def offers(name: str) -> list[Offer]:
         return offers_of_vendor(packages, packages.offers(name), module_package, from_distribution=is_distributions)
 
-    new, requests = successor_rules.successors(
+    reach, requests = successor_rules.successors(
         packages.installed, old, asked, lambda name: [offer.version for offer in offers(name)]
     )
     if requests:
         machine = packages.platform.machine()
         module = kernel.nvidia_module(machine.kernel)
-        choice_rules.check_fit(machine, versions.parse(new)[0], module.modules if module else None)
-        packages.steer_to(DRIVER_FAMILY, new, offers(next(filter(package_rules.is_core, requests))))
-    return new, requests
+        choice_rules.check_fit(machine, versions.parse(reach[-1])[0], module.modules if module else None)
+        packages.steer_to(DRIVER_FAMILY, reach[-1], offers(next(filter(package_rules.is_core, requests))))
+    return reach, requests
 
 
 def _changes(packages: Packages, requests: Mapping[str, str], leaving: list[str]) -> dict[str, str | None]:

@@ -3,43 +3,66 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from .._base import versions
 from .._base.errors import GpufleetError
 from .._driver.api import package_rules
 
 Offers = Callable[[str], Sequence[str]]  # a package's versions, the newest first
+Requests = dict[str, str]  # versions by name
 _WITH_THE_DRIVER = re.compile("fabric-?manager|imex")
 
 
-def check(driver: str, toolkit: str) -> None:
-    if not re.fullmatch(r"keep|latest|\d{3}(\.\d+){0,2}", driver):
-        raise GpufleetError(f"gpu_upgrade_driver is {driver!r}. Give latest, a branch, a version in quotes, or keep.")
+def check(driver: str, toolkit: str, origin: Mapping[str, str]) -> None:
+    if not re.fullmatch(r"keep|latest|\d{3}|(?:\d:)?\d{3}(?:\.\d+){1,2}(?:-[\w.+~*]+)?", driver):
+        name = origin.get("driver") or "gpu_upgrade_driver"
+        raise GpufleetError(f"{name} is {driver!r}. Give latest, a branch, a version in quotes, or keep.")
     if not re.fullmatch(r"keep|latest|\d[\w.~-]+", toolkit):
-        raise GpufleetError(f"gpu_upgrade_toolkit is {toolkit!r}. Give latest, a version, or keep.")
+        name = origin.get("toolkit") or "gpu_upgrade_toolkit"
+        raise GpufleetError(f"{name} is {toolkit!r}. Give latest, a version, or keep.")
 
 
-def successors(installed: Mapping[str, str], old: str, asked: str, offers: Offers) -> tuple[str, dict[str, str]]:
-    """Choose the newest version that the module and Fabric Manager both have, and give the requests for it."""
-    old_branch = old[:3]
-    branch = old_branch if asked == "latest" else asked[:3]
+def branch_of(old: str, asked: str) -> str:
+    return (old if asked == "latest" else asked)[:3]
+
+
+def candidates(installed: Mapping[str, str], old: str, branch: str, offers: Offers) -> dict[str, Requests]:
+    """Give the requests for each version that the module and Fabric Manager both have."""
     by_version: dict[str, dict[str, tuple[str, str]]] = {}
-    parts = package_rules.of_version(installed, old)
-    for name in parts:
+    for name in package_rules.of_version(installed, old):
         # Names may have the branch in them, and from some branch on no longer do.
-        for successor in dict.fromkeys(name.replace(f"-{old_branch}", suffix) for suffix in (f"-{branch}", "")):
+        for successor in dict.fromkeys(name.replace(f"-{old[:3]}", suffix) for suffix in (f"-{branch}", "")):
             for offer in offers(successor):
                 by_version.setdefault(versions.find(offer) or "", {}).setdefault(name, (successor, offer))
-    needed = {name for name in parts if _WITH_THE_DRIVER.search(name) or package_rules.is_core(name)}
-    whole = [version for version, found in by_version.items() if version and needed <= found.keys()]
-    whole.sort(key=versions.parse)
-    fitting = [version for version in whole if (version == asked if "." in asked else version.startswith(branch))]
-    has_newer = bool(fitting) and versions.parse(fitting[-1]) > versions.parse(old)
-    if asked == old or ("." not in asked and branch == old_branch and not has_newer):
-        return old, {}
-    if not fitting:
-        raise GpufleetError(
-            f"No repository offers {', '.join(sorted(needed))} at {asked}. On offer: {', '.join(whole[-8:]) or 'none'}."
-        )
-    return fitting[-1], dict(by_version[fitting[-1]].values())
+    needed = essentials(installed, old)
+    return {version: dict(found.values()) for version, found in by_version.items() if version and needed <= {*found}}
+
+
+def essentials(installed: Mapping[str, str], old: str) -> set[str]:
+    """Name the installed packages that must have a successor."""
+    parts = package_rules.of_version(installed, old)
+    return {name for name in parts if _WITH_THE_DRIVER.search(name) or package_rules.is_core(name)}
+
+
+def within_reach(offered: Collection[str], old: str, asked: str) -> list[str]:
+    """List the versions that meet the request, the oldest first. Only a version that is named leads down a branch."""
+    if "." in asked:
+        return [asked] if asked in (old, *offered) else []
+    branch = branch_of(old, asked)
+    floor = versions.parse(old) if old.startswith(branch) else ()
+    fitting = (one for one in {old, *offered} if one.startswith(branch) and versions.parse(one) >= floor)
+    return sorted(fitting, key=versions.parse)
+
+
+def not_on_offer(names: Collection[str], asked: str, offered: Collection[str]) -> GpufleetError:
+    listed = ", ".join(sorted(offered, key=versions.parse)[-8:]) or "none"
+    return GpufleetError(f"No repository offers {', '.join(sorted(names))} at {asked}. On offer: {listed}.")
+
+
+def successors(installed: Mapping[str, str], old: str, asked: str, offers: Offers) -> tuple[list[str], Requests]:
+    """List the versions that meet the request, and give the requests for the last, which is the newest."""
+    offered = {} if asked == old else candidates(installed, old, branch_of(old, asked), offers)
+    if not (reach := within_reach(offered, old, asked)):
+        raise not_on_offer(essentials(installed, old), asked, offered)
+    return reach, {} if reach[-1] == old else offered[reach[-1]]

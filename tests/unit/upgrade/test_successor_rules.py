@@ -20,7 +20,7 @@ OFFERS = {
     ],
 )
 def test_the_version_is_one_that_fabric_manager_has_too(asked, version, names):
-    found, requests = successor_rules.successors(UBUNTU, "580.1.1", asked, lambda name: OFFERS.get(name, []))
-    assert (found, sorted(requests)) == (version, sorted(names))
+    reach, requests = successor_rules.successors(UBUNTU, "580.1.1", asked, lambda name: OFFERS.get(name, []))
+    assert (reach[-1], sorted(requests)) == (version, sorted(names))
     with pytest.raises(GpufleetError, match=r"On offer: 580\.2\.1"):
         successor_rules.successors(UBUNTU, "580.1.1", "580.3.1", lambda name: OFFERS.get(name, []))
