@@ -23,6 +23,7 @@ class HostNotes:
     python: str = ""  # empty where it has none, or has not been looked at
     host_name: str = ""  # empty until it has been looked at
     is_supported: bool = False  # its system is one that the roles serve, and it has a Python
+    family: str = ""  # of its distribution, once that is known to be supported
     is_image: bool = False
     has_gpu_config: bool = False
     skip: str = ""  # why the roles for GPUs leave it alone

@@ -20,8 +20,9 @@ class Request(NamedTuple):
     has_signing_key: bool = False
 
 
-def parse(settings: DriverSettings, system: Distribution) -> Request:
-    of_family = {"ubuntu": "ubuntu_branch", "el": "rhel_branch"}.get(system.family)
+def pin(settings: DriverSettings, family: str) -> tuple[str, str]:
+    """Give the version or the branch that is asked for, and its variable. Both are empty if there is none."""
+    of_family = {"ubuntu": "ubuntu_branch", "el": "rhel_branch"}.get(family)
     variable = of_family if of_family and getattr(settings, of_family) else "branch"
     branch = getattr(settings, variable)
     asked = settings.package_version
@@ -32,6 +33,13 @@ def parse(settings: DriverSettings, system: Distribution) -> Request:
     version = versions.find(asked)
     if branch and version and not version.startswith(branch):
         raise GpufleetError(f"nvidia_driver_package_version {version} is not on branch {branch}. Set only one of them.")
+    if version:
+        return version, "nvidia_driver_package_version"
+    return branch, branch and f"nvidia_driver_{variable}"
+
+
+def parse(settings: DriverSettings, system: Distribution) -> Request:
+    asked, _unused = pin(settings, system.family)
     if bool(settings.signing_key) != bool(settings.signing_certificate):
         raise GpufleetError("Set both nvidia_driver_signing_key and nvidia_driver_signing_certificate, or neither.")
     _check_module_options(settings.module_file, settings.module_params)
@@ -39,10 +47,8 @@ def parse(settings: DriverSettings, system: Distribution) -> Request:
     source = settings.source
     if source == "auto" and system.family == "ubuntu" and settings.ubuntu_install_from_cuda_repo is not None:
         source = "nvidia" if settings.ubuntu_install_from_cuda_repo else "distribution"
-    if version:
-        branch = version[:3]
-    has_key = bool(settings.signing_key)
-    return Request(int(branch) if branch else None, version, settings.modules, source, has_signing_key=has_key)
+    branch, has_key = int(asked[:3]) if asked else None, bool(settings.signing_key)
+    return Request(branch, versions.find(asked), settings.modules, source, has_signing_key=has_key)
 
 
 def _check_module_options(path: str, text: str) -> None:

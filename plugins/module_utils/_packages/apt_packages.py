@@ -19,6 +19,8 @@ from .package_tool import Change, Offer
 from .packages import Packages, fetch_key, holds_key
 from .repository_rules import Repository, in_the_way
 
+_PIN_FILE = "/etc/apt/preferences.d/gpufleet-{}"
+
 
 class AptPackages(Packages):
     tool: apt.Apt
@@ -107,8 +109,11 @@ class AptPackages(Packages):
             pins.insert(0, _pin(family.globs, revisions[0], 1005))
         self.tool.preferences = "\n".join(pins)
 
+    def holds(self, family: Family) -> bool:
+        return os.path.exists(_PIN_FILE.format(family.name))
+
     def hold(self, family: Family, version: str | None) -> None:
-        path = f"/etc/apt/preferences.d/gpufleet-{family.name}"
+        path = _PIN_FILE.format(family.name)
         if not version:
             remove_text(self.run, path)
             return

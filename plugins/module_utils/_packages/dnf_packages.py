@@ -95,14 +95,17 @@ class DnfPackages(Packages):
     def _offered_at(self, names: Sequence[str], version: str) -> list[str]:
         return [f"{name}={version}" for name in dict.fromkeys(names) if version in self.offered_versions(name)]
 
+    def look_past_hold(self, family: Family) -> None:
+        with about(dnf.lock_list()):
+            locks = files.read_text(dnf.lock_list()) if self.tool.locks is None else self.tool.locks
+            if (others := marked_block.replaced(locks, family.title, [])) != locks:
+                self.tool.locks = others
+
     def steer_to(self, family: Family, version: str, offers: Sequence[Offer], stream: str | None = None) -> None:
         super().steer_to(family, version, offers)
         others = {versions.find(offer.version) for offer in offers} - {version}
         self._steering = sorted(f"--exclude=*-{other}-*" for other in others if other)
-        with about(dnf.lock_list()):
-            locks = files.read_text(dnf.lock_list())
-            if (sites_locks := marked_block.replaced(locks, family.title, [])) != locks:
-                self.tool.locks = sites_locks
+        self.look_past_hold(family)
         if stream and not self.enabled_stream(family):
             self._stream_to_enable = f"{family.name}:{stream}"
             # Until the stream is enabled, only this shows its packages.
@@ -132,6 +135,11 @@ class DnfPackages(Packages):
         stream = self.enabled_stream(family) or ""
         if (wanted := re.sub(r"^\d+", branch, stream)) != stream:
             edit_text(self.run, _STREAM_FILE.format(family.name), lambda text: text.replace(stream, wanted))
+
+    def holds(self, family: Family) -> bool:
+        with about(dnf.lock_list()):
+            locks = files.read_text(dnf.lock_list())
+            return marked_block.replaced(locks, family.title, []) != locks
 
     def hold(self, family: Family, version: str | None) -> None:
         names = family.members(self.installed, version) if version else []

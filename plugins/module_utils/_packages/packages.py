@@ -60,6 +60,9 @@ class Packages(ABC):
         """Keep upgrades from moving the family off `version`, or with None let it go."""
 
     @abstractmethod
+    def holds(self, family: Family) -> bool: ...
+
+    @abstractmethod
     def _simulate(self, verb: str, requests: Sequence[str]) -> list[Change]: ...
 
     @abstractmethod
@@ -93,6 +96,9 @@ class Packages(ABC):
 
     def follow_stream(self, family: Family, branch: str) -> None:  # noqa: B027
         """Name that branch's stream as the enabled one, after the packages have moved to it."""
+
+    def look_past_hold(self, family: Family) -> None:  # noqa: B027
+        """Let this session take other versions of the family than the held one, where a request names them."""
 
     def steer_to(self, family: Family, version: str, offers: Sequence[Offer], stream: str | None = None) -> None:
         """Make this session take the whole family at `version`. The hold stays as it is, in case that fails."""

@@ -21,6 +21,7 @@ class ToolkitSettings(Settings):
     version: str = option(
         "", "A version such as 1.20.2, or latest. Empty keeps an installed toolkit, and otherwise takes the newest."
     )
+    hold: bool = option(True, "Whether to keep upgrades from moving a toolkit whose version is set, or locked.")
     no_cgroups: bool | None = automatic(
         "The value of no-cgroups in config.toml: true, false or auto. auto sets false, unless a rootless Docker "
         "is running, which may depend on the value that is there."

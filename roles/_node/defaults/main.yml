@@ -66,6 +66,7 @@ nvidia_driver_ubuntu_cuda_repo_baseurl: ''
 nvidia_driver_rhel_cuda_repo_baseurl: ''
 nvidia_driver_rhel_cuda_repo_gpgkey: ''
 nvidia_container_toolkit_version: ''
+nvidia_container_toolkit_hold: true
 nvidia_container_toolkit_no_cgroups: auto
 nvidia_container_toolkit_settings: {}
 nvidia_container_toolkit_cdi: true

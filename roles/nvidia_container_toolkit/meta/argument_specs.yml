@@ -12,6 +12,10 @@ argument_specs:
           the newest.
         type: str
         default: ''
+      nvidia_container_toolkit_hold:
+        description: Whether to keep upgrades from moving a toolkit whose version is set, or locked.
+        type: bool
+        default: true
       nvidia_container_toolkit_no_cgroups:
         description: 'The value of no-cgroups in config.toml: true, false or auto. auto sets false, unless a rootless
           Docker is running, which may depend on the value that is there.'
