@@ -21,6 +21,7 @@ _MODULE = re.compile(
 )
 # Canonical's signed modules have their kernel's version, and this one has their driver's. The libraries need it too.
 _COMMON = re.compile(r"nvidia-kernel-common-(\d{3})(?:-server)?")
+_SIGNED = re.compile(r"linux-modules-nvidia-\d{3}-")  # not nvidia-fs, which is GPUDirect Storage
 _TOOLS = ("nvidia-modprobe", "nvidia-persistenced")
 _PIN_HEADING = """\
 # Written by gpufleet. Libraries that move under a loaded kernel module break every new job,
@@ -88,13 +89,19 @@ def prebuilt_modules(choice: Choice, kernel: str, installed: Collection[str] = (
     return f"{stem}-{kernel}", f"{stem}-{kernel.split('-', 2)[-1]}"
 
 
+def is_prebuilt(installed: Collection[str]) -> bool:
+    """Say whether the modules are Canonical's signed ones. Where DKMS builds them too, its own are loaded."""
+    return any(map(_SIGNED.match, installed)) and not any(name.startswith("nvidia-dkms") for name in installed)
+
+
 def tied_to_prebuilt_modules(installed: Collection[str]) -> list[str]:
     """List the metapackages that would bring a kernel for which a held driver has no module."""
-    if any(name.startswith("nvidia-dkms") for name in installed):
+    if not is_prebuilt(installed):
         return []
     modules = r"-modules-nvidia-\d+(?:-server)?(?:-open)?"
     of_flavour = re.compile(rf"linux{modules}-(?:\d[\d.]*-\d+-)?([a-z].*)")
-    flavours = "|".join(re.escape(match[1]) for match in map(of_flavour.fullmatch, installed) if match)
+    found = [match[1] for match in map(of_flavour.fullmatch, installed) if match]
+    flavours = "|".join(map(re.escape, found + ["virtual"] * ("generic" in found)))  # cloud images' generic kernel
     tied = rf"linux(?:-image|-headers|{modules})?-(?:{flavours})(?:-.*)?"
     return sorted(name for name in installed if flavours and re.fullmatch(tied, name))
 
@@ -110,7 +117,7 @@ def is_core(name: str) -> bool:
 
 def module_package(installed: Mapping[str, str]) -> str | None:
     """Find the package that gives the driver its version."""
-    has_prebuilt = any(name.startswith("linux-modules-nvidia-") for name in installed)
+    has_prebuilt = any(map(_SIGNED.match, installed))
     names = [name for name in installed if _MODULE.match(name) or (has_prebuilt and _COMMON.fullmatch(name))]
     return max(names, key=lambda name: versions.parse(installed[name]), default=None)
 
@@ -148,5 +155,5 @@ DRIVER_FAMILY = Family(
     leader=module_package,
     companions=tied_to_prebuilt_modules,
     companions_warning="are held with the driver, since a later kernel's signed modules need a later driver. "
-    "To update them, see nvidia_driver_hold.",
+    "upgrade.yml moves them together.",
 )

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+
 from .._base import commands, files
 from .._base.config_file import edit_text, remove_text
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._editors import marked_block
-from .._system import boot_loader, grub_text
+from .._system import boot_loader, grub_text, kernel, machine_rules, sysfs
 from .._system.platform import Platform
+from . import signed_rules
+from .state import Upgrade
 
 
 def goal(platform: Platform, old: str) -> str:
@@ -20,6 +25,45 @@ def goal(platform: Platform, old: str) -> str:
         for release in (old, new):
             _choice(release)
     return new
+
+
+def aim(platform: Platform, upgrade: Upgrade) -> None:
+    """Have the upgrade end on the site's kernel, unless it brings one of its own, which must then still be bootable."""
+    if not signed_rules.brought_kernel(upgrade):
+        upgrade.new.kernel = goal(platform, upgrade.old.kernel)
+    elif not upgrade.has_moved and (cause := obstacle_to_bringing(platform, upgrade.old.kernel, upgrade.new.kernel)):
+        raise GpufleetError(f"Kernel {upgrade.new.kernel} can no longer be tried, since {cause}.")
+
+
+def obstacle_to_bringing(platform: Platform, old: str, new: str) -> str:
+    """Say why a kernel that is yet to be installed could not be tried once, and then become the default."""
+    if not is_possible(platform):
+        return "gpufleet_next_kernel states another"
+    if "BOOT_IMAGE=" not in files.peek(sysfs.at("/proc/cmdline")) or boot_loader.uses_grubby():
+        return "this node is not started from the menu that update-grub writes"
+    if machine_rules.next_kernel("", [*kernel.installed(), new], None, uses_apt=True) != new:
+        return "a newer kernel is installed"
+    try:
+        _choice(old)
+        own = boot_loader.grub()
+        saved = grub_text.environment(files.read_text(f"{own.folder}/grubenv")).get("saved_entry") or "0"
+    except GpufleetError as error:
+        return str(error).partition(". ")[0].rstrip(".")
+    first = own.menu.entries[0]
+    defaults = [saved if "saved_entry" in default else default for default in own.menu.defaults]
+    if old in first.identity or defaults not in (["0"], [first.identity], [first.title]):
+        return f"GRUB's default is {', '.join(defaults)}, and not the newest kernel"
+    return _lack_of_room(old)
+
+
+def _lack_of_room(release: str) -> str:
+    """Take the running kernel's files for the size of another's. The initramfs is there twice while it is rebuilt."""
+    initramfs = kernel.initramfs(release) or ""
+    paths = list(filter(os.path.exists, (f"/boot/vmlinuz-{release}", initramfs, initramfs)))
+    needed = sum(map(os.path.getsize, paths))
+    if paths and shutil.disk_usage("/boot").free < needed:
+        return f"/boot has less than the {needed >> 20} MiB free that it needs"
+    return ""
 
 
 def is_possible(platform: Platform) -> bool:
