@@ -32,10 +32,10 @@ class Cutter:
     def attach(self, run_class):
         self.is_attached, act = True, run_class.act
 
-        def announced(run, description):
+        def announced(run, description, **details):
             if not run.check_mode:
                 self.on_action(description)
-            return act(run, description)
+            return act(run, description, **details)
 
         run_class.act = announced
         atexit.register(lambda: self.action and self.cut("the step's end"))
