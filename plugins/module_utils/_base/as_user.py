@@ -33,12 +33,7 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
             work(own)
         except GpufleetError as error:
             failure = str(error)
-        interruptions = own.digest.interruptions
-        return {
-            "failure": failure,
-            "interruptions": interruptions,
-            **{field: getattr(own, field) for field in _ACCOUNT},
-        }
+        return {"failure": failure, **vars(own.digest), **{field: getattr(own, field) for field in _ACCOUNT}}
 
     try:
         answer = time_limit.call(in_child, _SECONDS)
@@ -48,6 +43,7 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
     for action in answer["actions"]:
         run.act(f"as {name}: {action}", interrupts=action in answer["interruptions"])
     run.pending += [f"as {name}: {line}" for line in answer["pending"]]
+    run.digest.leftovers += answer["leftovers"]
     run.warnings += answer["warnings"]
     run.diffs += answer["diffs"]
     run.backup_files += answer["backup_files"]

@@ -24,6 +24,7 @@ class Entry(_Identity, total=False):
     written: Any
     replaced: list[Any]  # what a second write found, if anything, until that write is known to have taken
     is_tangled: bool  # the site's edits of a file have touched ours
+    is_pruning: bool  # it stands for all under a top-level key, of which the daemon may still have a pruned value
 
 
 def is_whole(entry: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The node's record of what the roles added or replaced. It serves undo, and never decides whether work is needed."""
+"""The node's record of what the roles added or replaced. It serves undo and pruning, and decides no other work."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 from typing import TypedDict
 
 from . import entry_rules, files, strict_json
+from .data import MISSING, differences
 from .entry_rules import Entry
 from .errors import GpufleetError, about
 
@@ -26,9 +27,30 @@ def add(entries: list[Entry], path: str = PATH) -> None:
     with files.locked(os.path.dirname(path)):
         known = {_identity(entry): entry for entry in load(path)["entries"]}
         for entry in entries:
+            if "is_pruning" in entry:
+                known = {_identity(one): one for one in _superseded(list(known.values()), entry)}
+                continue
             first = known.get(_identity(entry))
             known[_identity(entry)] = entry_rules.updated(first, entry) if first else entry
         _store(list(known.values()), path)
+
+
+def _superseded(noted: list[Entry], entry: Entry) -> list[Entry]:
+    """Put a prune's entry in the place of all under its key. Once the prune is over, only what differs is kept."""
+    others = [one for one in noted if (one["name"], one.get("key", [])[:1]) != (entry["name"], entry["key"])]
+    if entry["is_pruning"]:
+        return [*others, entry]
+    for key, earlier, written in differences(entry.get("earlier", MISSING), entry.get("written", MISSING)):
+        part = Entry(kind="setting", name=entry["name"], key=[*entry["key"], *key], earlier=earlier, written=written)
+        others.append(entry_rules.without_missing(part))
+    return others
+
+
+def forget(entry: Entry, path: str = PATH) -> None:
+    with files.locked(os.path.dirname(path)):
+        noted = load(path)["entries"]
+        if len(others := [one for one in noted if _identity(one) != _identity(entry)]) < len(noted):
+            _store(others, path)
 
 
 def confirm(entries: list[Entry], path: str = PATH) -> None:

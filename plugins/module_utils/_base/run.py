@@ -36,6 +36,8 @@ class Run:
     backup: bool = False
     keeps_record: bool = False
     toolkit_coming: bool = False  # in check mode, where an earlier role would have installed it
+    prunes: bool | None = None  # false only names the leftovers, and None does not look for any
+    noted: list[Entry] | None = None  # the record, for a process that cannot read it
     actions: list[str] = field(default_factory=list)
     pending: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -64,7 +66,7 @@ class Run:
     @contextmanager
     def part(self) -> Iterator[Run]:
         """Give one role of several an account of its own, which joins this one when it ends, well or not."""
-        own = Run(self.check_mode, self.backup, self.keeps_record, log=self.log)
+        own = Run(self.check_mode, self.backup, self.keeps_record, prunes=self.prunes, log=self.log)
         try:
             yield own
             own.confirm()
@@ -87,8 +89,10 @@ class Run:
             record.confirm(self.remembered)
 
     def remember_settings(self, path: str, old: Table, new: Table) -> None:
+        pruned = [entry["key"][0] for entry in self.remembered if entry.get("is_pruning") and entry["name"] == path]
         entries: list[Entry] = [
             {"kind": "setting", "name": path, "key": list(key), "earlier": earlier, "written": written}
             for key, earlier, written in differences(old, new)
+            if key[0] not in pruned  # whose one entry has this edit too
         ]
         self.remember(*entries)

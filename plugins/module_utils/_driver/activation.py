@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._base import commands
 from .._base.errors import GpufleetError
 from .._system import kernel, units
-from . import boot, package_rules
+from . import boot, leftovers, package_rules
 from .choice_rules import Choice
 from .installer import has_module
 from .survey import Survey
@@ -26,6 +26,8 @@ def bring_up(host: Survey, driver: Driver, services: list[str], option_files: li
     run, machine = host.run, host.machine
     is_image = host.platform.is_image
     is_own = driver.choice is not None
+    option_files = [*option_files, *leftovers.of_module_options(host, option_files)]
+    leftovers.of_the_rest(host)
     settings = [boot.BLOCKLIST_PATH, *option_files]
     boot.refresh_initramfs(
         run, machine, settings, is_image=is_image, is_own=is_own, installs=is_own and driver.installs

@@ -71,14 +71,18 @@ def write_module_options(run: Run, settings: DriverSettings) -> list[str]:
     if path == _OPTIONS_PATH and not os.path.exists(path) and files.peek(_NVIDIAS_ROLES_PATH) == text.strip():
         return []
     if text != files.read_text(path).rstrip("\r\n"):
-        if hardware.loaded_module() and not run.check_mode:
-            files.make_directory(os.path.dirname(OPTIONS_AWAIT_BOOT))
-            files.replace(OPTIONS_AWAIT_BOOT, b"")
+        mark_options_changed(run)
         if text:
             edit_text(run, path, lambda _: f"{text}\n")
         else:
             remove_text(run, path)
     return [path]
+
+
+def mark_options_changed(run: Run) -> None:
+    if hardware.loaded_module() and not run.check_mode:
+        files.make_directory(os.path.dirname(OPTIONS_AWAIT_BOOT))
+        files.replace(OPTIONS_AWAIT_BOOT, b"")
 
 
 def refresh_initramfs(
@@ -92,7 +96,7 @@ def refresh_initramfs(
             continue
         # The times tell of a run that died before the rebuild.
         module = kernel.nvidia_module(release) if is_own else None
-        parts = filter(os.path.exists, [*settings, module.path if module else ""])
+        parts = filter(os.path.exists, [*settings, OPTIONS_AWAIT_BOOT, module.path if module else ""])
         is_stale = has_changed or any(os.path.getmtime(part) > os.path.getmtime(image) for part in parts)
         if is_stale and run.act(f"rebuild the initramfs of kernel {release}"):
             kernel.rebuild_initramfs(release, image, for_any_host=is_image)

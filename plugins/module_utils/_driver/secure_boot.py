@@ -14,7 +14,7 @@ from .._base.run import Run
 from .._system import hardware
 from .._system.platform import Platform
 
-_SETTINGS = "/etc/dkms/framework.conf.d/gpufleet.conf"
+SETTINGS = "/etc/dkms/framework.conf.d/gpufleet.conf"
 _DKMS_KEY = ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub")
 _UBUNTU_KEY = ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der")
 
@@ -48,7 +48,7 @@ def check(platform: Platform, source: str, key: str, certificate: str, *, enforc
 def use_key(run: Run, key: str, certificate: str) -> None:
     # DKMS reads its settings with the shell.
     text = f"# Written by gpufleet.\nmok_signing_key={shlex.quote(key)}\nmok_certificate={shlex.quote(certificate)}\n"
-    edit_text(run, _SETTINGS, lambda _: text)
+    edit_text(run, SETTINGS, lambda _: text)
 
 
 def _is_trusted(platform: Platform, path: str) -> bool:

@@ -21,9 +21,11 @@ class RuntimeRequest(NamedTuple):
     auto_default: bool = False
     auto_cdi: bool = False
     warns_of_default: bool = False  # on a Slurm node it would hand out GPUs behind the scheduler's back
+    role: EngineSettings | None = None  # the variables behind it. Only with them is it known what is not asked for
+    in_kubernetes: bool = False
 
     @classmethod
-    def for_role(cls, settings: EngineSettings, *, in_slurm: bool) -> RuntimeRequest:
+    def for_role(cls, settings: EngineSettings, *, in_slurm: bool, in_kubernetes: bool = False) -> RuntimeRequest:
         return cls(
             present=settings.state == "present",
             default=settings.default,
@@ -32,6 +34,8 @@ class RuntimeRequest(NamedTuple):
             auto_default=not in_slurm,
             auto_cdi=settings.cdi is None,
             warns_of_default=in_slurm,
+            role=settings,
+            in_kubernetes=in_kubernetes,
         )
 
     @property

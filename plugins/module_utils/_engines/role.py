@@ -6,14 +6,13 @@ A node compiles what it imports, so the code of the engines other than Docker is
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import partial
 
 from .._base import commands
 from .._base.data import Table
 from .._base.run import Activation, Run
 from .._system import engine_programs
 from .._system.platform import Platform
-from .docker import daemon_json, installation, packages, runtime_rules
+from .docker import daemon_json, packages, runtime_rules
 from .docker.installation import Docker, SnapDocker
 from .request_rules import RuntimeRequest
 from .settings import EngineSettings
@@ -27,7 +26,7 @@ def ensure(run: Run, platform: Platform, settings: EngineSettings) -> list[str]:
     situation = platform.situation
     run.toolkit_coming = run.check_mode and situation.progress.installs_toolkit
     activation = None if platform.is_image else Activation(allow_stop=platform.settings.allow_container_stop)
-    request = RuntimeRequest.for_role(settings, in_slurm=situation.in_slurm)
+    request = RuntimeRequest.for_role(settings, in_slurm=situation.in_slurm, in_kubernetes=situation.in_kubernetes)
     for_docker = runtime_rules.role_settings(settings) if request.present else {}
     found = engine_programs.installed()
     installs_docker = settings.install_docker and request.present and _DOCKERS.isdisjoint(found)
@@ -52,9 +51,10 @@ def ensure(run: Run, platform: Platform, settings: EngineSettings) -> list[str]:
             _check_podman(run, found[engine]["version"])
         else:
             _configure_cri(run, engine, request, activation)
-    edit_rootless = partial(daemon_json.edit_runtime, request=request, activation=activation)
-    for user in settings.rootless_users:
-        installation.work_on(run, None, "/", user, edit_rootless)
+    if run.prunes is not None or settings.rootless_users:
+        from .docker import rootless
+
+        rootless.configure(run, settings, request, activation)
 
     if request.present and not found and not installs_docker:
         needs_one = situation.in_kubernetes or settings.engines or settings.default or settings.cdi or for_docker

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from functools import partial
 
 from .._base import files, state_file
 from .._base.config_file import edit_text, remove_text
@@ -14,7 +16,7 @@ from .._slurm.api import daemons
 from .._system import gpu_state, hardware, node_tool, units
 from .._system.own_names import MIG_CHANGED
 from .._system.platform import Platform
-from . import devices, mig, mig_rules, tuning, tuning_rules
+from . import devices, leftovers, mig, mig_rules, noted, tuning, tuning_rules
 from .settings import GpuConfigSettings
 
 _UNIT_PATH = f"/etc/systemd/system/{units_text.CONFIG}"
@@ -28,17 +30,15 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
         units.take_down(run, units_text.CONFIG)
         for path in (_UNIT_PATH, gpu_state.PATH):
             remove_text(run, path)
-        return False
-    layout = mig_rules.parse(settings.mig)
+        if not (noted.entries(run) and hardware.loaded_module()) or platform.is_image:
+            return False
+        return _set_gpus(run, platform, settings) and os.path.exists(MIG_CHANGED)
+    mig_rules.parse(settings.mig)  # which refuses a wrong layout, with or without a driver
     mig_at_boot = settings.mig
     driver_is_coming = run.check_mode and "nvidia_driver" in platform.situation.progress.changed
     if hardware.loaded_module() and not platform.is_image:
-        gpus = devices.read()
-        entries = tuning_rules.parse(settings.settings)
-        tuning_rules.plan(gpus, entries)  # refuses a wrong value before any GPU is partitioned
-        if mig.differing(gpus, layout) and not _partition(run, layout, platform):
+        if not _set_gpus(run, platform, settings):
             mig_at_boot = gpu_state.load()["mig"]  # or a reboot would change it behind Slurm's back
-        tuning.apply(run, entries)
     elif not (driver_is_coming or platform.is_image):
         if settings.mig != gpu_state.load()["mig"]:
             _mark_regrouped(run)
@@ -54,6 +54,22 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
     if not (os.path.exists(MIG_CHANGED) and hardware.loaded_module()):
         return False
     return not mig.differing(devices.read(), mig_rules.parse(mig_at_boot))
+
+
+def _set_gpus(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
+    """Give the GPUs what is asked for, and their earlier values where ours are pruned. Say whether the layout holds."""
+    gpus = devices.read()
+    entries, layout = tuning_rules.parse(settings.settings), mig_rules.parse(settings.mig)
+    changes = tuning_rules.plan(gpus, entries)  # refuses a wrong value before any GPU is partitioned
+    regrouped = mig.differing(gpus, layout)
+    earlier_values, earlier_layouts = leftovers.values(run, gpus, entries), leftovers.layouts(run, gpus, layout)
+    record = partial(leftovers.remember, run, gpus, {index: {"mig": wanted} for index, wanted in regrouped.items()})
+    holds = not (regrouped or earlier_layouts) or _partition(run, [*earlier_layouts, *layout], platform, record)
+    leftovers.remember(run, gpus, changes)
+    tuning.apply(run, [*earlier_values, *entries])
+    if (earlier_values or earlier_layouts) and not run.check_mode:
+        leftovers.settle(run, devices.read(), entries, layout)
+    return holds
 
 
 def _hold_engines(run: Run, *, has_mig: bool) -> None:
@@ -73,7 +89,7 @@ def _mark_regrouped(run: Run) -> None:
         files.replace(MIG_CHANGED, b"")
 
 
-def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> bool:
+def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform, record: Callable[[], None]) -> bool:
     """Drain the node and change its layout, unless it has work. Say whether that was done."""
     if reason := _obstacle(platform):
         run.pending.append(f"the MIG layout, {reason}")
@@ -87,6 +103,7 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform) -> b
             run.pending.append(f"the MIG layout, {reason}")
         else:
             _mark_regrouped(run)
+            record()
             mig.apply(run, layout)
             is_done = True
     finally:

@@ -30,13 +30,18 @@ def parse(entries: Sequence[Mapping[str, Any]]) -> list[Entry]:
 
 
 def plan(gpus: Sequence[Gpu], entries: Sequence[Entry]) -> dict[int, dict[str, Any]]:
-    """Check every value, and give what differs by the GPUs' indexes. A later entry outranks an earlier one."""
+    """Check every value, and give what differs by the GPUs' indexes."""
+    return {index: changes(gpus[index], values) for index, values in by_gpu(gpus, entries).items()}
+
+
+def by_gpu(gpus: Sequence[Gpu], entries: Sequence[Entry]) -> dict[int, dict[str, Any]]:
+    """Give what is asked by the GPUs' indexes. A later entry outranks an earlier one."""
     asked: dict[int, dict[str, Any]] = {}
     for entry in entries:
         given = {name: value for name, value in entry._asdict().items() if value is not None}
         for gpu in chosen(gpus, entry.gpus):
             asked.setdefault(gpu["index"], {}).update(given)
-    return {index: changes(gpus[index], values) for index, values in asked.items()}
+    return asked
 
 
 def chosen(gpus: Sequence[Gpu], asked: Sequence[Any] | str | None) -> list[Gpu]:

@@ -13,7 +13,7 @@ from .._system import hardware, kernel, units
 from .._system.platform import Platform
 from . import units_text
 
-UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
+UNITS = units_text.DCGM_UNITS
 _REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driver from there. Add it yourself"
 
 

@@ -11,7 +11,7 @@ from .._slurm.api import daemons
 from .._system import engine_programs, hardware, kernel, node_tool, systemd, units
 from .._system.platform import Platform
 from .._system.settings import SharedSettings
-from . import units_text
+from . import leftovers, units_text
 from .settings import HealthSettings
 from .units_text import CHECK, GATE, SLURM_GATE, TEXTS, TIMER
 
@@ -33,6 +33,9 @@ def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[
             run.needs.append(dcgm.list_needs(here))
         return
     node_tool.install(run, here.situation.progress)
+    metrics, earlier_metrics = settings.metrics_file if settings.interval else "", leftovers.present_metrics()
+    if earlier_metrics != metrics:
+        leftovers.note_metrics(run, earlier_metrics)
     edit_text(run, units_text.OPTIONS_PATH, lambda _: text)
     # A driver in a container is started by the kubelet, which the gate would hold back.
     is_operators = engine_programs.operators_toolkit() and not kernel.library_versions()
@@ -42,8 +45,11 @@ def ensure(run: Run, here: Platform, settings: HealthSettings, ignore: Sequence[
     starts_checking = _schedule(run, settings, drains=drains, is_live=not here.is_image)
     if drains and starts_checking and not (run.check_mode and here.situation.progress.changes_gpu_software):
         _warn_of_drain(run, here.settings, ignore)
+    leftovers.of_metrics(run, earlier_metrics, metrics)
     if settings.dcgm:
         dcgm.ensure(run, here)
+    else:
+        leftovers.of_dcgm(run)
 
 
 def _set_unit(run: Run, name: str, text: str, *, is_wanted: bool, is_enabled: bool = True) -> bool:

@@ -90,6 +90,7 @@ WantedBy=multi-user.target
 """
 _FIRST_WITH_CUDA_13 = (580,)
 DCGM, DCGM_EXPORTER = "datacenter-gpu-manager", "datacenter-gpu-manager-exporter"
+DCGM_UNITS = ("nvidia-dcgm.service", "nvidia-dcgm-exporter.service")
 
 
 def timer(interval: int) -> str:

@@ -6,7 +6,7 @@ import re
 import socket
 from collections.abc import Collection
 
-from .._base import commands, files
+from .._base import commands, files, leftovers
 from .._base.config_file import edit_text
 from .._base.data import lookup
 from .._base.errors import GpufleetError
@@ -19,6 +19,8 @@ from .._toolkit.api import CONFIG_PATH, toml_config
 from . import kubernetes_rules
 from .kubernetes_rules import FROM_MOUNTS, NOT_FROM_VARIABLE, Cluster, Member
 from .settings import KubernetesSettings
+
+_FSTAB = "/etc/fstab"
 
 
 def prepare(
@@ -45,6 +47,8 @@ def prepare(
     is_pending = bool(run.pending) or (gathered["state"] != "ready" and situation.progress.gpu_software_is_pending)
     needs_isolation = settings.isolate and not cluster.owners and not _is_isolated() and not is_pending
     member = Member(name, gpus, is_behind=bool(run.actions), is_pending=is_pending, needs_isolation=needs_isolation)
+    if not settings.swap_off:
+        leftovers.of_file(run, leftovers.file_entry(run, _FSTAB), f"swap turned off in {_FSTAB}", _need_of_no_swap)
     return {"member": member}
 
 
@@ -101,11 +105,17 @@ def _check_cgroup_driver() -> None:
         )
 
 
-def _turn_swap_off(run: Run) -> None:
+def _need_of_no_swap() -> str | None:
     # k3s and RKE2 start their kubelet so that it allows swap.
     if rancher.installed() or (kubelet.setting("fail-swap-on", "failSwapOn") or "").lower() == "false":
+        return None
+    return "the kubelet would not start at the next boot. First set its failSwapOn to false."
+
+
+def _turn_swap_off(run: Run) -> None:
+    if not _need_of_no_swap():
         return
-    edit_text(run, "/etc/fstab", kubernetes_rules.without_swap)
+    edit_text(run, _FSTAB, kubernetes_rules.without_swap)
     used_kib = [int(line.split()[3]) for line in files.peek("/proc/swaps").splitlines()[1:]]
     if not used_kib:
         return

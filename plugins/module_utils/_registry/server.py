@@ -129,7 +129,11 @@ def _certificate(run: Run, path: str, key: str, names: list[str], owner: str) ->
         return files.read_text(path)
     if run.check_mode:
         run.act(f"make the certificate {path}")
-        return _PREVIEWED_CERTIFICATE
+        if not (os.path.exists(path) and os.path.exists(key)):
+            return _PREVIEWED_CERTIFICATE
+        # From this a node's preview tells which of the addresses that it trusts will be gone.
+        listed = " ".join(name.partition(":")[2] for name in names)
+        return f"a new certificate for {listed}\nwith the key of\n{files.read_text(path)}"
     if not os.path.exists(key):
         fresh = commands.output(["openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1"])
         files.make_directory(os.path.dirname(key))

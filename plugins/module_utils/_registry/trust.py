@@ -9,7 +9,7 @@ from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._engines.api import containerd, cri_client, rancher
 from .._system import systemd
-from . import registry_rules
+from . import leftovers, registry_rules
 
 _REASON = "the registry's certificate"
 
@@ -26,9 +26,13 @@ def ensure(run: Run, address: str, certificate: str, root: str = "/") -> None:
         else:
             with editing(run, files.under(root, path), root=root) as file:
                 file.save(certificate)
-    if root != "/" or not systemd.is_running():
-        return
+    if root == "/":
+        leftovers.of_trust(run, address, certificate)
+        if systemd.is_running():
+            _tell_engines(run, address, certificate, system_path)
 
+
+def _tell_engines(run: Run, address: str, certificate: str, system_path: str) -> None:
     def restart_reasons(unit: systemd.Unit) -> list[str]:
         # Go reads the system's certificates once.
         is_coming = run.check_mode and system_path in run.written

@@ -57,7 +57,7 @@ ExecStart=-systemctl restart --job-mode=ignore-dependencies {VENDOR.name}
 WantedBy=multi-user.target
 """
 _DEBIANS_MODULE = "/nvidia-current-open.ko"
-_CONDITION_PATH = f"/etc/systemd/system/{VENDOR.name}.d/00-gpufleet.conf"
+CONDITION_PATH = f"/etc/systemd/system/{VENDOR.name}.d/00-gpufleet.conf"
 _CONDITION_TEXT = """\
 # Written by gpufleet. NVIDIA's own condition does not know the name that Debian gives the open module.
 [Service]
@@ -103,7 +103,7 @@ def install(run: Run, unit: systemd.Unit, state: systemd.State, *, start: bool) 
         edit_text(run, f"/etc/systemd/system/{AT_BOOT.name}", lambda _: _AT_BOOT_TEXT)
         units.enable(run, AT_BOOT, at_boot)
     if any(_DEBIANS_MODULE in files.peek(index) for index in glob.glob("/lib/modules/*/modules.dep")):
-        edit_text(run, _CONDITION_PATH, lambda _: _CONDITION_TEXT)
+        edit_text(run, CONDITION_PATH, lambda _: _CONDITION_TEXT)
 
 
 def update_own(run: Run) -> None:
@@ -114,8 +114,8 @@ def update_own(run: Run) -> None:
 
 def awaits_reload(run: Run) -> bool:
     """Say whether systemd still has the condition by which NVIDIA's unit skips itself."""
-    is_written = _CONDITION_PATH in run.written or os.path.exists(_CONDITION_PATH)
-    return is_written and _CONDITION_PATH not in VENDOR.loaded_drop_ins()
+    is_written = CONDITION_PATH in run.written or os.path.exists(CONDITION_PATH)
+    return is_written and CONDITION_PATH not in VENDOR.loaded_drop_ins()
 
 
 def generate(unit: systemd.Unit) -> None:

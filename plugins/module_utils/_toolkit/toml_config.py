@@ -32,7 +32,10 @@ def apply(run: Run, request: Request) -> None:
     edit(run, request.path, settings, data.key_paths(request.absent), request.root)
 
 
-def edit(run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), root: str = "/") -> None:
+def edit(
+    run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), root: str = "/", *, is_all: bool = False
+) -> None:
+    """`is_all` says that these are all of the toolkit role's settings, so that its others are leftovers."""
     data.check_request(settings, absent)
     with editing(run, path, lambda: bool(toml_text.rewrite("", {}, settings)), root) as file:
         old = new = read(file)
@@ -43,11 +46,18 @@ def edit(run: Run, path: str, settings: Table, absent: Sequence[KeyPath] = (), r
         _check_kinds(file, old, new)
         run.warnings += data.dotted_key_hints(old, [*settings, *(key[0] for key in absent)])
         run.warnings += [f"{path}: {hint}" for hint in _case_hints(old, settings)]
+        pruned = None
+        if is_all and run.prunes is not None:
+            from . import leftovers  # late, since the clouds' bootstrap does without
+
+            new, pruned = leftovers.of_config(file, old, new, _typed_as(old, settings))
         text = toml_text.rewrite(file.text, old, new)
         if text != file.text and file.real == files.resolve(toolkit_rules.CONFIG_PATH):
             _check_with_runtime(file, text)
         run.remember_settings(path, old, new)
         file.save(text)
+        if pruned:
+            pruned.settle()
 
 
 def load(path: str) -> Table:

@@ -37,7 +37,9 @@ def test_the_bootstrap_leaves_out_only_what_configure_does_not_reach():
     late = {other for name in own for other in _sources._read(name).late_imports if _sources._read(other)}
     # It configures Docker alone, and makes only the gate's checks, of which Slurm's is none.
     left_out = {name for name in late - sent.keys() if not name.startswith("gpufleet._slurm.")}
-    assert left_out == {"gpufleet._engines.podman", "gpufleet._engines.runtime"}
+    others = {"_engines.podman", "_engines.runtime", "_engines.docker.rootless"}
+    pruning = {"_engines.docker.leftovers", "_toolkit.leftovers"}  # its Run does not look for leftovers
+    assert left_out == {f"gpufleet.{name}" for name in others | pruning}
 
 
 def made(provider, existing=None, **options):

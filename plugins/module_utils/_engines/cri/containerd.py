@@ -23,7 +23,7 @@ from ..._system.flag_text import flags, last_value
 from ..activation import check_program, possible_activation
 from ..docker.merge_rules import field
 from ..request_rules import NAME, RuntimeRequest
-from . import containerd_dump_rules, containerd_runtime_rules, cri_client, toml_files
+from . import containerd_dump_rules, containerd_runtime_rules, cri_client, leftovers, toml_files
 from .containerd_config_rules import Config
 from .containerd_runtime_rules import DEFAULT, RUNTIMES
 from .service import CriService
@@ -80,7 +80,8 @@ def edit(run: Run, containerd: Containerd, request: RuntimeRequest, activation: 
         )
     with toml_files.opened(run, containerd.root) as group:
         config = _load(group, containerd, create=request.present)
-        request = containerd_runtime_rules.apply(config, request)
+        pruner = leftovers.Pruner(run, group.tables, request)
+        request = pruner.of_containerd(config, containerd_runtime_rules.apply(config, request))
         program = field(lookup(config.cri, (*RUNTIMES, NAME, "options")), "BinaryName")
         if program and containerd.program and lookup(config.cri, DEFAULT) == NAME:
             check_program(run, program, containerd.path, live=bool(activation))
@@ -92,6 +93,7 @@ def edit(run: Run, containerd: Containerd, request: RuntimeRequest, activation: 
             _require_runtime(containerd, containerd.dump(containerd.path))
         if service:
             service.activate(group.changed)
+        pruner.settle()
 
 
 def restart_for(run: Run, behind: Callable[[], list[str]]) -> None:

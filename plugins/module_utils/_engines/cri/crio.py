@@ -13,7 +13,7 @@ from ..._system import systemd
 from ..._toolkit.api import toml_config, toolkit_rules
 from ..activation import check_program, possible_activation
 from ..request_rules import PROGRAM, RuntimeRequest
-from . import crio_rules, toml_files
+from . import crio_rules, leftovers, toml_files
 from .service import CriService
 from .toml_source_rules import Sources
 
@@ -49,7 +49,8 @@ def edit(run: Run, path: str | None, root: str, request: RuntimeRequest, activat
             if other in group.files:
                 group.parse(other)
         sources = Sources(group.tables)
-        request = crio_rules.apply(sources, path, request)
+        pruner = leftovers.Pruner(run, group.tables, request)
+        request = pruner.of_crio(sources, crio_rules.apply(sources, path, request))
         if os.path.exists(stray := f"{above}/conf.d/{_DROP_IN}"):
             run.warnings.append(f"{stray} was left by nvidia-ctk 1.18 or 1.19.0. CRI-O does not read it; remove it.")
         if request.present and root == "/" and commands.which("crio"):
@@ -62,6 +63,7 @@ def edit(run: Run, path: str | None, root: str, request: RuntimeRequest, activat
         group.save(sources, ours=path)
         if service:
             service.activate(group.changed)
+        pruner.settle()
 
 
 def _offer_low_level_runtime(run: Run, sources: Sources, *, live: bool) -> None:

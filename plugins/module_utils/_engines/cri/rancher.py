@@ -17,6 +17,7 @@ from ..._system.flag_text import flag_values, flags, last_value
 from ..._toolkit.api import toml_config
 from ..activation import check_program, possible_activation
 from ..request_rules import NAME, PROGRAM, RuntimeRequest
+from . import leftovers
 from .containerd_config_rules import Config
 from .containerd_runtime_rules import DEFAULT, RUNTIMES
 from .service import CriService
@@ -60,12 +61,16 @@ def edit(run: Run, name: str, root: str, request: RuntimeRequest, activation: Ac
     with editing(run, drop_in, lambda: wants_drop_in, root) as file:
         if file.text not in ("", _DROP_IN_TEXT):
             raise GpufleetError(f"{drop_in} is gpufleet's, but was edited. Move your settings to another file.")
+        if is_pruned := chosen != NAME and leftovers.of_rancher(run, file, request):
+            request = request._replace(default=False)
         if wants_drop_in or request.drops_default:
             file.save(_DROP_IN_TEXT if wants_drop_in else None)
         if activation:
             behind = partial(_differences, directory, request)
             service = CriService(run, unit, SOCKET, activation, behind, lambda: systemd.kill_mode_hazard(unit.state()))
             service.activate([file] if drop_in in run.written else [])
+        if is_pruned:
+            leftovers.settle_rancher(run, file)
 
 
 def units_of(name: str) -> list[systemd.Unit]:

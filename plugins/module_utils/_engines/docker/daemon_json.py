@@ -53,10 +53,20 @@ def edit_runtime(
     program = fault_rules.flag_runtimes(docker.flags).get(NAME, docker.runtime_program)
     default_by_flag = bool(flag_values(docker.flags, "default-runtime"))
 
-    def change(config: Table) -> tuple[Table, list[str]]:
+    def wanted(config: Table) -> tuple[Table, RuntimeRequest]:
         config = merge_rules.apply(config, settings or {})
         resolved = runtime_rules.resolved(request, config, default_by_flag=default_by_flag)
-        config = runtime_rules.apply(config, resolved, version, program)
+        return runtime_rules.apply(config, resolved, version, program), resolved
+
+    pruner = None
+    if request.role and run.prunes is not None:
+        from .leftovers import Pruner  # late, since the clouds' bootstrap does without
+
+        pruner = Pruner(run, docker, wanted)
+
+    def change(present: Table) -> tuple[Table, list[str]]:
+        config, resolved = wanted(present)
+        config = pruner.prune(present, config) if pruner else config
         path = merge_rules.field(data.lookup(config, ("runtimes", NAME)), "path")
         if config.get("default-runtime") == NAME and path and (docker.program or activation):
             check_program(run, str(path), docker.path, live=bool(activation))
@@ -65,11 +75,18 @@ def edit_runtime(
                 "nvidia is Docker's default runtime on a Slurm node, so containers can take GPUs behind the "
                 "scheduler's back. Set gpu_runtime_default to false to change that."
             )
-        return config, [*(settings or {}), *runtime_rules.asked_keys(resolved)]
+        return config, [
+            *(settings or {}),
+            *runtime_rules.asked_keys(resolved),
+            *(pruner.file.unsettled if pruner else ()),
+        ]
 
     activation = possible_activation(run, activation, docker.root, docker.path)
     hook_arrival = _hook_arrival(run) if request.present and docker.uses_host_toolkit else 0
-    return edit(run, docker, change, activation, hook_arrival)
+    file = edit(run, docker, change, activation, hook_arrival)
+    if pruner and (activation or not systemd.is_running()):
+        pruner.file.settle()
+    return file
 
 
 def edit(

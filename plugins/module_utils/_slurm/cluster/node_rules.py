@@ -17,7 +17,7 @@ from . import partition_rules
 from .draft_rules import Draft, features_of, listed
 from .host_rules import Host
 
-_SAFE_UNDER_JOBS = {"features", "weight", "nodeaddr", "topology"}
+SAFE_UNDER_JOBS = {"features", "weight", "nodeaddr", "topology"}
 # What a DEFAULT record says in these is the site's policy. All else in it describes machines.
 _POLICY = {"port": "Port", "weight": "Weight", "gres": "Gres"}
 
@@ -80,7 +80,7 @@ def _own_settings(draft: Draft, nodes: Mapping[str, Host]) -> dict[str, Any]:
             if value_rules.merged(key, present.get(name_of(key)), value) != present.get(name_of(key))
         }
         asked[name] = host.settings.node_settings
-        if differing - _SAFE_UNDER_JOBS:
+        if differing - SAFE_UNDER_JOBS:
             unsafe.append(name)
     if unsafe and not draft.may(f"giving {listed(unsafe)} their slurm_gpu_node_settings", is_asked=True):
         for name in unsafe:

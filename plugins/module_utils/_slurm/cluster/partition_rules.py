@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..._editors import hostlist
 from ..conf import edit_rules, value_rules
+from ..conf.document_text import Document
 from ..variable_rules import Oversubscribe, contradiction
 from .draft_rules import Draft, listed
 from .host_rules import Host
@@ -16,10 +17,7 @@ _NEW_PARTITION = "gpu"
 def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubscribe]) -> None:
     """Put the nodes in `new`, which have their records already, into partitions, and set OverSubscribe."""
     present = draft.main.partitions
-    defaults = [name for name, record in present.items() if value_rules.is_true(record.values.get("default", ""))]
-    default = defaults[-1] if defaults else ""
-    if not present:
-        default = _NEW_PARTITION
+    default = default_of(draft.main) if present else _NEW_PARTITION
     joiners: dict[str, list[str]] = {}
     homeless = []
     for name in hostlist.in_order(new):
@@ -45,6 +43,11 @@ def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubs
             named = f"partition {partition}" if partition else "default partition"
             draft.pending.append(f"OverSubscribe, as Slurm has no {named}. Name one in slurm_gpu_partition.")
     draft.main = edit_rules.apply(draft.main, partitions=values)
+
+
+def default_of(main: Document) -> str:
+    named = [name for name, record in main.partitions.items() if value_rules.is_true(record.values.get("default", ""))]
+    return named[-1] if named else ""
 
 
 def _oversubscribed(asked: Sequence[Oversubscribe], default: str) -> dict[str, str]:

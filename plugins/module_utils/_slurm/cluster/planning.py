@@ -15,7 +15,17 @@ from .. import client, copies, daemons, default_rules, keys, name_rules, release
 from ..conf import edited_files, gres_rules, value_rules
 from ..job_mode import hook_rules
 from ..variable_rules import Cluster
-from . import cluster_rules, drift_rules, live_rules, node_rules, rehearsal, spread_rules, state, topology_rules
+from . import (
+    cluster_rules,
+    drift_rules,
+    leftovers,
+    live_rules,
+    node_rules,
+    rehearsal,
+    spread_rules,
+    state,
+    topology_rules,
+)
 from .addresses import with_needed_address
 from .draft_rules import Draft, listed
 from .host_rules import Host
@@ -42,6 +52,7 @@ def plan(
         earlier = [text for document in draft.original for text in document.texts.values()]
         known = [*stored.digests, *(copies.digest(text).meaning for text in earlier)]
         nodes = _draw_up(draft, controller, [_without_shared_gres(host, known) for host in hosts], cluster)
+        leftovers.plan(run, draft, nodes, cluster)
         texts = {copies.name_of(path, config): text for path, text in draft.texts.items()}
         activation = max(cluster_rules.activation(draft), stored.owed_activation)
     if activation and (not controller or controller.is_installed):
