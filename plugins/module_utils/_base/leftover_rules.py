@@ -52,11 +52,12 @@ def find(kept: Any, fresh: Any, site: Any, key: KeyPath = ()) -> Iterator[Leftov
     """Compare the request on top of the present settings, `kept`, with it on top of the site's own, `fresh`."""
     if same(kept, fresh):
         return
-    sides = [{} if side is MISSING else side for side in (kept, fresh)]
+    sides: list[Any] = [{} if side is MISSING else side for side in (kept, fresh)]
     is_whole = len(key) > 1 and key[-2] in _OF_RECORDS and (kept is MISSING or fresh is MISSING)
     if all(isinstance(side, dict) for side in sides) and any(sides) and not is_whole:
         for name in {**sides[0], **sides[1]}:
-            yield from find(*(lookup(side, [name], MISSING) for side in (kept, fresh, site)), (*key, name))
+            now, anew, own = (lookup(side, [name], MISSING) for side in (kept, fresh, site))
+            yield from find(now, anew, own, (*key, name))
         return
     if isinstance(kept, list) and isinstance(fresh, list) and not same(fresh, site):
         # Adding an item anew puts it last, which is no reason to move it.

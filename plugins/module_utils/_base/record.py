@@ -43,7 +43,10 @@ def _superseded(noted: list[Entry], entry: Entry) -> list[Entry]:
     for key, earlier, written in differences(entry.get("earlier", MISSING), entry.get("written", MISSING)):
         part = Entry(kind="setting", name=entry["name"], key=[*entry["key"], *key], earlier=earlier, written=written)
         others.append(entry_rules.without_missing(part))
-    return others
+    if any(one["kind"] == "setting" and one["name"] == entry["name"] for one in others):
+        return others
+    # Or undo would take a file that we began for wholly ours, with all that the site puts into it.
+    return [one for one in others if one != {"kind": "file", "name": entry["name"]}]
 
 
 def forget(entry: Entry, path: str = PATH) -> None:

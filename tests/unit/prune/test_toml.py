@@ -136,3 +136,12 @@ def test_an_earlier_value_that_the_runtime_rejects_stays_away(runs, toolkit, mon
     runs.run(asking({"nvidia-container-runtime": {"log-level": "debug"}}))
     monkeypatch.setattr(leftovers.nvidia_runtime, "complaint", lambda text: "no" if '"info"' in text else None)
     assert "would start no container" in runs.pruned(asking({})).pending[0]
+
+
+def test_a_file_that_we_began_is_the_sites_once_nothing_in_it_is_ours(runs, toolkit):
+    file, asking = toolkit
+    file.unlink()
+    runs.run(asking({"ours": 1}))
+    file.write_text("ours = 1\ntheirs = 2\n")
+    runs.pruned(asking({}))
+    assert (file.read_text(), runs.entries) == ("theirs = 2\n", [])

@@ -15,7 +15,7 @@ from .. import default_rules
 from ..conf import edit_rules, value_rules
 from ..conf.document_text import Document, Record
 from ..conf.slurm_text import Pair, name_of
-from ..job_mode import hook_rules
+from ..job_mode import hook_rules, mode_rules
 from ..variable_rules import Cluster
 from . import node_rules, partition_rules
 from .draft_rules import Draft, listed
@@ -37,7 +37,6 @@ _BY_HAND = re.compile(
     r"|plugindir|selecttype|switchtype|accountingstorage(?!tres|enforce).*|topologyplugin"
 )
 _CONFIGLESS = "enable_configless"
-_OWN_FEATURES = ("gpumode_", "gpudriver_")
 
 
 class Past(NamedTuple):
@@ -236,7 +235,7 @@ def _was_written(
 def _needed_by_node(name: str, now: str, host: Host, *, is_sites: bool) -> list[str]:
     """List the items of a node's value that the role gives it for other reasons than slurm_gpu_node_settings."""
     if name == "features":
-        return [item for item in value_rules.items(now) if item.startswith(_OWN_FEATURES)]
+        return [item for item in value_rules.items(now) if item.startswith(mode_rules.FEATURE)]
     if name != "gres":
         return []
     unasked = [kind for kind, count in (("shard", host.settings.shards), ("mps", host.settings.mps)) if not count]
