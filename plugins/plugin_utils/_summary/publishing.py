@@ -26,7 +26,7 @@ def publish(finishers: Collection[str] | None, only: Collection[str] | None = No
     made = report.make(opening, entries, finishers)
     lines = wording.lines(made)
     # Another callback's output may be for a program to parse.
-    Display().display("\n".join(lines), stderr=constants.DEFAULT_STDOUT_CALLBACK not in _FOR_PEOPLE)
+    Display().display("\n".join(["", *lines]), stderr=constants.DEFAULT_STDOUT_CALLBACK not in _FOR_PEOPLE)
     if opening.file:
         _save({**made, "lines": lines}, opening.file)
     return {"lines": lines, "counts": made["counts"], "offenders": report.offenders(made, opening.fail_on)}

@@ -13,7 +13,7 @@ from .report import Outcome
 
 MOST_LINES = 36  # so that Ansible's own lines around it fit into 40
 _MOST_VARIANTS = 3  # of one beginning that get a line each
-_LIST_WIDTH, _COLUMN_WIDTH, _PHRASE_WIDTH, _TEXT_WIDTH = 100, 24, 110, 300
+_LIST_WIDTH, _COLUMN_WIDTH, _PHRASE_WIDTH, _TEXT_WIDTH = 100, 24, 200, 300
 _CLAUSE_END = re.compile(r"(?<=[.,:;]) ")
 _COUNT_OR_ID = re.compile(r"(?<![\w.])(?:\d+|[0-9a-f]{12,})(?!\w|\.\d)")  # which a version is not
 _LEADS = {
@@ -67,8 +67,9 @@ def _heading(report: Mapping[str, Any]) -> str:
 def _phrases(kind: Kind, outcome: Outcome) -> list[str]:
     texts = outcome.get(kind.value, [])
     if kind is Kind.CHANGE and (headlines := outcome.get(Kind.HEADLINE.value)):
-        count = f" ({len(texts)} changes in all)" if len(texts) > len(headlines) else ""
-        return [", ".join(headlines) + count]
+        edits = [text for text in texts if text.startswith("edit ")]  # of the site's own files, mostly
+        count = f" ({len(texts)} changes in all)" if len(texts) > len(headlines) + len(edits) else ""
+        return [_first_few([*headlines, *edits]) + count]
     if texts and kind in (Kind.CHANGE, Kind.CLUSTER_CHANGE, Kind.LEFTOVER):
         return [_first_few(texts)]
     return ["unreachable"] if texts and kind is Kind.UNREACHABLE else texts
