@@ -80,6 +80,7 @@ class HostSettings(InheritedSettings):
         "",
         "For each node that is on no switch: its leaf switch or block, or one for each topology with commas between.",
     )
+    rejoin: bool = option(False, "For each node that retire.yml has taken out: whether it is to be added again.")
 
     @property
     def declares_gpus(self) -> bool:

@@ -128,7 +128,16 @@ class RetireSettings(Settings):
 
 
 @dataclass(frozen=True)
-class AllSharedSettings(RetireSettings, LockSettings, SummarySettings, ReportSettings, SharedSettings):
+class RemoveSettings(Settings):
+    """The variables that only remove.yml reads. Those of the play's first host count."""
+
+    PREFIX = "gpufleet_"
+
+    remove_max_unavailable: int = option(1, "How many nodes remove.yml drains at a time, of those that need it.")
+
+
+@dataclass(frozen=True)
+class AllSharedSettings(RemoveSettings, RetireSettings, LockSettings, SummarySettings, ReportSettings, SharedSettings):
     """The variables that all roles and playbooks share.
 
     Set them in the inventory. This role only describes them, so there is no need to run it.

@@ -2,6 +2,9 @@
 
 They read what the role's earlier tasks have registered, by the names below. Passing that as arguments would have
 Ansible copy the whole cluster's plan once more for each host.
+
+retire.yml and remove.yml register a plan of their own. Beside it they give the hosts that count as `in_play`, those
+that are `left_out`, and what to call `instead` of a function of the library, with more arguments.
 """
 
 from __future__ import annotations
@@ -38,6 +41,7 @@ _APPLIED = "__slurm_gpu_applied"
 _DONE = "__slurm_gpu_done"
 _DONE_OUTSIDE = "__slurm_gpu_done_outside"
 _UNREACHABLE = "Slurm, since its controller {host} cannot be reached. Run again once it is back."
+_ONLY_CARRIES = "it only carries the tasks"
 _ON_MEMBERS = {
     "write": "_slurm.cluster.member.write",
     "reload": "_slurm.cluster.reloading.reload",
@@ -74,6 +78,11 @@ def plan(step: StepAction, has_installed: bool = False) -> Result:
     return {**result, "is_done": not (made.has_work or has_joiners or result["pending"])}
 
 
+def agreed(step: StepAction) -> Result:
+    """Give what has to stand beside another playbook's plan."""
+    return {"agreement": shapes.as_data(_agree(step))}
+
+
 def ask_release(step: StepAction) -> Result:
     """Ask the controller for the version of Slurm that it has, or will get."""
     if step.situation.lists_needs:
@@ -104,13 +113,15 @@ def install(step: StepAction) -> Result:
 
 def check(step: StepAction) -> Result:
     """See that the task's own host can take the plan."""
+    if step.host not in _in_play(step):
+        return skipped(_ONLY_CARRIES)
     return step.call("_slurm.cluster.rehearsal.check_host", {"plan": _plan(step), "member": _own_member(step)})
 
 
 def check_outside(step: StepAction) -> Result:
     """See that the hosts outside the play can take the plan. Of the steps on those, only this one can fail the run."""
     concerned = _members(step) if _plan(step).concerns_all else [slurm.controller_name(step)]
-    outside = sorted({*concerned} - {*step.variable("ansible_play_batch")})
+    outside = sorted({*concerned} - {*_in_play(step), *step.variables[_PLANNED].get("left_out", ())})
     return _call_outside(step, "_slurm.cluster.rehearsal.check_host", {name: {} for name in outside}, is_check=True)
 
 
@@ -135,12 +146,14 @@ def on_controller(step: StepAction, work: str) -> Result:
 
 def on_member(step: StepAction, work: str) -> Result:
     """Do one of `_ON_MEMBERS` on the task's own host."""
+    if step.host not in _in_play(step):
+        return skipped(_ONLY_CARRIES)
     arguments = {"plan": _plan(step), "member": _own_member(step), "found": step.variables[_CHECKED]["found"]}
     key = step.variables[_KEY].get("content")
     if work == "write" and key:
         step.secrets.add(key)
         arguments["key"] = key
-    return step.call(_ON_MEMBERS[work], arguments)
+    return step.call(*_instead(step, _ON_MEMBERS[work], arguments))
 
 
 def on_members_outside(step: StepAction, work: str) -> Result:
@@ -156,10 +169,10 @@ def gather_rejections(step: StepAction) -> Result:
 
 
 def start(step: StepAction) -> Result:
-    made, description = _plan(step), step.variables[_DESCRIBED]["description"]
-    if description["name"] not in made.nodes or description["runs_slurmd"]:
+    made = _plan(step)
+    if step.host not in made.nodes or step.variables[_DESCRIBED]["description"]["runs_slurmd"]:
         return skipped("it has no slurmd to start")
-    arguments = {"node": made.nodes[description["name"]], "controller_is_up": step.variables[_APPLIED]["is_up"]}
+    arguments = {"node": made.nodes[step.host], "controller_is_up": step.variables[_APPLIED]["is_up"]}
     return step.call("_slurm.cluster.reloading.start", arguments)
 
 
@@ -205,6 +218,15 @@ def _members(step: StepAction) -> list[str]:
     return sorted({*groups.get("slurm_controllers", []), *groups.get("slurm_nodes", [])})
 
 
+def _in_play(step: StepAction) -> list[str]:
+    return list(step.variables[_PLANNED].get("in_play", step.variable("ansible_play_batch")))
+
+
+def _instead(step: StepAction, function: str, arguments: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+    other, more = step.variables.get(_PLANNED, {}).get("instead", {}).get(function, (function, {}))
+    return str(other), {**arguments, **more}
+
+
 def _of_each_host(step: StepAction, registered: str) -> Iterator[Mapping[str, Any]]:
     for host in step.variable("ansible_play_batch"):
         yield Variables(step, host).raw.get(registered, {})
@@ -232,7 +254,7 @@ def _call_controller(step: StepAction, function: str, arguments: Mapping[str, An
     # Outside the play it has not been probed, so Ansible finds its Python.
     delegated = step.variables.get("ansible_delegated_vars", {}).get(step.host, {})
     delegated.setdefault("ansible_python_interpreter", "auto_silent")
-    return step.call(function, arguments, if_unreachable=if_unreachable)
+    return step.call(*_instead(step, function, arguments), if_unreachable=if_unreachable)
 
 
 def _call_outside(step: StepAction, function: str, known: Mapping[str, Result], *, is_check: bool) -> Result:
@@ -250,7 +272,7 @@ def _call_outside(step: StepAction, function: str, known: Mapping[str, Result], 
             settings=agreement.settings_of(name),
         )
         found = {} if is_check else {"found": known[name]["found"]}
-        return there.call(function, {"plan": made, "member": member, **found})
+        return there.call(*_instead(step, function, {"plan": made, "member": member, **found}))
 
     results = _other_hosts.run(step, {name: one.get("python", "") for name, one in known.items()}, call)
     _tell_of_each(step, results, is_check=is_check)

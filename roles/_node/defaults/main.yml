@@ -40,6 +40,7 @@ gpufleet_summary_file: ''
 gpufleet_fail_on: error
 gpufleet_lock_file: ''
 gpufleet_retire: []
+gpufleet_remove_max_unavailable: 1
 nvidia_driver_branch: ''
 nvidia_driver_ubuntu_branch: ''
 nvidia_driver_rhel_branch: ''

@@ -40,3 +40,4 @@ gpufleet_summary_file: ''
 gpufleet_fail_on: error
 gpufleet_lock_file: ''
 gpufleet_retire: []
+gpufleet_remove_max_unavailable: 1

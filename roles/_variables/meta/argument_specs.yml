@@ -191,3 +191,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      gpufleet_remove_max_unavailable:
+        description: How many nodes remove.yml drains at a time, of those that need it.
+        type: int
+        default: 1

@@ -21,6 +21,7 @@ slurm_gpu_node_settings: {}
 slurm_gpu_address: ''
 slurm_gpu_like: ''
 slurm_gpu_switch: ''
+slurm_gpu_rejoin: false
 slurm_gpu_packages: {}
 slurm_gpu_repo_url: ''
 slurm_gpu_key_url: ''

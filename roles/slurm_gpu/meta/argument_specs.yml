@@ -103,6 +103,10 @@ argument_specs:
           commas between.'
         type: str
         default: ''
+      slurm_gpu_rejoin:
+        description: 'For each node that retire.yml has taken out: whether it is to be added again.'
+        type: bool
+        default: false
       slurm_gpu_packages:
         description: The site's own packages of Slurm, in place of the distribution's, as lists under the keys client,
           node, controller and headers. A package is a name, or name=version.

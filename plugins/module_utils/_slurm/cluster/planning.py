@@ -22,6 +22,7 @@ from . import (
     live_rules,
     node_rules,
     rehearsal,
+    retired,
     spread_rules,
     state,
     topology_rules,
@@ -49,6 +50,7 @@ def plan(
     found = [version, *(host.version for host in hosts), *(node.get("Version") for node in running.nodes.values())]
     with edited_files.opened(Run(check_mode=True)) as group:
         draft = Draft(group.read, config, release_rules.oldest(found), running, cluster.allow_unsafe_changes)
+        hosts = retired.left_out(draft, hosts)
         earlier = [text for document in draft.original for text in document.texts.values()]
         known = [*stored.digests, *(copies.digest(text).meaning for text in earlier)]
         nodes = _draw_up(draft, controller, [_without_shared_gres(host, known) for host in hosts], cluster)
@@ -72,6 +74,22 @@ def plan(
     run.pending += draft.pending
     run.warnings += draft.warnings
     return {"plan": made}
+
+
+def of_edit(run: Run, draft: Draft, inventory: Sequence[str], known: Sequence[str], least: Activation) -> Plan:
+    """Plan a change that sets no host up, and only gives them all the draft's files."""
+    stored = state.load()
+    texts = {copies.name_of(path, draft.path): text for path, text in draft.texts.items()}
+    if activation := max(cluster_rules.activation(draft), stored.owed_activation, least):
+        rehearsal.check_syntax(draft.main)
+    made = _from_draft(draft, {}, texts, [*stored.digests, *known], activation=activation, stored=stored)
+    if activation:
+        made.kept = _check_running(draft, activation, stored)
+        _name_the_unreached(draft, {}, inventory)
+    made.has_work = made.concerns_all = bool(activation)
+    run.pending += draft.pending
+    run.warnings += draft.warnings
+    return made
 
 
 def _from_draft(

@@ -32,7 +32,7 @@ _HOW_TO_DECLINE = "To go without them, set slurm_gpu_compute_modes to []."
 def plan(draft: Draft, surveyed: Mapping[str, Host], cluster: ClusterSettings) -> None:
     modes = cluster.compute_modes
     if not modes:
-        _turn_off(draft, surveyed)
+        turn_off(draft, {name: host.has_job_modes for name, host in surveyed.items()})
         return
     was_on = bool(_ours(draft.original.main, "Prolog"))
     if not was_on and not _can_turn_on(draft, surveyed):
@@ -93,11 +93,11 @@ def _ours(main: Document, key: str) -> list[Entry]:
     return [entry for entry in main.definitions.get(key.lower(), []) if entry.statement.pairs[0].value in OUR_SCRIPTS]
 
 
-def _turn_off(draft: Draft, surveyed: Mapping[str, Host]) -> None:
+def turn_off(draft: Draft, has_job_modes: Mapping[str, bool]) -> None:
     """Take our hooks out of slurm.conf. The scripts stay, for a slurmd that has not read the new files yet."""
     _take_out(draft, "Prolog")
-    holding = [name for name, host in surveyed.items() if host.has_job_modes]
-    holding += [name for name in draft.running.busy_nodes if name not in surveyed]
+    holding = [name for name, has_any in has_job_modes.items() if has_any]
+    holding += [name for name in draft.running.busy_nodes if name not in has_job_modes]
     if holding and has_epilog(draft.main):
         draft.pending.append(
             f"taking gpufleet's epilog out, as jobs on {listed(holding)} may have a compute mode that it puts back. "
