@@ -125,6 +125,11 @@ class Apt:
         shown = self._run(["apt-cache", "show", "--no-all-versions", package]).stdout
         return " ".join(re.findall(r"^Depends: (.*)", shown, re.M))
 
+    def records(self, prefix: str) -> str:
+        """Give the record of every version of the packages whose names start with `prefix`."""
+        names = self._run(["apt-cache", "pkgnames", prefix]).stdout.split()
+        return self._run(["apt-cache", "show", *names], 120).stdout if names else ""
+
     def suites(self, origin: str) -> list[tuple[str, str]]:
         """List the addresses and suites whose release files name this origin."""
         listing = self._run(["apt-get", "indextargets", "--format", "$(ORIGIN)|$(REPO_URI)|$(RELEASE)"]).stdout

@@ -12,6 +12,10 @@ from .._base.errors import GpufleetError
 from . import apt, dnf
 from .package_tool import INSTALL_SECONDS, TransactionError, once_unlocked
 
+# A package that was cut short in mid-unpack can otherwise only be installed again.
+_DPKG_REMOVE = ["dpkg", "--remove", "--force-depends", "--force-remove-reinstreq", "--force-hold"]
+_RPM_UPGRADE = ["rpm", "--upgrade", "--oldpackage", "--replacepkgs"]
+
 
 def fetch(tool: apt.Apt | dnf.Dnf, versions: Mapping[str, str], folder: str, installed: Mapping[str, str]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
@@ -52,17 +56,34 @@ def install(
     uses_apt: bool, folder: str, versions: Mapping[str, str], leaving: Sequence[str], lock_timeout: int
 ) -> None:
     _require_sound(uses_apt, folder, versions)
-    if uses_apt:
-        # A package that was cut short in mid-unpack can otherwise only be installed again.
-        removal = ["dpkg", "--remove", "--force-depends", "--force-remove-reinstreq"]
-        installation = ["dpkg", "--install", "--force-confold"]
-    else:
-        removal = ["rpm", "--erase", "--nodeps"]
-        installation = ["rpm", "--upgrade", "--oldpackage", "--replacepkgs"]
-    for command, arguments in ((removal, leaving), (installation, _files(uses_apt, folder))):
-        if not arguments:
-            continue
-        attempt = partial(commands.run, [*command, *arguments], INSTALL_SECONDS, apt.QUIET)
-        result = once_unlocked(attempt, apt.is_locked, lock_timeout)
-        if not result.ok:
-            raise TransactionError(f"`{' '.join(command[:2])}` failed:\n{result.tail(15)}")
+    # dpkg forgets the hold of a package that it is told to install.
+    held = commands.output(["apt-mark", "showhold"]).split() if uses_apt else []
+    try:
+        remove(uses_apt, leaving, lock_timeout)
+        command = ["dpkg", "--install", "--force-confold"] if uses_apt else _RPM_UPGRADE
+        _transact(command, _files(uses_apt, folder), lock_timeout)
+    finally:
+        if again := [name for name in held if name in versions]:
+            _mark("hold", again, lock_timeout)
+
+
+def remove(uses_apt: bool, names: Sequence[str], lock_timeout: int) -> None:
+    _transact(_DPKG_REMOVE if uses_apt else ["rpm", "--erase", "--nodeps"], names, lock_timeout)
+
+
+def mark_like(model: str, names: Sequence[str], lock_timeout: int) -> None:
+    """Let `apt autoremove` take these debs one day, if it may take `model`. To apt, what dpkg installs is wanted."""
+    if commands.output(["apt-mark", "showauto", model]).strip():
+        _mark("auto", names, lock_timeout)
+
+
+def _mark(state: str, names: Sequence[str], lock_timeout: int) -> None:
+    once_unlocked(partial(commands.run, ["apt-mark", state, *names], 60), apt.is_locked, lock_timeout)
+
+
+def _transact(command: Sequence[str], arguments: Sequence[str], lock_timeout: int) -> None:
+    if not arguments:
+        return
+    attempt = partial(commands.run, [*command, *arguments], INSTALL_SECONDS, apt.QUIET)
+    if not (result := once_unlocked(attempt, apt.is_locked, lock_timeout)).ok:
+        raise TransactionError(f"`{' '.join(command[:2])}` failed:\n{result.tail(15)}")

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._driver.api import DRIVER_FAMILY
-from .._packages import package_files
+from .._packages import package_files, repack
 from .._packages.packages import Packages
-from . import state
+from .._toolkit.api import TOOLKIT_FAMILY
+from . import driver_choice, state
 
 
-def fill(packages: Packages, upgrade: state.Upgrade) -> None:
-    for side in ("new", "old"):
+def to_fill(packages: Packages, upgrade: state.Upgrade, earlier: state.Upgrade | None) -> list[str]:
+    """List the sides for which an earlier plan has not left the same packages, as sound files."""
+
+    def is_there(side: str) -> bool:
+        wanted = upgrade.side(side).packages
+        if not earlier or earlier.side(side).packages != wanted:
+            return False
+        return not package_files.lacking(packages.platform.system.uses_apt, state.folder(side), wanted)
+
+    return [side for side in ("new", "old") if not is_there(side)]
+
+
+def fill(packages: Packages, upgrade: state.Upgrade, sides: Sequence[str]) -> None:
+    for side in sides:
         try:
-            package_files.fetch(packages.tool, upgrade.side(side).packages, state.folder(side), packages.installed)
+            _fetch(packages, upgrade, side)
         except GpufleetError as error:
             raise GpufleetError(f"The {side} packages cannot be had, so no node was drained. {error}") from error
 
@@ -31,7 +44,8 @@ def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> N
         try:
             packages.refresh()
             packages.steer_to(DRIVER_FAMILY, upgrade.side(side).driver or "0", [])  # past the hold
-            package_files.fetch(packages.tool, wanted, state.folder(side), packages.installed)
+            packages.look_past_hold(TOOLKIT_FAMILY)
+            _fetch(packages, upgrade, side)
         except GpufleetError as error:
             if side == goal or not is_installed(packages, upgrade.side(goal).packages):
                 remedy = f"Have a repository offer them{', or set gpu_upgrade_cancel' if side == 'new' else ''}"
@@ -40,6 +54,23 @@ def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> N
                     f"left as it is. {remedy}. {error}"
                 ) from error
             run.warnings.append("The old packages cannot be had again, so this upgrade has no way back.")
+
+
+def _fetch(packages: Packages, upgrade: state.Upgrade, side: str) -> None:
+    """Download one side. A distribution's archive drops what it supersedes, so that is packed from the node's files."""
+    wanted = upgrade.side(side).packages
+    kept = [name for name, version in wanted.items() if packages.installed.get(name) == version]
+    gone = []
+    if kept and driver_choice.is_distributions(packages):
+        gone = [name for name in kept if wanted[name] not in packages.offered_versions(name)]
+    offered = {name: version for name, version in wanted.items() if name not in gone}
+    package_files.fetch(packages.tool, offered, state.folder(side), packages.installed)
+    for name in gone:
+        repack.make(name, state.folder(side))
+    if gone and (unsound := package_files.lacking(True, state.folder(side), wanted)):
+        raise GpufleetError(
+            f"dpkg cannot read the copy that was made of {', '.join(unsound)}. Have a repository offer it."
+        )
 
 
 def is_installed(packages: Packages, wanted: Mapping[str, str]) -> bool:

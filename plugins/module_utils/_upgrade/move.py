@@ -20,6 +20,7 @@ from .._driver.api import (
     has_module,
     load_module,
     note_branch,
+    package_rules,
     refresh_initramfs,
     require_module,
 )
@@ -30,7 +31,7 @@ from .._packages.package_session import session
 from .._system import boot_loader, facts, hardware, kernel, systemd
 from .._system.own_names import DEVICES_UNIT
 from .._system.platform import Platform
-from .._toolkit.api import cdi, cdi_units, device_links
+from .._toolkit.api import TOOLKIT_FAMILY, cdi, cdi_units, device_links
 from . import cache, state, trial_boot
 
 _HOLDERS = ("nvidia-dcgm-exporter.service", "nvidia-dcgm.service", IMEX, FABRIC_MANAGER, PERSISTENCE)
@@ -47,16 +48,25 @@ def install(run: Run, platform: Platform, side: str, *, holds: bool) -> dict[str
         state.save(upgrade)
     with session(run, platform) as packages:
         present = {**packages.installed, **packages.unfinished}
-    leaving = [name for name in other.packages if name in present and name not in goal.packages]
+    brought = trial_boot.brought_kernel(upgrade)
+    spared = brought if kernel.running() == upgrade.new.kernel else []  # until the old kernel runs again
+    leaving = [name for name in other.packages if name in present and name not in (*goal.packages, *spared)]
+    lock_timeout = platform.settings.package_lock_timeout
     if leaving or not cache.is_installed(packages, goal.packages):
         _require_idle(platform, every=False)
+        if brought:  # which would be the default from the moment that it is there
+            _hold_old_kernel(run, upgrade)
         run.act(f"install driver {goal.driver} and toolkit {goal.toolkit}")
-        uses_apt, lock_timeout = platform.system.uses_apt, platform.settings.package_lock_timeout
+        uses_apt = platform.system.uses_apt
         with apt.starting_nothing() if uses_apt else nullcontext():
             package_files.install(uses_apt, state.folder(side), goal.packages, leaving, lock_timeout)
+    if brought and side == "new":
+        package_files.mark_like(f"linux-image-{upgrade.old.kernel}", brought, lock_timeout)
+    if goal.toolkit != other.toolkit:
+        _move_toolkits_hold(run, platform, goal.toolkit)
     release = _kernel_to_run(platform, upgrade, side)
     if goal.driver:
-        _finish_driver(run, platform, goal.driver, release, holds=holds, has_moved=goal.driver != other.driver)
+        _finish_driver(run, platform, upgrade, side, holds=holds)
     if upgrade.reboots and (_needs_loading(goal.driver) or kernel.running() != release):
         _prepare_reboot(run, platform, upgrade, side)
         return {"reboot": True}
@@ -70,9 +80,21 @@ def _needs_loading(version: str | None) -> bool:
 
 
 def _kernel_to_run(platform: Platform, upgrade: state.Upgrade, side: str) -> str:
-    if upgrade.reboots and (side == "new" or trial_boot.is_possible(platform)):
-        return upgrade.side(side).kernel
-    return kernel.running()
+    release = upgrade.side(side).kernel
+    can_boot = side == "new" or trial_boot.is_possible(platform) or platform.settings.next_kernel == release
+    return release if upgrade.reboots and can_boot else kernel.running()
+
+
+def _hold_old_kernel(run: Run, upgrade: state.Upgrade) -> None:
+    upgrade.is_on_trial = True
+    state.save(upgrade)
+    trial_boot.hold(run, upgrade.old.kernel)
+
+
+def _move_toolkits_hold(run: Run, platform: Platform, version: str | None) -> None:
+    with session(run, platform) as packages:
+        if packages.holds(TOOLKIT_FAMILY):
+            packages.hold(TOOLKIT_FAMILY, versions.find(version or ""))
 
 
 def _prepare_reboot(run: Run, platform: Platform, upgrade: state.Upgrade, side: str) -> None:
@@ -83,15 +105,23 @@ def _prepare_reboot(run: Run, platform: Platform, upgrade: state.Upgrade, side: 
         raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
     _require_idle(platform, every=True)
     if old != new and trial_boot.is_possible(platform):
-        upgrade.is_on_trial = True
-        state.save(upgrade)
-        trial_boot.hold(run, old)
+        _hold_old_kernel(run, upgrade)
         if side == "new":
+            if trial_boot.brought_kernel(upgrade):
+                _require_default(platform, new)
             trial_boot.boot_once(run, new)
     following, doubt = platform.next_boot()
     if following != release:
         cause = doubt or f"the next boot starts kernel {following}, and not {release}"
         raise GpufleetError(f"The node was not rebooted, since {cause}.")
+
+
+def _require_default(platform: Platform, release: str) -> None:
+    """Refuse a kernel that would be booted only this once, since the site's default has lost its modules."""
+    default, doubt = platform.next_boot(heeds_hold=False)
+    if default != release:
+        cause = doubt or f"GRUB's default stays {default}, which has no modules of the new driver"
+        raise GpufleetError(f"Kernel {release} was not booted, since {cause}. See /etc/default/grub.")
 
 
 def _require_idle(platform: Platform, *, every: bool) -> None:
@@ -110,18 +140,35 @@ def _as_found() -> dict[str, Any]:
     return {"settings": values, "mig": layout, "units": running}
 
 
-def _finish_driver(run: Run, platform: Platform, version: str, release: str, *, holds: bool, has_moved: bool) -> None:
-    """Hold the driver, and require its module for `release`. For a kernel that a reset may bring, only try."""
+def _finish_driver(run: Run, platform: Platform, upgrade: state.Upgrade, side: str, *, holds: bool) -> None:
+    """Hold the driver, and require its module for the kernel to run. For one that a reset may bring, only try."""
+    version, release = str(upgrade.side(side).driver), _kernel_to_run(platform, upgrade, side)
+    has_moved = upgrade.old.driver != upgrade.new.driver
     machine = platform.machine()
     other_kernel = next((name for name in machine.kernels if name != release), "")
-    machine = machine._replace(kernel=release, next_kernel=other_kernel)
     with session(run, platform) as packages:
-        if has_moved:
+        is_prebuilt = package_rules.is_prebuilt(packages.installed)
+        machine = machine._replace(kernel=release, next_kernel="" if is_prebuilt else other_kernel)
+        if has_moved or is_prebuilt:  # whose hold has the kernel's metapackages too
             packages.hold(DRIVER_FAMILY, version if holds else None)
         note_branch(run, versions.parse(version)[0])
         packages.follow_stream(DRIVER_FAMILY, version.partition(".")[0])
+        if is_prebuilt:
+            _require_signed_module(release, version, upgrade.side(side).kernel)
         require_module(run, packages, machine, version, just_installed=False)
     refresh_initramfs(run, machine, [], is_image=False, is_own=True, installs=has_moved)
+
+
+def _require_signed_module(release: str, version: str, own_kernel: str) -> None:
+    if has_module(release, version):
+        return
+    if release == own_kernel:
+        remedy = "They are linked as they are installed, unless debconf's linux/nvidia/latelink is false"
+    else:
+        remedy = (
+            f"Have the next boot start {own_kernel}, state that in gpufleet_next_kernel, and set gpu_upgrade_cancel"
+        )
+    raise GpufleetError(f"Kernel {release} has none of Canonical's modules of driver {version}. {remedy}.")
 
 
 def bring_up(run: Run, platform: Platform, side: str, timeout: int, ignore: Sequence[str]) -> None:
@@ -145,9 +192,29 @@ def bring_up(run: Run, platform: Platform, side: str, timeout: int, ignore: Sequ
     if version and verdict["versions"].get("driver") != version:
         raise GpufleetError(f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}.")
     if upgrade.is_on_trial and side == "old":
+        if _take_kernel_back(run, platform, upgrade):
+            return
         run.pending.append(f"kernel {upgrade.new.kernel}. The default is now {upgrade.old.kernel}.")
     elif upgrade.reboots and (upgrade.is_on_trial or boot_loader.held_kernel_file()):
         trial_boot.keep(run, kernel.running())
+
+
+def _take_kernel_back(run: Run, platform: Platform, upgrade: state.Upgrade) -> bool:
+    """Remove a kernel that the upgrade has brought, and say whether the site's default counts again."""
+    if not (brought := trial_boot.brought_kernel(upgrade)) or kernel.running() != upgrade.old.kernel:
+        return False
+    installed, unfinished = apt.database()
+    present = [name for name in brought if name in installed or name in unfinished]
+    if present and run.act(f"remove kernel {upgrade.new.kernel}"):
+        try:
+            package_files.remove(True, present, platform.settings.package_lock_timeout)
+        except GpufleetError as error:  # the node works, and the old kernel stays the default
+            run.warnings.append(f"Remove {' '.join(present)} yourself. {error}")
+            return False
+    if platform.next_boot(heeds_hold=False)[0] != upgrade.old.kernel:
+        return False
+    trial_boot.keep(run, upgrade.old.kernel)
+    return True
 
 
 def _require_kernel(release: str) -> None:

@@ -7,24 +7,24 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._base import node_lock, versions
+from .._base import files, node_lock, versions
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .._doctor.api import catalogue, diagnosis, report_rules
 from .._drain.api import drain
-from .._driver.api import DRIVER_FAMILY, choice_rules, offers_of_vendor, package_rules
+from .._driver.api import package_rules
 from .._packages import kernel_package_rules
 from .._packages.package_session import session
-from .._packages.package_tool import Offer
 from .._packages.packages import Packages
 from .._system import hardware, kernel
 from .._system.platform import Platform
-from .._toolkit.api import toml_config, toolkit_rules
-from . import cache, move_text, state, successor_rules, trial_boot
+from .._toolkit.api import TOOLKIT_FAMILY, toml_config, toolkit_rules
+from . import cache, driver_choice, state, successor_rules, trial_boot, wording
 from .settings import UpgradeSettings
 from .state import Side, Upgrade
 
 Origin = Mapping[str, str]  # under "driver" and "toolkit", the variable or the lock file that pins it
+_DOWNLOAD = "download the new packages, and the old ones for the way back"
 
 
 class Preview(NamedTuple):
@@ -79,10 +79,10 @@ def preview(
         line = "To be called off. Nothing has been changed, so the node is only resumed."
         return found._replace(line=line, move="call off the upgrade")
     work = drain.in_the_way(platform.settings, platform.situation, every=reboots)
-    moves = move_text.line(upgrade, cancels=calls_off)
+    moves = wording.line(upgrade, cancels=calls_off)
     line = f"{moves}, with {'a' if reboots else 'no'} reboot. In the way: {', '.join(work) or 'nothing'}."
     sides = (upgrade.new, upgrade.old) if calls_off else (upgrade.old, upgrade.new)
-    return found._replace(line=line, move=move_text.headline(*sides), work=work)
+    return found._replace(line=line, move=wording.headline(*sides), work=work)
 
 
 def _may_replan(begun: Upgrade, settings: UpgradeSettings, *, replans: bool) -> bool:
@@ -105,14 +105,19 @@ def fetch(
         with session(run, platform) as packages:
             cache.refill(run, packages, begun, "old" if settings.cancel else "new")
         return
-    if not run.act("download the new packages, and the old ones for the way back"):
+    prepared = state.load()  # by an earlier run, which may have left the node for later
+    if run.check_mode and not prepared:
+        run.act(_DOWNLOAD)
         return
-    state.clear()  # which another run may have prepared, for other files
     with session(run, platform) as packages:
         upgrade, is_due, _unused = _plan(packages, settings, origin or {})
         if not is_due:
             raise GpufleetError("The repositories changed during the run. Run again.")
-        cache.fill(packages, upgrade)
+        if (sides := cache.to_fill(packages, upgrade, prepared)) and run.act(_DOWNLOAD):
+            files.remove(state.PATH)  # which is for other files
+            cache.fill(packages, upgrade, sides)
+    if run.check_mode:
+        return
     errors = report_rules.errors(diagnosis.diagnose(diagnosis.Request()))
     upgrade.known_errors = [one["id"] for one in errors if one["check"] not in catalogue.NEVER_EXCUSED]
     upgrade.prepared_by = owner.run
@@ -126,7 +131,7 @@ def _replan(run: Run, platform: Platform, settings: UpgradeSettings, origin: Ori
         if is_due and (upgrade.old, upgrade.new) == (begun.old, begun.new):
             return False
         if is_due and run.act("download the packages that are asked for now, and the old ones for the way back"):
-            cache.fill(packages, upgrade)
+            cache.fill(packages, upgrade, cache.to_fill(packages, upgrade, begun))
             state.save(upgrade)
     return True
 
@@ -137,20 +142,20 @@ def _plan(packages: Packages, settings: UpgradeSettings, origin: Origin, begun: 
     installed, running = packages.installed, packages.platform.machine().kernel
     old = Side(package_rules.packaged_version(installed), running, installed.get(toolkit_rules.PACKAGES[0]))
     new = replace(old)
-    requests: dict[str, str] = {}
-    leaving, reach = [], []
     asked = versions.find(settings.driver) or settings.driver
     if settings.reboot:
         new.kernel = trial_boot.goal(packages.platform, running)
-    if asked != "keep" and not _has_by_other_means(installed, asked, is_pin="driver" in origin):
-        with _asked_by(origin, "driver", asked):
-            reach, requests = _choose_driver(packages, old.driver, asked)
-        new.driver = reach[-1]
-    if requests:
-        leaving = [name for name in package_rules.of_version(installed, old.driver or "") if name not in requests]
+    if asked == "keep" or _has_by_other_means(installed, asked, is_pin="driver" in origin):
+        asked, origin = old.driver or "", {part: name for part, name in origin.items() if part != "driver"}
+    with _asked_by(origin, "driver", asked):
+        reach, (new.kernel, requests, leaving) = driver_choice.choose(
+            packages, old.driver, asked, new.kernel, reboots=settings.reboot
+        )
+    new.driver = reach[-1] if reach else None
     if settings.toolkit != "keep" and old.toolkit:
         with _asked_by(origin, "toolkit", settings.toolkit):
             new.toolkit = _choose_toolkit(packages, old.toolkit, settings.toolkit)
+        packages.look_past_hold(TOOLKIT_FAMILY)
         requests |= {name: new.toolkit for name in toolkit_rules.PACKAGES if installed.get(name) != new.toolkit}
     on_offer = [] if "." in asked else reach
     is_stale = bool(old.driver and hardware.loaded_version() not in (None, old.driver))
@@ -159,8 +164,10 @@ def _plan(packages: Packages, settings: UpgradeSettings, origin: Origin, begun: 
     upgrade = replace(begun, old=old, new=new, reboots=reboots) if begun else Upgrade(old, new, reboots)
     if old == new and not is_stale:
         return _Plan(upgrade, is_due=False, on_offer=on_offer)
-    changes = _changes(packages, requests, leaving) if requests else {}
-    if new.kernel != old.kernel and not _can_have_module(new.kernel, is_same_driver=new.driver == old.driver):
+    changes = _changes(packages, requests, leaving, new.kernel) if requests else {}
+    if package_rules.is_prebuilt(installed):
+        _require_still_signed(changes, reboots=settings.reboot)
+    elif new.kernel != old.kernel and not _can_have_module(new.kernel, is_same_driver=new.driver == old.driver):
         raise GpufleetError(f"The next boot starts {new.kernel}, which has no module and no headers. Install those.")
     old.packages = {name: installed[name] for name in changes if name in installed}
     new.packages = {name: version for name, version in changes.items() if version}
@@ -202,36 +209,29 @@ def _can_have_module(release: str, *, is_same_driver: bool) -> bool:
     return kernel.has_headers(release) or bool(is_same_driver and kernel.nvidia_module(release))
 
 
-def _choose_driver(packages: Packages, old: str | None, asked: str) -> tuple[list[str], dict[str, str]]:
-    if old == asked:
-        return [asked], {}
-    if not old or any(name.startswith("linux-modules-nvidia-") for name in packages.installed):
-        raise GpufleetError(
-            "This node's driver is not one of DKMS packages, but a runfile's, a container's or prebuilt. Upgrade it by "
-            "those means, and set gpu_upgrade_driver to keep here."
-        )
-    module_package = str(package_rules.module_package(packages.installed))
-    is_distributions = packages.came_from_distribution(module_package)
+def _changes(
+    packages: Packages, requests: Mapping[str, str], leaving: list[str], release: str = ""
+) -> dict[str, str | None]:
+    """Give the new version of each package that would change, and None for one that would go.
 
-    def offers(name: str) -> list[Offer]:
-        return offers_of_vendor(packages, packages.offers(name), module_package, from_distribution=is_distributions)
-
-    reach, requests = successor_rules.successors(
-        packages.installed, old, asked, lambda name: [offer.version for offer in offers(name)]
-    )
-    if requests:
-        machine = packages.platform.machine()
-        module = kernel.nvidia_module(machine.kernel)
-        choice_rules.check_fit(machine, versions.parse(reach[-1])[0], module.modules if module else None)
-        packages.steer_to(DRIVER_FAMILY, reach[-1], offers(next(filter(package_rules.is_core, requests))))
-    return reach, requests
-
-
-def _changes(packages: Packages, requests: Mapping[str, str], leaving: list[str]) -> dict[str, str | None]:
-    """Give the new version of each package that would change, and None for one that would go."""
+    Of kernels, only the one that the node is to run, which is `release`, may come, and only if it is asked for.
+    """
     coming = [f"{name}={version}" for name, version in requests.items()]
     changes = {**dict.fromkeys(leaving), **dict(packages.tool.simulate_exchange(coming, leaving))}
     for name, version in changes.items():
-        if kernel_package_rules.is_kernel(name) or not (version or package_rules.is_of_family(name)):
+        is_asked = name in requests and kernel_package_rules.release_of(name, "", "") in (None, release)
+        if (kernel_package_rules.is_kernel(name) and not is_asked) or not (version or package_rules.is_of_family(name)):
             raise GpufleetError(f"The upgrade would also {'bring' if version else 'remove'} {name}. Do that first.")
+        if ":" in name:
+            raise GpufleetError(f"The upgrade cannot move {name}, which is of another architecture. Remove it first.")
     return changes
+
+
+def _require_still_signed(changes: Mapping[str, str | None], *, reboots: bool) -> None:
+    """Refuse DKMS, whose unsigned modules would be loaded. apt falls back on it where a metapackage has to go."""
+    if names := [name for name, version in changes.items() if version and name.startswith("nvidia-dkms")]:
+        remedy = "Ask for the newest driver" if reboots else "Set gpu_upgrade_reboot to true"
+        raise GpufleetError(
+            f"The upgrade would bring {names[0]} in place of Canonical's signed modules, since their metapackage has "
+            f"moved on to another kernel. {remedy}, so that the kernel can follow."
+        )

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from .._base import versions
 from .._base.errors import GpufleetError
 from .._driver.api import package_rules
-from .state import Upgrade
 
-_ABI = r"\d+\.\d+\.\d+-\d+"
+_RELEASE = r"\d+\.\d+\.\d+"  # in the name of a package for one kernel
 _MODULES = re.compile(r"(?P<stem>linux-modules-nvidia-\d{3}(?:-server)?(?:-open)?-)(?P<tail>.+)")
 _PARTS = re.compile(r"linux-(?:modules|objects)-nvidia-\d{3}-.*|linux-signatures-nvidia-.*")
 
@@ -63,7 +62,7 @@ def builds(offered: Sequence[Record], start: str) -> list[Build]:
     found = []
     for record in offered:
         needed = re.search(r"nvidia-kernel-common-[\w-]+ \([<>]?= ([^)]+)\)", record.depends)
-        if re.match(_ABI, release := _tail(record.name, start)) and needed:
+        if re.match(_RELEASE, release := _tail(record.name, start)) and needed:
             found.append(Build(release, versions.find(needed[1]) or "", record))
     return found
 
@@ -71,7 +70,7 @@ def builds(offered: Sequence[Record], start: str) -> list[Build]:
 def followers(installed: Collection[str]) -> list[str]:
     """List the installed metapackages of modules."""
     found = filter(None, map(_MODULES.fullmatch, sorted(installed)))
-    return [match[0] for match in found if not re.match(_ABI, match["tail"])]
+    return [match[0] for match in found if not re.match(_RELEASE, match["tail"])]
 
 
 def _successor(follower: str, start: str) -> str:
@@ -91,7 +90,7 @@ def _names(follower: Record, build: Build) -> bool:
 
 def _kernel_followers(installed: Collection[str]) -> list[str]:
     tied = package_rules.tied_to_prebuilt_modules(installed)
-    return [name for name in tied if not (_MODULES.fullmatch(name) or re.search(_ABI, name))]
+    return [name for name in tied if not (_MODULES.fullmatch(name) or re.search(_RELEASE, name))]
 
 
 def later_builds(
@@ -111,8 +110,8 @@ def later_builds(
     return [build for _followed, _key, build in sorted(ranked, key=lambda row: row[:2], reverse=True)]
 
 
-def _order(release: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", release)[:4]]
+def _order(release: str) -> tuple[int, versions.Key, versions.Key]:
+    return versions.dpkg_order(f"{release}-0")  # or dpkg would take the flavour for a revision
 
 
 def _is_later(release: str, other: str) -> bool:
@@ -155,7 +154,7 @@ def check_kernel_parts(lacking: Sequence[str], old: str) -> None:
         )
 
 
-def kernel_follower_version(installed: Mapping[str, str], offered: Sequence[Record], release: str) -> dict[str, str]:
+def kernel_followers_at(installed: Mapping[str, str], offered: Sequence[Record], release: str) -> dict[str, str]:
     """Give the version at which each of the kernel's metapackages would name that kernel, if it moves up to that."""
     names = _kernel_followers(installed)
     leading = (one.version for one in offered if one.name in names and one.needs(f"linux-image-{release}"))
@@ -168,9 +167,8 @@ def image_followers(installed: Collection[str]) -> list[str]:
     return [name for name in _kernel_followers(installed) if name.startswith("linux-image-")]
 
 
-def brought_kernel(upgrade: Upgrade) -> list[str]:
-    """List the packages of the kernel that the upgrade installs, if it does."""
-    release, added = upgrade.new.kernel, upgrade.new.packages.keys() - upgrade.old.packages.keys()
+def of_kernel(added: set[str], release: str) -> list[str]:
+    """Pick that kernel's own packages, if its image is among them."""
     if not added & {f"linux-image-{release}", f"linux-image-unsigned-{release}"}:
         return []
     abi = re.compile(rf"-{re.escape('-'.join(release.split('-')[:2]))}(?:-|$)")

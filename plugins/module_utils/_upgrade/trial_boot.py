@@ -27,9 +27,14 @@ def goal(platform: Platform, old: str) -> str:
     return new
 
 
+def brought_kernel(upgrade: Upgrade) -> list[str]:
+    """List the packages of the kernel that the upgrade installs, if it does."""
+    return signed_rules.of_kernel(upgrade.new.packages.keys() - upgrade.old.packages.keys(), upgrade.new.kernel)
+
+
 def aim(platform: Platform, upgrade: Upgrade) -> None:
     """Have the upgrade end on the site's kernel, unless it brings one of its own, which must then still be bootable."""
-    if not signed_rules.brought_kernel(upgrade):
+    if not brought_kernel(upgrade):
         upgrade.new.kernel = goal(platform, upgrade.old.kernel)
     elif not upgrade.has_moved and (cause := obstacle_to_bringing(platform, upgrade.old.kernel, upgrade.new.kernel)):
         raise GpufleetError(f"Kernel {upgrade.new.kernel} can no longer be tried, since {cause}.")
