@@ -14,19 +14,29 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 
 def render(fleet: Mapping[str, Any]) -> str:
-    top = Element("testsuites", name="gpufleet doctor")
+    """Write suite by suite, since the garbage collector would walk one tree of the whole fleet over and over."""
+    texts, totals = [], dict.fromkeys(_COUNTED, 0)
     for node in fleet["nodes"]:
-        name = printable.line(node["name"])
-        suite = SubElement(top, "testsuite", name=name, timestamp=fleet["time"].removesuffix("Z"))
-        if node["problem"] is not None:
-            case = SubElement(suite, "testcase", classname=name, name="report")
-            SubElement(case, "error", type=node["status"], message=node["problem"])
-        for check, status in node["checks"].items():
-            if status != "absent" or check == "pci":
-                _fill(SubElement(suite, "testcase", classname=name, name=check), node, check, status)
-        _count(suite)
-    _count(top)
-    return ElementTree.tostring(top, encoding="unicode", xml_declaration=False) + "\n"
+        suite = _suite(node, fleet["time"])
+        for attribute, tag in _COUNTED.items():
+            count = len(list(suite.iter(tag)))
+            suite.set(attribute, str(count))
+            totals[attribute] += count
+        texts.append(ElementTree.tostring(suite, encoding="unicode"))
+    counts = " ".join(f'{attribute}="{count}"' for attribute, count in totals.items())
+    return f'<testsuites name="gpufleet doctor" {counts}>{"".join(texts)}</testsuites>\n'
+
+
+def _suite(node: Mapping[str, Any], time: str) -> Element:
+    name = printable.line(node["name"])
+    suite = Element("testsuite", name=name, timestamp=time.removesuffix("Z"))
+    if node["problem"] is not None:
+        case = SubElement(suite, "testcase", classname=name, name="report")
+        SubElement(case, "error", type=node["status"], message=node["problem"])
+    for check, status in node["checks"].items():
+        if status != "absent" or check == "pci":
+            _fill(SubElement(suite, "testcase", classname=name, name=check), node, check, status)
+    return suite
 
 
 def _fill(case: Element, node: Mapping[str, Any], check: str, status: str) -> None:
@@ -39,8 +49,3 @@ def _fill(case: Element, node: Mapping[str, Any], check: str, status: str) -> No
     elif status != "ok":
         reasons = "; ".join(entry["reason"] for entry in node["unchecked"] if entry["check"] == check)
         SubElement(case, "skipped", message=printable.line(reasons or "the node has no GPU"))
-
-
-def _count(element: Element) -> None:
-    for attribute, tag in _COUNTED.items():
-        element.set(attribute, str(sum(1 for _unused in element.iter(tag))))
