@@ -30,9 +30,9 @@ def lab():
         node.sh("systemctl restart docker")
         node.import_probe_image()
         node.sh("docker run -d --init --name job probe sleep 9999")
-        node.job = job(node)
+        lab.job = job(node)
         site(lab).ok()
-        node.plain = state(node)
+        lab.plain = state(node)
         yield lab
 
 
@@ -64,7 +64,7 @@ def test_leftovers_are_named_and_left(lab):
     others = [f"nvidia-container-runtime.log-level in {TOOLKIT}", "power_limit of GPU 0", "the MIG layout of GPU 7"]
     assert left(played) == sorted([*(f"{key} in {PATH}" for key in keys), *others])
     assert "no longer asked for, and left without gpufleet_prune" in played.output
-    assert state(node) == asked != node.plain
+    assert state(node) == asked != lab.plain
 
 
 def test_a_role_that_the_run_does_not_do_has_no_leftovers(lab):
@@ -90,7 +90,7 @@ def test_then_the_node_is_as_if_nothing_had_been_asked(lab):
     node = lab["a"]
     actions = site(lab, gpufleet_prune=True).ok().listed("actions")
     assert actions == [f"edit {PATH}", "reload docker.service for runtimes"]
-    assert (state(node), job(node)) == (node.plain, node.job)
+    assert (state(node), job(node)) == (lab.plain, lab.job)
     assert sorted(of_docker(node)) == [["default-runtime"], ["features"], ["runtimes"]]
     played = site(lab).ok()
     assert (played.changed, left(played), played.listed("pending")) == (False, [], [])
@@ -102,9 +102,9 @@ def test_a_cut_between_the_edit_and_the_reload_is_finished_by_any_run(lab):
     site(lab, *tags, gpu_runtime_docker_shm_size="1G").ok()
     cuts.arm(node, at="^reload docker")
     assert site(lab, *tags, gpufleet_prune=True).status
-    assert (node.read(PATH), state(node) == node.plain) == (node.plain[0], False)
+    assert (node.read(PATH), state(node) == lab.plain) == (lab.plain[0], False)
     assert site(lab, *tags).ok().listed("actions") == ["reload docker.service for default-shm-size"]
-    assert (state(node), len(of_docker(node))) == (node.plain, 3)
+    assert (state(node), len(of_docker(node))) == (lab.plain, 3)
 
 
 def test_a_user_who_is_no_longer_named(lab):
@@ -117,7 +117,7 @@ def test_a_user_who_is_no_longer_named(lab):
     assert left(site(lab, *tags, gpu_runtime_cdi=False).ok()) == [f"the nvidia runtime in {own}"]
     played = site(lab, *tags, gpufleet_prune=True).ok()
     assert "as admin: reload docker.service for default-runtime, runtimes" in played.listed("actions")
-    assert (json.loads(node.read(own)), node.read(PATH)) == ({}, node.plain[0])
+    assert (json.loads(node.read(own)), node.read(PATH)) == ({}, lab.plain[0])
 
 
 def test_whole_files_and_units(lab):
@@ -144,4 +144,4 @@ def test_whole_files_and_units(lab):
 
 def test_remove_still_restores_the_rest(lab):
     play(lab.inventory, "playbooks/remove.yml").ok()
-    assert (lab["a"].read(PATH), job(lab["a"])) == (SITE, lab["a"].job)
+    assert (lab["a"].read(PATH), job(lab["a"])) == (SITE, lab.job)
