@@ -29,6 +29,9 @@ class HostNotes:
     skip: str = ""  # why the roles for GPUs leave it alone
     is_taken: bool = False  # by an upgrade or a removal
     progress: Progress = field(default_factory=Progress)
+    standings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of "driver" and "toolkit", for the agreement
+    agreed: dict[str, str] | None = None  # their versions, once the host has had to choose
+    present: dict[str, str] | None = None  # their versions, once it has answered lock.yml
     needs: list[dict[str, Any]] = field(default_factory=list)  # for needs.yml
     verdict: dict[str, Any] | None = None  # the doctor's, from the end of the node's own step
     slurm_description: dict[str, Any] | None = None  # from there too

@@ -30,7 +30,7 @@ class Entries(NamedTuple):
         own = [group for group in groups if group in self.groups]
         if len({self.groups[group] for group in own}) < 2:
             return own
-        sets = {group: set(members[group]) for group in own}
+        sets = {group: frozenset(members[group]) for group in own}
         return [group for group in own if not any(sets[other] < sets[group] for other in own)]
 
     def versions(self, host: str, groups: Collection[str], members: Members) -> set[str]:
@@ -64,7 +64,7 @@ def fits(part: str, version: str) -> bool:
     return bool(re.fullmatch(_SHAPES[part][0], version, re.ASCII))
 
 
-def parse(data: Any, name: str, known_groups: Collection[str]) -> Lock:
+def parse(data: Any, name: str, members: Members) -> Lock:
     """Check the value of gpufleet_lock. lock.yml writes `format` last, so that a file that was cut short lacks it."""
     if not isinstance(data, Mapping) or data.get("format") is None:
         raise damaged(name, f"gpufleet_lock lacks `format: {FORMAT}`, so it may have been cut short")
@@ -76,9 +76,16 @@ def parse(data: Any, name: str, known_groups: Collection[str]) -> Lock:
     _check_keys(data, (*PARTS, "groups", "hosts", "format"), "gpufleet_lock", name)
     fleet = _versions(data, "gpufleet_lock", name)
     groups, hosts = _section(data, "groups", name), _section(data, "hosts", name)
-    if unknown := [group for group in groups if group not in known_groups and group != IMAGES]:
+    unknown = [group for group in groups if group not in members and group != IMAGES]
+    if unknown and _has_nodes(members):
         raise damaged(name, f"the inventory has no group {unknown[0]}")
     return Lock(name, {part: Entries(fleet.get(part, ""), _of(part, groups), _of(part, hosts)) for part in PARTS})
+
+
+def _has_nodes(members: Members) -> bool:
+    """Say whether the run has an inventory of nodes. image.yml and batch.yml can do without."""
+    images = members.get(IMAGES)
+    return bool(set(members["all"]).difference([*images, "localhost"] if images else ()))
 
 
 def _of(part: str, section: Mapping[str, Mapping[str, str]]) -> dict[str, str]:

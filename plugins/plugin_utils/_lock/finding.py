@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ...module_utils._base.errors import GpufleetError
@@ -15,6 +16,7 @@ VARIABLE = "gpufleet_lock"
 _FILE = f"{VARIABLE}.yml"
 
 
+@cache  # a step asks several times
 def in_force(step: StepAction) -> Lock | None:
     """Give the lock, checked. The file is read here too: Ansible takes an empty one for no variables."""
     named = named_file(step)

@@ -25,7 +25,9 @@ def from_file(step: StepAction, path: str) -> Lock:
     try:
         data = step._loader.load_from_file(path)
     except (AnsibleError, OSError, UnicodeError) as error:
-        raise content.damaged(path, f"it cannot be read as YAML ({' '.join(str(error).split())[:300]})") from error
+        line = getattr(getattr(error, "obj", None), "line_num", None)  # before 2.19, the message has it
+        said = " ".join(str(error).split())[:400].rstrip(".")
+        raise content.damaged(path, f"{f'line {line}' if line else 'it'} cannot be read as YAML ({said})") from error
     if not data:
         raise content.damaged(path, "it is empty, or was cut short")
     if not isinstance(data, Mapping) or VARIABLE not in data:
@@ -47,4 +49,4 @@ def _file_that_set(value: Any) -> str:
     with suppress(ImportError, AttributeError):  # from 2.19 on
         return str(importlib.import_module("ansible._internal._datatag._tags").Origin.get_tag(value).path or "")
     source = str(getattr(value, "ansible_pos", [""])[0])
-    return source if os.path.isfile(source) else ""
+    return os.path.abspath(source) if os.path.isfile(source) else ""
