@@ -143,19 +143,20 @@ def test_volta_on_ubuntu_gets_the_proprietary_580(fleet):
 
 def test_an_upgrade_does_not_move_the_driver(fleet):
     fleet["locked"].sh("apt-get dist-upgrade -y")
-    assert package(fleet["locked"], "libnvidia-ml1") == "595.112.07-1"
+    assert package(fleet["locked"], "libnvidia-ml1") == "595.71.05-1"
 
 
 def test_a_driver_is_adopted_and_never_replaced(fleet):
     assert package(fleet["adopted"], "libnvidia-ml1") == ""
     assert "590.44.01" in fleet["adopted"].read("/run/cdi/nvidia.yaml")
-    refused = site(fleet, "--limit", "adopted,locked", nvidia_driver_branch=610)
-    assert refused.failure.count("replacing it would break running jobs") == 2
+    refused = site(fleet, "-i", fleet.extra, "--limit", "adopted,locked", nvidia_driver_branch=610)
+    assert "replacing it would break running jobs" in refused.of("adopted").failure
+    assert refused.of("locked").ok().listed("pending")[0].endswith("nvidia_driver_branch asks. Run upgrade.yml.")
     assert not refused.changed
 
 
 def test_a_stray_library_is_not_taken_for_a_driver(fleet):
-    assert package(fleet["oldtoolkit"], "nvidia-kernel-open-dkms") == "595.112.07-1"
+    assert package(fleet["oldtoolkit"], "nvidia-kernel-open-dkms") == "595.71.05-1"
 
 
 def test_a_node_with_no_engine_is_told_so(fleet):
@@ -196,10 +197,10 @@ def test_an_old_toolkit_gets_a_spec_at_boot_and_can_be_upgraded(fleet):
 def test_drift_is_found_and_the_spec_suits_an_older_engine(fleet):
     node, spec = fleet["locked"], "/run/cdi/nvidia.yaml"
     node.sh("mkdir -p /dev/dri; mknod -m 660 /dev/dri/card0 c 226 0; chgrp video /dev/dri/card0")  # which needs 0.7.0
-    node.sh(f"sed -i s/so.595.112.07/so.1.2.3/ {spec}")
+    node.sh(f"sed -i s/so.595.71.05/so.1.2.3/ {spec}")
     node.sh("sed -i '/^no-cgroups/s/false/true/' /etc/nvidia-container-runtime/config.toml")
     site(fleet, "-i", fleet.extra, "--limit", "locked").ok()
-    assert "so.595.112.07" in node.read(spec)
+    assert "so.595.71.05" in node.read(spec)
     assert "\nno-cgroups = false" in node.read("/etc/nvidia-container-runtime/config.toml")
     assert "cdiVersion: 0.7.0" in node.read(spec)
 

@@ -34,6 +34,7 @@ class Installer:
         self.system = host.platform.system
         self.add_repos = host.settings.add_repos
         self.choice = choice
+        self.origin = host.goal.lock or request_rules.pin(host.settings, self.system.family)[1]
         self.names = package_rules.names(
             self.system, choice, host.machine.fabric, host.packages.installed, imex=host.imex
         )
@@ -74,22 +75,25 @@ class Installer:
         return is_old and not (_FROM_CONTRIB in self.packages.installed or self.packages.offers(_FROM_CONTRIB))
 
     def newest(self, asked: str | None) -> str:
-        """Find the newest version that every package has: Fabric Manager can be published later than its driver."""
+        return max(self.on_offer(asked), key=versions.parse)
+
+    def on_offer(self, asked: str | None) -> list[str]:
+        """List the versions that suit and that every package has: Fabric Manager can lag behind its driver."""
         offered = [{versions.find(offer.version) for offer in self._offers(name)} for name in self.names.matched[1:]]
         first = dict.fromkeys(versions.find(offer.version) for offer in self._offers(self.names.matched[0]))
         shared = [version for version in first if version and all(version in others for others in offered)]
         if self.choice.prebuilt:
             asked = self._version_of_prebuilt(asked, shared)
         if asked in shared:
-            return asked
+            return [asked]
         of_branch = [version for version in shared if versions.parse(version)[0] == self.choice.branch]
         if of_branch and not asked:
-            return max(of_branch, key=versions.parse)
+            return of_branch
         raise GpufleetError(
             f"No repository offers {', '.join(self.names.matched)} at "
             f"{asked or f'one version of branch {self.choice.branch}'}. "
             f"On offer: {', '.join(shared[:8]) or 'nothing'}. "
-            f"Check nvidia_driver_branch and the repository.{self.packages.update_notes()}"
+            f"Check {self.origin or 'nvidia_driver_branch'} and the repository.{self.packages.update_notes()}"
         )
 
     def requests(self, version: str, earlier: str | None) -> list[str]:

@@ -74,6 +74,11 @@ def with_stream(request: Request, stream: str) -> Request:
     return request._replace(branch=branch, modules=modules)
 
 
+def is_off_pin(request: Request, version: str) -> bool:
+    """Say whether another version or branch is asked for."""
+    return request.branch not in (None, versions.parse(version)[0]) or request.version not in (None, version)
+
+
 def is_another(request: Request, version: str, modules: str | None, source: str | None) -> bool:
     """Say whether another driver is asked for. `source` is given for one that the role installed, and may update."""
     return bool(

@@ -31,6 +31,7 @@ class Outcome(NamedTuple):
     adopted: bool = False
     reboot: bool = False
     next_kernel: str = ""
+    can_hold: bool = False
 
 
 def ensure(
@@ -38,7 +39,7 @@ def ensure(
 ) -> Outcome:
     with session(run, platform) as packages:
         if platform.is_image and not platform.lists_needs and settings.package_state != "absent":
-            return _in_image(packages, settings, image_packages)
+            return _in_image(packages, settings, image_packages)._replace(can_hold=_can_hold(packages))
         host = Survey(packages, settings, has_rebooted=has_rebooted)
         expected = platform.situation.progress.next_kernel
         if has_rebooted and expected != host.machine.kernel:
@@ -51,7 +52,11 @@ def ensure(
                 f"a kernel that an upgrade has gone back from. {path} keeps the one before it, until upgrade.yml "
                 "has booted another, or you delete gpufleet's block there."
             )
-        return _settle(host)._replace(next_kernel=host.machine.kernels[-1])
+        return _settle(host)._replace(next_kernel=host.machine.kernels[-1], can_hold=_can_hold(packages))
+
+
+def _can_hold(packages: Packages) -> bool:
+    return all(map(packages.has, packages.hold_needs))
 
 
 def _in_image(packages: Packages, settings: DriverSettings, image_packages: Sequence[str]) -> Outcome:
@@ -78,22 +83,28 @@ def _make_way(image: Survey) -> tuple[Choice | None, str | None]:
     """Remove an image's driver once the one that is asked for is known to be on offer, and give that one."""
     from .removal import remove_driver  # late, since a node compiles what it imports
 
+    if not (choice := successor_in(image)):
+        return None, None
+    installer = Installer(image, choice)
+    installer.open_sources(needed=True)
+    version = installer.newest(image.request.version or image.goal.agreed or None)
+    if not choice.prebuilt:
+        check_signing(image, choice, enforced=image.machine.secure_boot)
+        header_requests(image.run, image.packages, image.machine)  # refuses a kernel whose headers are not on offer
+    remove_driver(image.run, image.packages, image.packaged)
+    return choice, version
+
+
+def successor_in(image: Survey) -> Choice | None:
+    """Choose the driver that takes the place of an image's, if another is asked for."""
     own = image.own_choice
     built = filter(None, map(kernel.nvidia_module, kernel.installed()))
     modules = own.modules if own else next((module.modules for module in built), None)
     source = own.source if own else None
     if not image.packaged or not request_rules.is_another(image.request, image.packaged, modules, source):
-        return None, None
+        return None
     request = image.request._replace(branch=image.request.branch or versions.parse(image.packaged)[0])
-    choice = choice_rules.choose(image.platform.system, image.machine, request)
-    installer = Installer(image, choice)
-    installer.open_sources(needed=True)
-    version = installer.newest(request.version)
-    if not choice.prebuilt:
-        _check_signing(image, choice, enforced=image.machine.secure_boot)
-        header_requests(image.run, image.packages, image.machine)  # refuses a kernel whose headers are not on offer
-    remove_driver(image.run, image.packages, image.packaged)
-    return choice, version
+    return choice_rules.choose(image.platform.system, image.machine, request)
 
 
 def _settle(host: Survey, chosen: Choice | None = None) -> Outcome:
@@ -102,28 +113,59 @@ def _settle(host: Survey, chosen: Choice | None = None) -> Outcome:
     version, modules = host.found_driver()
     if host.settings.package_state == "absent":
         return _list_needs(host) if lists_needs else _remove(host, version)
-    if not (host.packaged or host.loaded) and (package := package_rules.bright_package(host.packages.installed)):
+    if package := brights_package(host):
         return _leave_to_bright(host, package)
     if version:
+        _leave_move_to_upgrade(host, version)
         _check_present(host, version, modules)
     if version and not host.own_choice:
         return _list_needs(host) if lists_needs else _adopt(host, version)
-    # The Operator's driver comes and goes with a pod, and one on the host would take its place.
-    if not (version or lists_needs) and host.request.source == "auto" and engine_programs.operators_toolkit():
+    if not (version or lists_needs) and is_operators(host):
         host.run.warnings.append(
             "The GPU Operator manages this node, so no driver was installed. To get one, set nvidia_driver_source."
         )
         return Outcome(None)
-    installer = Installer(host, host.own_choice or chosen or _choose(host))
+    installer = Installer(host, host.own_choice or chosen or choose(host))
     return _list_needs(host, installer) if lists_needs else _provide(host, installer)
+
+
+def brights_package(host: Survey) -> str | None:
+    return None if host.packaged or host.loaded else package_rules.bright_package(host.packages.installed)
+
+
+def is_operators(host: Survey) -> bool:
+    """Say whether the driver is left to the GPU Operator, whose own comes and goes with a pod."""
+    return not host.packaged and host.request.source == "auto" and bool(engine_programs.operators_toolkit())
 
 
 def _leave_to_bright(host: Survey, package: str) -> Outcome:
     version = versions.find(host.packages.installed[package])
     if version and request_rules.is_another(host.request, version, None, None):
-        raise GpufleetError(f"Bright's {package} brings driver {version}, not the one asked for. Remove it first.")
+        asked = f"in {host.goal.lock}" if host.goal.lock else "asked for"
+        raise GpufleetError(f"Bright's {package} brings driver {version}, not the one {asked}. Remove it first.")
     host.run.warnings.append(f"Bright's {package} brings the driver, so no other was installed.")
     return _list_needs(host) if host.platform.lists_needs else Outcome(version, adopted=True)
+
+
+def _leave_move_to_upgrade(host: Survey, version: str) -> None:
+    """Keep a live node's driver that is off its pin, and say so. The role's own may yet move within its branch."""
+    request, own = host.request, host.own_choice
+    if host.platform.is_image or not request_rules.is_off_pin(request, version):
+        return
+    if (own and request.branch == own.branch) or not (host.packaged or host.goal.lock):
+        return
+    if host.packaged:
+        choice_rules.check_fit(host.machine, request.branch or 0, request.modules)
+        host.run.pending.append(f"{_move_to_pin(host, version)}. Run upgrade.yml.")
+    elif not is_operators(host):
+        host.run.pending.append(f"{_move_to_pin(host, version)}. No package owns it, so use its own installer.")
+    host.keep_version()
+
+
+def _move_to_pin(host: Survey, version: str) -> str:
+    pin, variable = request_rules.pin(host.settings, host.platform.system.family)
+    goal = pin if "." in pin else f"branch {pin}"
+    return f"moving the driver from {version} to {goal}, as {host.goal.lock or variable} asks"
 
 
 def _check_present(host: Survey, version: str, modules: str | None) -> None:
@@ -141,7 +183,7 @@ def _check_present(host: Survey, version: str, modules: str | None) -> None:
         raise GpufleetError(f"Driver {version} is installed, and does not suit. {error} {remedy}") from error
 
 
-def _choose(host: Survey) -> Choice:
+def choose(host: Survey) -> Choice:
     request, packages = host.request, host.packages
     if host.platform.system.has_streams and (stream := packages.enabled_stream(DRIVER_FAMILY)):
         request = request_rules.with_stream(request, stream)
@@ -162,11 +204,12 @@ def _provide(host: Survey, installer: Installer) -> Outcome:
     """Install the role's own driver, complete it, or move it within its branch."""
     run, packages, settings = host.run, host.packages, host.settings
     version = host.packaged
-    may_move = settings.package_state == "latest" or host.request.version not in (None, version)
+    seeks_newest = settings.package_state == "latest" and host.goal.agreed != version
+    may_move = seeks_newest or host.request.version not in (None, version)
     is_incomplete = bool(installer.missing or packages.unfinished or host.lacks_a_module())
     needed = is_incomplete or may_move
     if needed and not installer.choice.prebuilt:
-        _check_signing(host, installer.choice, enforced=host.machine.secure_boot and not host.on_disk)
+        check_signing(host, installer.choice, enforced=host.machine.secure_boot and not host.on_disk)
     if not installer.open_sources(needed=needed):
         return Outcome(version)
     if not version or may_move:
@@ -203,7 +246,7 @@ def _own_services(host: Survey) -> list[str]:
     return services
 
 
-def _check_signing(host: Survey, choice: Choice, *, enforced: bool) -> None:
+def check_signing(host: Survey, choice: Choice, *, enforced: bool) -> None:
     key, certificate = host.settings.signing_key, host.settings.signing_certificate
     secure_boot.check(host.platform, choice.source, key, certificate, enforced=enforced)
 
@@ -221,14 +264,18 @@ def _libraries_version(packages: Packages) -> str | None:
 
 def _version_to_have(host: Survey, installer: Installer) -> str:
     """Move only on an idle node that may reboot, since libraries that move under a loaded module break new jobs."""
-    wanted = installer.newest(host.request.version)
+    wanted = installer.newest(host.request.version or host.goal.agreed or None)
     if not host.packaged or wanted == host.packaged:
         return wanted
     if not host.request.version and versions.parse(wanted) < versions.parse(host.packaged):
         return host.packaged
     driver = activation.Driver(wanted, installer.choice)
     if host.loaded and (obstacle := activation.reboot_obstacle(host, driver, foresee=True)):
-        host.run.pending.append(f"moving the driver from {host.packaged} to {wanted}, with a reboot: {obstacle}.")
+        if not host.request.version:
+            host.run.pending.append(f"moving the driver from {host.packaged} to {wanted}, with a reboot: {obstacle}.")
+        else:
+            why = "" if host.settings.skip_reboot else f" It was not done by a reboot: {obstacle}."
+            host.run.pending.append(f"{_move_to_pin(host, host.packaged)}. Run upgrade.yml.{why}")
         return host.packaged
     return wanted
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 from .._base import commands, state_file, versions
 from .._base.config_file import edit_text
@@ -27,6 +28,7 @@ class Survey:
         self.platform = packages.platform
         self.settings = settings
         self.has_rebooted = has_rebooted
+        self.goal = self.platform.situation.driver_goal
         self.request = request_rules.parse(settings, self.platform.system)
         self.machine = self.platform.machine()
         if settings.fabric_manager is not None:
@@ -50,6 +52,11 @@ class Survey:
         # A transaction of ours that was cut short leaves libraries that no package owns, as a runfile does.
         is_cut_short = os.path.exists(CHOICE_PATH) and not commands.which("nvidia-uninstall")
         return self.packaged or (None if is_cut_short else self.runfile_version()), None
+
+    def keep_version(self) -> None:
+        """Go on as if no version had been asked for, since only upgrade.yml may make the move."""
+        self.request = self.request._replace(branch=None, version=None)
+        self.settings = replace(self.settings, package_state="present")
 
     def lacks_a_module(self) -> bool:
         return not (self.on_disk and all(map(kernel.nvidia_module, self.machine.other_kernels)))

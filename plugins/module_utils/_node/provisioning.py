@@ -7,8 +7,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
+from .._base import commands
 from .._base.errors import GpufleetError
 from .._base.run import Run
+from .._gpu_config import noted
+from .._gpu_config.settings import GpuConfigSettings
 from .._system import engine_programs, facts, gpu_rules, hardware, platform_rules
 from .._system.own_names import TOOL
 from .._system.platform import Platform
@@ -19,14 +22,16 @@ from .orders import Orders
 
 
 def provision(run: Run, platform: Platform, orders: Orders) -> dict[str, Any]:
-    """Where the driver wants a reboot, the step ends there, and is run again after it."""
+    """Where a version is to be agreed or the driver wants a reboot, the step ends there, and is run again."""
     step = _Step(run, platform, orders)
     gpus = gpu_rules.gpus(hardware.nvidia_devices(), [])
     skip = None if platform.is_image else platform_rules.skip_after_facts(gpus)
-    if not skip:
+    if not skip and orders.looks_ahead:
+        step.look_ahead()
+    if not (skip or step.result["must_agree"]):
         with engine_programs.asked_meanwhile() if orders.engines else nullcontext():
             step.do_driver()
-    if not (skip or step.result["reboot"]):
+    if not (skip or step.result["must_agree"] or step.result["reboot"]):
         step.do_toolkit()
         step.do_engines()
         step.do_gpu_config()
@@ -36,15 +41,46 @@ def provision(run: Run, platform: Platform, orders: Orders) -> dict[str, Any]:
     return {**step.result, "skip": skip or "", "progress": step.progress}
 
 
+def _has_driver(platform: Platform, orders: Orders) -> bool:
+    """Say whether the driver needs no look at the repositories, as far as that shows without the package manager."""
+    settings = orders.driver
+    if not settings or settings.package_state == "absent" or not (orders.agrees or orders.driver_goal.lock):
+        return True
+    loaded = None if platform.is_image else hardware.loaded_version()
+    if loaded and orders.driver_goal.lock:
+        return (settings.package_version or settings.branch) in (loaded, loaded[:3])
+    return bool(loaded and (settings.package_state == "present" or settings.package_version))
+
+
+def _has_toolkit(platform: Platform, orders: Orders) -> bool:
+    settings = orders.toolkit or orders.toolkit_to_come
+    if not settings or not (orders.agrees or orders.toolkit_goal.lock) or engine_programs.operators_toolkit():
+        return True
+    if not orders.toolkit_goal.lock:
+        return settings.version != "latest" and bool(settings.version or commands.which("nvidia-ctk"))
+    # About one package, since listing all of them takes rpm a good part of a second.
+    dpkg, rpm = ["dpkg-query", "--show", "--showformat=${Version}"], ["rpm", "-q", "--qf=%{VERSION}-%{RELEASE}"]
+    installed = commands.run([*(dpkg if platform.system.uses_apt else rpm), "nvidia-container-toolkit"]).stdout
+    return bool(commands.which("nvidia-ctk")) and settings.version in (installed, installed.rpartition("-")[0])
+
+
 class _Step:
     def __init__(self, run: Run, platform: Platform, orders: Orders) -> None:
         self.run, self.orders, self._platform = run, orders, platform
         self.progress: Progress = platform.situation.progress
         self.result: dict[str, Any] = {"reboot": False, "awaits_slurm": False, "verdict": None, "slurm": None}
+        self.result |= {"must_agree": False, "standings": {}}
+        self.goals = {"driver": orders.driver_goal, "toolkit": orders.toolkit_goal}
 
     @property
     def platform(self) -> Platform:
-        return self._platform._replace(situation=replace(self._platform.situation, progress=self.progress))
+        situation = replace(
+            self._platform.situation,
+            progress=self.progress,
+            driver_goal=self.goals["driver"],
+            toolkit_goal=self.goals["toolkit"],
+        )
+        return self._platform._replace(situation=situation)
 
     @contextmanager
     def _role(self, name: str) -> Iterator[Run]:
@@ -58,6 +94,18 @@ class _Step:
             pending=pending | {name} if run.pending else pending,
             cures=self.progress.cures.union(run.digest.cures),
         )
+
+    def look_ahead(self) -> None:
+        """Ask the repositories before any change, unless the node plainly has its versions."""
+        if _has_driver(self.platform, self.orders) and _has_toolkit(self.platform, self.orders):
+            return
+        from . import outlook
+
+        self.result["standings"] = standings = outlook.standings(self.platform, self.orders)
+        self.result["must_agree"] = any(standing.offered for standing in standings.values())
+        for part, standing in standings.items():
+            if standing.seeks_newest and not standing.offered:  # so that the role does not ask them again
+                self.goals[part] = replace(self.goals[part], agreed=standing.have)
 
     def do_driver(self) -> None:
         if not self.orders.driver:
@@ -73,6 +121,7 @@ class _Step:
                 has_rebooted=self.orders.has_rebooted,
             )
         self.progress = replace(self.progress, driver_version=driver.version or "", next_kernel=driver.next_kernel)
+        self.progress = replace(self.progress, can_hold=driver.can_hold)
         self.result |= {"version": driver.version, "adopted": driver.adopted}
         self.result["reboot"] = driver.reboot and not run.check_mode
 
@@ -96,11 +145,13 @@ class _Step:
                 self.result["configured"] = role.ensure(run, self.platform, self.orders.engines)
 
     def do_gpu_config(self) -> None:
-        if self.orders.gpu_config:
+        if self.orders.gpu_config or (self.orders.lacks_gpu_config and noted.entries(self.run)):
             from .._gpu_config import role
 
             with self._role("gpu_config") as run:
-                self.result["awaits_slurm"] = role.ensure(run, self.platform, self.orders.gpu_config)
+                self.result["awaits_slurm"] = role.ensure(
+                    run, self.platform, self.orders.gpu_config or GpuConfigSettings()
+                )
 
     def do_health(self) -> None:
         if self.orders.health:
@@ -108,6 +159,11 @@ class _Step:
 
             with self._role("gpu_health") as run:
                 role.ensure(run, self.platform, self.orders.health, self.orders.doctor_ignores)
+        elif self.orders.drops_health and not self.platform.lists_needs:
+            from .._health import leftovers
+
+            with self._role("gpu_health") as run:
+                leftovers.of_role(run)
 
     def describe_for_slurm(self) -> None:
         """Save the role slurm_gpu a module run. Where there is anything to report, that role asks again."""

@@ -14,6 +14,7 @@ class Progress:
 
     driver_version: str = ""
     next_kernel: str = ""
+    can_hold: bool = False  # the package manager has what a hold needs
     installs_toolkit: bool = False
     installs_node_tool: bool = False
     changed: frozenset[str] = frozenset()  # by the roles' names
@@ -30,6 +31,14 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Goal:
+    """What the controller adds to a role's settings about its version."""
+
+    lock: str = ""  # the lock file's name, where the version in the settings is the lock's
+    agreed: str = ""  # the run's choice, where they have none
+
+
+@dataclass(frozen=True)
 class Situation:
     in_slurm: bool = False  # the host is in the group slurm_nodes
     slurm_follows: bool = False  # this run can tell Slurm's controller of a change of the GPUs
@@ -38,4 +47,6 @@ class Situation:
     is_local: bool = False  # Ansible itself runs here
     lists_needs: bool = False  # the run is needs.yml
     image_pins: dict[str, Any] = field(default_factory=dict)  # from the manifest of a build that is being repeated
+    driver_goal: Goal = Goal()
+    toolkit_goal: Goal | None = None  # None in the clouds' bootstrap, which holds nothing
     progress: Progress = Progress()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._base import data, versions
@@ -15,6 +16,7 @@ from .._packages.repository_rules import Overrides, Repository
 from .._system import engine_programs, facts
 from .._system.fact_types import Facts
 from .._system.platform import Platform
+from .._system.situation import Goal
 from . import cdi, device_links, toml_config, toolkit_rules
 from .settings import ToolkitSettings
 from .toolkit_rules import CONFIG_PATH, MINIMUM_SAFE, PACKAGES
@@ -29,9 +31,8 @@ class Outcome(NamedTuple):
 
 
 def ensure(run: Run, platform: Platform, settings: ToolkitSettings) -> Outcome:
-    site = Overrides(settings.repo_url, settings.key_url, settings.key_fingerprint)
-    repository = toolkit_rules.repository(platform.system, platform.architecture, site)
     if platform.lists_needs:
+        repository = repository_of(platform, settings)
         suffix = "" if settings.version in ("", "latest") else f"={settings.version}"
         names = [name + suffix for name in PACKAGES]
         run.needs.append(needs_rules.of_role(platform.system, platform.architecture, [repository], names))
@@ -46,10 +47,13 @@ def ensure(run: Run, platform: Platform, settings: ToolkitSettings) -> Outcome:
     toml_config.load(CONFIG_PATH)
     with session(run, platform) as packages:
         earlier = packages.installed.get(PACKAGES[0])
-        if not earlier and _BRIGHTS in packages.installed:
+        if is_brights(packages):
             run.warnings.append(f"Bright's {_BRIGHTS} is installed, so no second toolkit was, and it was left alone.")
             return Outcome()
-        version = _install(packages, repository, settings)
+        if goal := platform.situation.toolkit_goal:
+            version = _install_and_hold(packages, settings, goal)
+        else:
+            version = _install(packages, settings)
     installs = earlier != version
     if versions.parse(version) < versions.parse(MINIMUM_SAFE):
         run.warnings.append(
@@ -63,16 +67,45 @@ def ensure(run: Run, platform: Platform, settings: ToolkitSettings) -> Outcome:
     device_links.ensure(run, versions.parse(version), gathered)
     if settings.cdi:
         cdi.ensure(run, versions.parse(version), gathered, start=not platform.is_image)
+    elif run.prunes is not None:
+        from . import leftovers  # late, since the clouds' bootstrap does without
+
+        leftovers.of_cdi(run)
     return Outcome(version, installs, gathered)
 
 
-def _install(packages: Packages, repository: Repository, settings: ToolkitSettings) -> str:
+def repository_of(platform: Platform, settings: ToolkitSettings) -> Repository:
+    site = Overrides(settings.repo_url, settings.key_url, settings.key_fingerprint)
+    return toolkit_rules.repository(platform.system, platform.architecture, site)
+
+
+def is_brights(packages: Packages) -> bool:
+    return PACKAGES[0] not in packages.installed and _BRIGHTS in packages.installed
+
+
+def _install_and_hold(packages: Packages, settings: ToolkitSettings, goal: Goal) -> str:
+    from . import hold  # late, since the clouds' bootstrap has no room for it
+
+    is_pinned = settings.version not in ("", "latest")
+    have = toolkit_rules.kept_version(packages.installed, "")
+    is_behind = have and not toolkit_rules.kept_version(packages.installed, settings.version)
+    if is_behind and goal.lock and not packages.platform.is_image:
+        move = f"moving the toolkit from {have} to {settings.version}"
+        packages.run.pending.append(f"{move}, as {goal.lock} asks. Run upgrade.yml.")
+        settings = replace(settings, version="")
+    packages.look_past_hold(hold.TOOLKIT_FAMILY)
+    version = _install(packages, replace(settings, version=goal.agreed or settings.version))
+    hold.ensure(packages, version if is_pinned and settings.hold else None)
+    return version
+
+
+def _install(packages: Packages, settings: ToolkitSettings) -> str:
     """Bring the four packages to one version, and give it."""
     asked = packages.platform.pinned_packages.get(PACKAGES[0]) or settings.version
     kept = toolkit_rules.kept_version(packages.installed, asked)
     is_complete = kept is not None and all(packages.has(f"{name}={kept}") for name in PACKAGES)
     if settings.add_repos:
-        packages.ensure_repository(repository, needed=not is_complete)
+        packages.ensure_repository(repository_of(packages.platform, settings), needed=not is_complete)
     if kept and is_complete:
         return kept
     offered = {name: packages.offered_versions(name) for name in PACKAGES}
@@ -101,4 +134,4 @@ def _configure(run: Run, settings: ToolkitSettings, *, installs: bool) -> None:
     if run.check_mode and installs and config and not os.path.exists(CONFIG_PATH):
         run.act(f"edit {CONFIG_PATH}")  # which the package brings
     else:
-        toml_config.edit(run, CONFIG_PATH, config)
+        toml_config.edit(run, CONFIG_PATH, config, is_all=True)

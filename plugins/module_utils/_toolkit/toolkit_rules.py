@@ -41,17 +41,22 @@ def kept_version(installed: Mapping[str, str], asked: str) -> str | None:
 
 
 def choose_version(offered: Mapping[str, Sequence[str]], asked: str) -> str:
-    """Choose the newest version that all four packages share, and that satisfies `asked`."""
+    return suiting_versions(offered, asked)[0]
+
+
+def suiting_versions(offered: Mapping[str, Sequence[str]], asked: str, origin: str = "") -> list[str]:
+    """List the versions that all four packages share and that satisfy `asked`, the newest first."""
     shared = [version for version in offered[PACKAGES[0]] if all(version in offered[name] for name in PACKAGES)]
     if asked in ("", "latest"):
         suiting = [version for version in shared if "~" not in version]  # which marks a release candidate
     else:
         suiting = [version for version in shared if _matches(version, asked)]
     if suiting:
-        return suiting[0]
+        return suiting
     raise GpufleetError(
         f"No repository offers the toolkit's four packages at {asked or 'one version'}. "
-        f"On offer: {', '.join(shared[:8]) or 'nothing'}. Check nvidia_container_toolkit_version and the repository."
+        f"On offer: {', '.join(shared[:8]) or 'nothing'}. "
+        f"Check {origin or 'nvidia_container_toolkit_version'} and the repository."
     )
 
 

@@ -18,6 +18,7 @@ from ...module_utils._system.settings import SharedSettings
 from ...module_utils._toolkit.settings import ToolkitSettings
 from .. import _declarations
 from .._batch import azure, google
+from .._lock import finding
 from .._step_action import Result, StepAction
 from .._summary.account import Kind
 
@@ -60,7 +61,7 @@ def _node_request(step: StepAction) -> Request:
     engines = read(EngineSettings, "install_docker", "default", "cdi", "docker_cgroup_driver", *docker_mirror)
     shared = read(SharedSettings, "proxy", "no_proxy", "doctor_ignore")
     return Request(
-        toolkit_version=toolkit.version,
+        toolkit_version=toolkit.version or _locked_toolkit(step),
         no_cgroups=toolkit.no_cgroups,
         no_add_repos=not toolkit.add_repos,
         toolkit_repo_url=toolkit.repo_url,
@@ -77,6 +78,12 @@ def _node_request(step: StepAction) -> Request:
         no_proxy=shared.no_proxy,
         ignore=shared.doctor_ignore,
     )
+
+
+def _locked_toolkit(step: StepAction) -> str:
+    """Give the whole fleet's version, since a cloud's nodes are in no group."""
+    lock = finding.in_force(step)
+    return lock.pins["toolkit"].fleet if lock else ""
 
 
 def _write_bundle(settings: BatchSettings, node: Request, *, is_preview: bool) -> Result:

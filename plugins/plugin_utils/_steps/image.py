@@ -14,6 +14,7 @@ from ...module_utils._registry.settings import RegistrySettings
 from ...module_utils._slurm.settings import SlurmSettings
 from ...module_utils._toolkit.settings import ToolkitSettings
 from .. import _image_settings, _run_identity
+from .._lock import finding
 from .._step_action import Result, StepAction, skipped
 
 
@@ -41,6 +42,7 @@ def refuse_other_versions(step: StepAction, fixed: Mapping[str, Any]) -> Result:
 
 def claim(step: StepAction, root: str) -> Result:
     """Keep other builds off the root. Take it over from one that has died."""
+    _check_lock(step)
     arguments = {"root": root, "builder": _run_identity.owner()}
     result = step.call("_image.root_directory.claim", arguments, keeps_record=False)
     holder = result.get("holder")
@@ -54,7 +56,14 @@ def release(step: StepAction, root: str) -> Result:
     return step.call("_image.root_directory.release", arguments, keeps_record=False)
 
 
+def _check_lock(step: StepAction) -> None:
+    """Refuse a damaged lock of versions before the root is touched. A build that is repeated does not read it."""
+    if not step.shared.image_manifest:
+        finding.in_force(step)
+
+
 def unpack(step: StepAction) -> Result:
+    _check_lock(step)
     if not step.shared.image_tarball:
         return skipped("gpufleet_image_tarball is not set")
     arguments = {"root": step.shared.image_root, "tarball": check_type_path(step.shared.image_tarball)}

@@ -15,9 +15,10 @@ from ...module_utils._gpu_config.settings import GpuConfigSettings
 from ...module_utils._health.settings import HealthSettings
 from ...module_utils._image.settings import DgxImageSettings
 from ...module_utils._node.orders import ROLES, Orders
-from ...module_utils._system.situation import Progress
+from ...module_utils._system.situation import Goal, Progress
 from ...module_utils._toolkit.settings import ToolkitSettings
 from .. import _notes, _templating
+from .._lock.finding import in_force as lock_in_force
 from .._step_action import LATE_CHANGE, NODE_CHANGE, Result, StepAction, skipped
 from .._summary.account import Kind
 from . import host, slurm
@@ -27,29 +28,42 @@ _PREFIXES = ("gpufleet_", *(f"{role}_" for role in ROLES))
 TAGS = {*ROLES, "image_registry", "kubernetes_gpu", "slurm_gpu", "apptainer", "gpu_doctor", "gpufleet_prepare"}
 
 
-def provision(step: StepAction, has_rebooted: bool = False) -> Result:
-    """Probe the host, do the roles that the tags choose, and ask the doctor."""
+def provision(step: StepAction, has_rebooted: bool = False, agrees: bool = False) -> Result:
+    """Probe the host, do the roles that the tags choose, and ask the doctor. `agrees` follows `must_agree`."""
     if not any(_is_chosen(step, tag) for tag in TAGS):
         return skipped("no tag chooses it")
+    remarks = _begin(step, has_rebooted, agrees)
     step.reaches_slurm = _is_chosen(step, "slurm_gpu")
     names = [name for name in map(str, step.variables) if name.startswith(_PREFIXES)]
     needs_facts = _templating.refer_to_facts(step.variables, names)
     # Where they can be read without the node, wrong variables are refused before any change.
     config = None if needs_facts else _orders(step, _chosen(step, ROLES), has_rebooted).gpu_config
     has_query = bool(config and any(entry.get("query") for entry in config.settings))
-    result: Result = {"changed": False, "actions": []} if has_rebooted else host.probe_for_gpus(step)
+    result: Result = {"changed": False, "actions": []} if has_rebooted or agrees else host.probe_for_gpus(step)
     if step.notes.skip or not any(_is_chosen(step, role) for role in ROLES):
         return host.with_notes(step, result)
     try:
         parts = _in_two_parts(step, has_rebooted) if needs_facts or has_query else [_finish(step, ROLES, has_rebooted)]
         for part in parts:
             result = _joined(result, part)
-            if part.get("failed") or part.get("reboot") or step.notes.skip:
+            if part.get("failed") or part.get("reboot") or part.get("must_agree") or step.notes.skip:
                 break
             step.take_facts(part)
     except GpufleetError as error:
         result |= {"failed": True, "msg": str(error)}
-    return host.with_notes(step, result)
+    return host.with_notes(step, {**result, "remarks": remarks + result.get("remarks", [])})
+
+
+def _begin(step: StepAction, has_rebooted: bool, agrees: bool) -> list[str]:
+    """Refuse a damaged lock before any change, or go on with the run's versions. Give the remarks on those."""
+    if agrees:
+        from .. import _agreement  # late, since few runs have a version to choose
+
+        return _agreement.take(step)
+    if not has_rebooted:
+        lock_in_force(step)
+        step.notes.agreed = None
+    return []
 
 
 def _in_two_parts(step: StepAction, has_rebooted: bool) -> Iterator[Result]:
@@ -66,16 +80,21 @@ def _finish(step: StepAction, roles: Sequence[str], has_rebooted: bool) -> Resul
     situation, has_driver = step.situation, not _driver_is_absent(step)
     asks_doctor = has_driver and _is_chosen(step, "gpu_doctor") and not situation.lists_needs
     orders = replace(_orders(step, _chosen(step, roles), has_rebooted), gathers_facts=True, asks_doctor=asks_doctor)
+    orders = replace(orders, drops_health=not step.shared.health and _is_chosen(step, "gpu_health"))
     if situation.slurm_follows and not situation.lists_needs:
         with suppress(GpufleetError):  # a wrong variable of Slurm's is refused by its own role
             orders = replace(orders, slurm_member=slurm.own_member(step), slurm_supplies=slurm.own_supplies(step))
     return _carry_out(step, orders)
 
 
-def role(step: StepAction, role: str, has_rebooted: bool = False) -> Result:
+def role(step: StepAction, role: str, has_rebooted: bool = False, agrees: bool = False) -> Result:
     """Do one role, on a host that `host.look` has seen."""
     orders = _orders(step, [role], has_rebooted)
-    return skipped(step.notes.skip) if step.notes.skip else _carry_out(step, orders)
+    if step.notes.skip:
+        return skipped(step.notes.skip)
+    remarks = _begin(step, has_rebooted, agrees) if orders.driver or orders.toolkit else []
+    result = _carry_out(step, orders)
+    return {**result, "remarks": remarks + result["remarks"]}
 
 
 def check_networks(step: StepAction) -> Result:
@@ -167,7 +186,7 @@ def _carry_out(step: StepAction, orders: Orders) -> Result:
     if config and step.notes.has_gpu_config and not step.situation.lists_needs:
         orders = replace(orders, gpu_config=_with_choices_made(step, config))
     else:
-        orders = replace(orders, gpu_config=None)
+        orders = replace(orders, gpu_config=None, lacks_gpu_config=bool(config) and not step.situation.lists_needs)
     for remark in remarks:
         step.tell(Kind.NOTICE, remark)
     return {**_call(step, orders), "remarks": remarks}
@@ -201,8 +220,11 @@ def _standing_overlaps(step: StepAction, engines: EngineSettings) -> list[str]:
 
 
 def _call(step: StepAction, orders: Orders) -> Result:
-    if not (orders.driver or orders.toolkit or orders.engines or orders.gpu_config or orders.health):
+    has_role = orders.driver or orders.toolkit or orders.engines or orders.gpu_config or orders.health
+    if not (has_role or orders.drops_health or (orders.lacks_gpu_config and step.shared.prune)):
         return skipped("the node neither has nor needs any of this")
+    if orders.driver or orders.toolkit:
+        orders = _with_goals(step, orders)
     result = step.call("_node.provisioning.provision", {"orders": orders}, heeds_lock=True)
     if result.get("changed") and not step.check_mode:
         _notes.mark(NODE_CHANGE)
@@ -211,7 +233,48 @@ def _call(step: StepAction, orders: Orders) -> Result:
         step.notes.skip = result.pop("skip")
         step.notes.progress = shapes.load(Progress, result.pop("progress"))
         step.notes.verdict = result.pop("verdict")
+        standings = result.pop("standings")
+        if orders.agrees:
+            step.notes.standings |= _standings(result) | standings
     return result
+
+
+def _with_goals(step: StepAction, orders: Orders) -> Orders:
+    """Add the lock's versions, and those that the run has agreed on. A manifest that is repeated outranks both."""
+    situation, agreed = step.situation, step.notes.agreed
+    if situation.image_pins:
+        return orders
+    looks_ahead = agreed is None and not (orders.has_rebooted or situation.lists_needs)
+    orders = replace(
+        orders,
+        driver_goal=Goal(agreed=(agreed or {}).get("driver", "")),
+        toolkit_goal=Goal(agreed=(agreed or {}).get("toolkit", "")),
+        looks_ahead=looks_ahead,
+        agrees=looks_ahead and len(step.variables["ansible_play_hosts_all"]) > 1,
+    )
+    if not lock_in_force(step):
+        return orders
+    from .. import _pins  # late, since it is for a fleet with a lock
+
+    pins = _pins.of_host(step)
+    if orders.driver and "driver" in pins.locked:
+        asked: dict[str, Any] = {"package_version" if "." in pins.driver else "branch": pins.driver}
+        goal = replace(orders.driver_goal, lock=pins.driver_origin)
+        orders = replace(orders, driver=replace(orders.driver, **asked), driver_goal=goal)
+    if "toolkit" in pins.locked:
+        orders = replace(orders, toolkit_goal=Goal(lock=pins.toolkit_origin))
+        if orders.toolkit:
+            orders = replace(orders, toolkit=replace(orders.toolkit, version=pins.toolkit))
+        elif step.in_image:
+            orders = replace(orders, toolkit_to_come=replace(step.read(ToolkitSettings), version=pins.toolkit))
+    return orders
+
+
+def _standings(result: Result) -> dict[str, dict[str, Any]]:
+    """Note the versions of a host that has had none to choose, since others may follow it."""
+    driver, toolkit = result.get("version"), result.get("toolkit_version")
+    found = {"driver": {"branch": driver[:3], "have": driver}} if driver else {}
+    return found | ({"toolkit": {"have": toolkit}} if toolkit else {})
 
 
 def _joined(earlier: Result, later: Result) -> Result:

@@ -5,6 +5,6 @@
   async: "{{ 0 if ansible_check_mode else gpufleet_async_timeout | int }}"
   register: __node
 
-- name: Reboot into the driver
-  ansible.builtin.include_tasks: reboot.yml
-  when: __node.reboot | default(false)
+- name: Go on where the step has ended early
+  ansible.builtin.include_tasks: go_on.yml
+  when: __node.must_agree | default(false) or __node.reboot | default(false)

@@ -10,6 +10,6 @@
   vars:
     __platform_result: "{{ __nvidia_driver_result }}"
 
-- name: Reboot into the driver
-  ansible.builtin.include_tasks: reboot.yml
-  when: __nvidia_driver_result.reboot | default(false)
+- name: Go on where the step has ended early
+  ansible.builtin.include_tasks: go_on.yml
+  when: __nvidia_driver_result.must_agree | default(false) or __nvidia_driver_result.reboot | default(false)

@@ -39,7 +39,8 @@ def test_the_bootstrap_leaves_out_only_what_configure_does_not_reach():
     left_out = {name for name in late - sent.keys() if not name.startswith("gpufleet._slurm.")}
     others = {"_engines.podman", "_engines.runtime", "_engines.docker.rootless"}
     pruning = {"_engines.docker.leftovers", "_toolkit.leftovers"}  # its Run does not look for leftovers
-    assert left_out == {f"gpufleet.{name}" for name in others | pruning}
+    holding = {"_toolkit.hold"}  # its Situation has no toolkit_goal
+    assert left_out == {f"gpufleet.{name}" for name in others | pruning | holding}
 
 
 def made(provider, existing=None, **options):
