@@ -1,5 +1,5 @@
 """All that other features may import from this one."""
 
-from . import drain, work
+from . import drain, slurm, work
 
-__all__ = ["drain", "work"]
+__all__ = ["drain", "slurm", "work"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._base import commands
@@ -12,7 +13,8 @@ from .._system.platform import Platform
 from .._system.settings import SharedSettings
 from .._system.situation import Situation
 from . import slurm, work
-from .scheduler import Absence, Scheduler
+from .scheduler import Scheduler
+from .scheduler_rules import Absence
 
 _ROUND_SECONDS = 20
 
@@ -30,7 +32,8 @@ class Outlook(NamedTuple):
 
 
 def _schedulers(shared: SharedSettings | None) -> list[Scheduler]:
-    return [found] if (found := slurm.find()) else []
+    found = slurm.find()
+    return [*([found] if found else []), *(work.other_schedulers(shared) if shared else [])]
 
 
 def drain(run: Run, purpose: str, why: str, shared: SharedSettings | None = None) -> None:
@@ -43,6 +46,10 @@ def resume(run: Run, purpose: str, shared: SharedSettings | None = None, *, ran_
     """Put the node back into service, wherever its drain is the one that we made for `purpose`."""
     if found := slurm.require_for_return() if ran_slurmd else slurm.find():
         found.resume(run, purpose, ran_slurmd=ran_slurmd)
+    if shared:
+        from . import others  # late, since a node compiles what it imports
+
+        others.resume(run, shared, purpose)
 
 
 def jobs() -> list[str]:
@@ -52,16 +59,17 @@ def jobs() -> list[str]:
 
 def in_the_way(shared: SharedSettings, situation: Situation, *, every: bool) -> list[str]:
     """List the node's work. `every` counts containers without GPUs too, as for a reboot."""
-    work.require_drainable(shared, situation)
+    work.require_known_schedulers(shared, situation)
     allocated = [f"job {job}" for job in jobs()]
+    allocated += [other.job_label(job) for other in work.other_schedulers(shared) for job in other.jobs()]
     return list(dict.fromkeys([*allocated, *work.on_node(every=every, pods_are_asked=situation.manages_kubernetes)]))
 
 
 def outlook(shared: SharedSettings, situation: Situation, *, every: bool) -> Outlook:
     """Say what is in the way and until when, and whether the node is in service. It changes nothing."""
-    work.require_drainable(shared, situation)
+    work.require_known_schedulers(shared, situation)
     schedulers = _schedulers(shared)
-    ends = {f"job {job.id}": job.ends_at for scheduler in schedulers for job in scheduler.jobs()}
+    ends = {scheduler.job_label(job): job.ends_at for scheduler in schedulers for job in scheduler.jobs()}
     seen = work.on_node(every=every, pods_are_asked=situation.manages_kubernetes)
     # A program with a GPU is taken for a job's own, and the steps of a job that has just ended go in a moment.
     ends |= {one: None for one in seen if one.startswith("container ") or not ends}
@@ -88,8 +96,14 @@ def out_of_service(shared: SharedSettings) -> dict[str, list[Absence]]:
 
 def obstacle(platform: Platform, *, every: bool, is_drained_by_us: bool = False) -> str | None:
     """Say why a role may not disturb the node. A role drains nothing, and asks no cluster of Kubernetes."""
+    shared = platform.settings
     try:
-        found = in_the_way(platform.settings, platform.situation if is_drained_by_us else Situation(), every=every)
+        if is_drained_by_us:
+            found = in_the_way(shared, platform.situation, every=every)
+        elif not shared.drained_by_site and (reason := work.undrainable(shared=shared)):
+            return reason
+        else:
+            found = in_the_way(replace(shared, drained_by_site=True), Situation(), every=every)
     except GpufleetError as error:
         return str(error).rstrip(".")
     names = [one.removeprefix("program ") for one in found[:5]]
@@ -106,7 +120,8 @@ def wait(
 
     if kill and not run.check_mode:
         _kill(run, shared, left())
-    commands.wait_until(lambda: not left(), min(seconds, _ROUND_SECONDS), 1)
+    # The others' questions cost their servers more: PBS's lists the whole cluster.
+    commands.wait_until(lambda: not left(), min(seconds, _ROUND_SECONDS), 5 if work.other_schedulers(shared) else 1)
     return {"work": left()}
 
 

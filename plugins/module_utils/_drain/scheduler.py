@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar
 
 from .._base.run import Run
+from .scheduler_rules import Absence, Job
 
-
-class Job(NamedTuple):
-    id: str
-    ends_at: int | None = None  # the epoch time of its limit, or None where that is unknown or unlimited
-
-
-class Absence(NamedTuple):
-    """A node that takes no new work."""
-
-    node: str  # as the scheduler names it
-    scheduler: str
-    purpose: str  # ours, or empty where someone else took it out, or it is down
-    reason: str
+RETURN_SECONDS = 180  # for a node's daemon to answer, before it is resumed
 
 
 class Scheduler(ABC):
     """A scheduler, as one of its nodes reaches it."""
 
-    title: str
-    node: str
+    title: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def node(self) -> str:
+        """This node's name there."""
+
+    def job_label(self, job: Job) -> str:
+        return f"{self.title} job {job.id}"
 
     @abstractmethod
     def absence(self) -> Absence | None:
@@ -52,8 +47,3 @@ class Scheduler(ABC):
     @abstractmethod
     def resume(self, run: Run, purpose: str) -> None:
         """Undo our own drain for `purpose`, once the node's daemon answers."""
-
-
-def purpose_of(reason: str) -> str:
-    """Read from a reason or a comment which of our purposes took the node out."""
-    return found[1] if (found := re.match(r"gpufleet ([\w-]+): ", reason)) else ""

@@ -14,7 +14,8 @@ from .._slurm.api import client, daemons, identity, running_rules
 from .._system import systemd
 from .._system.own_names import HEALTH_CHECK_UNIT
 from . import time_text
-from .scheduler import Absence, Job, Scheduler, purpose_of
+from .scheduler import Scheduler
+from .scheduler_rules import Absence, Job, purpose_of
 
 _RETURN_SECONDS, _GATE_SECONDS = 120, 1800
 _HEALTH = "gpufleet health: "
@@ -58,19 +59,26 @@ class Slurm(Scheduler):
     title = "Slurm"
 
     def __init__(self, node: str, config: str) -> None:
-        self.node, self._config = node, config
+        self._node, self.config = node, config
+
+    @property
+    def node(self) -> str:
+        return self._node
+
+    def job_label(self, job: Job) -> str:
+        return f"job {job.id}"
 
     def absence(self) -> Absence | None:
         return _absence(self.node, self._shown())
 
     def absences(self) -> list[Absence]:
-        if not (nodes := client.nodes(self._config)):
+        if not (nodes := client.nodes(self.config)):
             raise GpufleetError("`scontrol show nodes` lists no node, so it is not known which are drained.")
         return [one for name, node in nodes.items() if (one := _absence(name, node))]
 
     def jobs(self) -> list[Job]:
         arguments = ("--noheader", "--all", "--format=%A %T %L", _HOLDING, f"--nodelist={self.node}")
-        rows = map(str.split, client.require(self._config, "squeue", *arguments).splitlines())
+        rows = map(str.split, client.require(self.config, "squeue", *arguments).splitlines())
         return [Job(row[0], _end(*row[1:3])) for row in rows if row]
 
     def drain(self, run: Run, purpose: str, why: str) -> None:
@@ -98,7 +106,7 @@ class Slurm(Scheduler):
     def kill(self, run: Run) -> None:
         running = [job.id for job in self.jobs()]
         if running and run.act(f"cancel the jobs {', '.join(running)}", interrupts=True):
-            client.require(self._config, "scancel", *running)
+            client.require(self.config, "scancel", *running)
 
     def resume(self, run: Run, purpose: str, *, ran_slurmd: bool = False) -> None:
         name, reason = self.node, running_rules.reason_of(self._shown())
@@ -144,10 +152,10 @@ class Slurm(Scheduler):
         )
 
     def _shown(self) -> Mapping[str, str]:
-        return client.node(self._config, self.node)
+        return client.node(self.config, self.node)
 
     def _update(self, *arguments: str) -> None:
-        client.require(self._config, "scontrol", "update", f"NodeName={self.node}", *arguments)
+        client.require(self.config, "scontrol", "update", f"NodeName={self.node}", *arguments)
 
 
 def _absence(name: str, node: Mapping[str, str]) -> Absence | None:

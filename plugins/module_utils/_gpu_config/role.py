@@ -117,7 +117,8 @@ def _obstacle(platform: Platform) -> str | None:
     """Say why the layout may not change. Any work counts, since a job need not have opened its GPU yet."""
     if daemons.is_running(daemons.NODE) and not platform.situation.slurm_follows:
         return "since Slurm could not be told. Run site.yml with its role slurm_gpu, and both of Slurm's groups."
-    if not platform.settings.drained_by_site and (reason := work.undrainable(allows_kubelet=True)):
+    shared = platform.settings
+    if not shared.drained_by_site and (reason := work.undrainable(allows_kubelet=True, shared=shared)):
         return f"since {reason}."
     found = list(dict.fromkeys([*(f"job {job}" for job in drain.jobs()), *work.on_node(every=False)]))
     return f"while the node has {', '.join(found[:5])}. Drain it, and run again." if found else None

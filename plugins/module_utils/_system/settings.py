@@ -55,8 +55,17 @@ class SharedSettings(Settings):
     drained_by_site: bool = option(
         False,
         "You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the run does not "
-        "reach. Without this, such a node is not disturbed.",
+        "reach. The run then leaves those alone, and does not use the commands of C(gpufleet_scheduler_drain).",
     )
+    scheduler_drain: list[str] = option(
+        [],
+        "The site's command that lets no more jobs onto the node, in place of ours for PBS, LSF and Grid Engine. "
+        "In its arguments C({node}) is the short host name, and C({reason}) says why.",
+    )
+    scheduler_busy: list[str] = option([], "The site's command that prints C(idle), or a line C(busy) for each job.")
+    scheduler_resume: list[str] = option([], "The site's command that lets jobs onto the node again.")
+    scheduler_kill: list[str] = option([], "The site's command that cancels its jobs, for C(gpufleet_drain_kill).")
+    scheduler_timeout: int = option(60, "Seconds after which one of those commands counts as failed.")
     break_lock: bool = option(
         False, "Take over an upgrade, a removal or an image's build that another controller began, and that has died."
     )
@@ -75,6 +84,10 @@ class SharedSettings(Settings):
         "Run each node's step detached from SSH for up to so many seconds, so that it outlives a lost connection. "
         "0 keeps it attached.",
     )
+
+    @property
+    def has_scheduler_commands(self) -> bool:
+        return any((self.scheduler_drain, self.scheduler_busy, self.scheduler_resume, self.scheduler_kill))
 
 
 @dataclass(frozen=True)
@@ -113,7 +126,8 @@ class LockSettings(Settings):
 
     lock_file: str = option(
         "",
-        "The file that lock.yml writes. Empty means C(group_vars/all/gpufleet_lock.yml) beside the first inventory.",
+        "The file that lock.yml writes, and that the roles then require. Empty means "
+        "C(group_vars/all/gpufleet_lock.yml) beside the first inventory.",
     )
     lock: Any = option(None, "The versions that lock.yml has written. That file sets it.")
 

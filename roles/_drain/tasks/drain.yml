@@ -1,5 +1,5 @@
 ---
-- name: Drain the node in Slurm
+- name: Drain the node in its schedulers
   gpufleet.core._step:
     name: drain.drain
     purpose: "{{ __drain_purpose }}"

@@ -1,5 +1,5 @@
 ---
-- name: Resume the node in Slurm, if we drained it
+- name: Resume the node wherever we drained it
   gpufleet.core._step:
     name: drain.resume
     purpose: "{{ __drain_purpose }}"

@@ -22,6 +22,11 @@ gpufleet_kubernetes: true
 gpufleet_drain_timeout: 3600
 gpufleet_drain_kill: false
 gpufleet_drained_by_site: false
+gpufleet_scheduler_drain: []
+gpufleet_scheduler_busy: []
+gpufleet_scheduler_resume: []
+gpufleet_scheduler_kill: []
+gpufleet_scheduler_timeout: 60
 gpufleet_break_lock: false
 gpufleet_next_kernel: ''
 gpufleet_remove_driver: false

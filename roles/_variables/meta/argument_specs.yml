@@ -94,9 +94,34 @@ argument_specs:
         default: false
       gpufleet_drained_by_site:
         description: You have drained the node in PBS, LSF, Grid Engine or HTCondor, or in a Kubernetes that the
-          run does not reach. Without this, such a node is not disturbed.
+          run does not reach. The run then leaves those alone, and does not use the commands of C(gpufleet_scheduler_drain).
         type: bool
         default: false
+      gpufleet_scheduler_drain:
+        description: The site's command that lets no more jobs onto the node, in place of ours for PBS, LSF and
+          Grid Engine. In its arguments C({node}) is the short host name, and C({reason}) says why.
+        type: list
+        elements: str
+        default: []
+      gpufleet_scheduler_busy:
+        description: The site's command that prints C(idle), or a line C(busy) for each job.
+        type: list
+        elements: str
+        default: []
+      gpufleet_scheduler_resume:
+        description: The site's command that lets jobs onto the node again.
+        type: list
+        elements: str
+        default: []
+      gpufleet_scheduler_kill:
+        description: The site's command that cancels its jobs, for C(gpufleet_drain_kill).
+        type: list
+        elements: str
+        default: []
+      gpufleet_scheduler_timeout:
+        description: Seconds after which one of those commands counts as failed.
+        type: int
+        default: 60
       gpufleet_break_lock:
         description: Take over an upgrade, a removal or an image's build that another controller began, and that
           has died.
@@ -179,8 +204,8 @@ argument_specs:
           - pending
           - change
       gpufleet_lock_file:
-        description: The file that lock.yml writes. Empty means C(group_vars/all/gpufleet_lock.yml) beside the first
-          inventory.
+        description: The file that lock.yml writes, and that the roles then require. Empty means C(group_vars/all/gpufleet_lock.yml)
+          beside the first inventory.
         type: str
         default: ''
       gpufleet_lock:

@@ -1,8 +1,10 @@
 """The controller's part of a drain."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._kubernetes import cordon
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
 from ansible_collections.gpufleet.core.plugins.plugin_utils._steps import drain
@@ -46,3 +48,27 @@ def test_where_kubectl_runs(is_managed, controllers, stated, expected):
     situation = Situation(manages_kubernetes=is_managed)
     step = SimpleNamespace(variables=variables, variable=variables.get, situation=situation)
     assert drain.kubectl_host(step) == expected
+
+
+@pytest.mark.parametrize("is_preview", [True, False])
+def test_a_preview_tells_of_the_pods_in_the_way_under_their_node(is_preview):
+    told, variables = [], {"inventory_hostname": "gpu1", "ansible_check_mode": is_preview}
+    step = SimpleNamespace(variables=variables, variable=variables.get, check_mode=True, shared=SharedSettings())
+    step.call, step.tell = lambda *_, **__: {"work": ["pod a/b"]}, lambda _, text: told.append((step.subject, text))
+    step.notes = SimpleNamespace(host_name="gpu1")
+    drain.wait_for_pods(step)
+    assert told == [("gpu1", "wait up to 3600 s for the work in the way: pod a/b")] * is_preview
+
+
+def test_a_look_at_kubernetes_changes_nothing(node):
+    def member(name, is_cordoned, purpose=None):
+        annotations = {"gpufleet/cordoned": purpose} if purpose else {}
+        return {"metadata": {"name": name, "annotations": annotations}, "spec": {"unschedulable": is_cordoned}}
+
+    nodes = [member("a", True, "upgrade"), member("b", True), member("c", False, "upgrade")]
+    node.programs.add("kubectl")
+    node.answer("get nodes", json.dumps({"items": nodes}))
+    node.answer("get pods", json.dumps({"items": [{"metadata": {"namespace": "n", "name": "p"}}]}))
+    seen = cordon.outlook(cordon.Target(__file__, "a", "a"), every=True)
+    assert (seen["work"], seen["purpose"], seen["cordoned"]) == (["pod n/p"], "upgrade", {"a": "upgrade", "b": ""})
+    assert node.called(" get ") == node.calls
