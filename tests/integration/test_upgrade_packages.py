@@ -117,6 +117,7 @@ def machine():
         node.old, node.new = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
         own = f"/boot/vmlinuz-{node.new} /boot/initrd.img-{node.new} /usr/lib/modules/{node.new}"
         node.sh(f"mkdir /srv/kernel; cp -al --parents {own} /srv/kernel")
+        node.sh("rm /etc/kernel/postrm.d/initramfs-tools")  # the stand-in for update-initramfs deletes nothing
         node.sh(f"dpkg --purge linux-image-cloud-amd64 linux-image-{node.new}")  # which runs update-grub
         node.write("/usr/lib/os-release", 'ID="ubuntu"\nVERSION_ID="24.04"\n')
         set_up(node, [*canonical.current(OLD, node.old, "1"), *canonical.kernel(node.old, "1")[1:]])

@@ -149,7 +149,8 @@ def _finish_driver(run: Run, platform: Platform, upgrade: state.Upgrade, side: s
     with session(run, platform) as packages:
         is_prebuilt = package_rules.is_prebuilt(packages.installed)
         machine = machine._replace(kernel=release, next_kernel="" if is_prebuilt else other_kernel)
-        if has_moved or is_prebuilt:  # whose hold has the kernel's metapackages too
+        # The hold of signed modules has the kernel's metapackages too.
+        if has_moved or (is_prebuilt and upgrade.old.kernel != upgrade.new.kernel):
             packages.hold(DRIVER_FAMILY, version if holds else None)
         note_branch(run, versions.parse(version)[0])
         packages.follow_stream(DRIVER_FAMILY, version.partition(".")[0])
