@@ -46,6 +46,10 @@ GUARDS = {
     "module_utils._slurm.cluster.drift_rules": "under_jobs untried_plugin",
     "module_utils._slurm.cluster.removal": "_refuse_untried_plugin",
     "module_utils._system.container_rules": "is_pod",
+    "module_utils._base.leftovers": "should_prune",
+    "module_utils._engines.docker.leftover_rules": "obstacle",
+    "module_utils._engines.docker.leftovers": "_use_of_runtime",
+    "module_utils._driver.leftovers": "_need_of_key",
     "plugin_utils._run_identity": "is_over may_displace",
 }
 # Of these, only the calls of guards.

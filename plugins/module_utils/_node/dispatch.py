@@ -34,7 +34,7 @@ class Request:
 
 def answer(function: str, request_text: str, *, check_mode: bool, with_diff: bool, logs: bool) -> dict[str, Any]:
     request: Request = shapes.load(Request, json.loads(request_text.translate(_TO_BYTES)))
-    run = Run(check_mode, keeps_record=request.keeps_record)
+    run = Run(check_mode, keeps_record=request.keeps_record, prunes=request.shared.prune)
     if logs and not os.path.exists(platform_rules.IMAGE_MARKER):  # an image has no journal of its own
         run.log = journal.writer(request.secrets)
     result = outcome.report(run, lambda: _call(function, run, request), with_diff)

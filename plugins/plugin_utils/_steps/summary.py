@@ -23,7 +23,7 @@ def close(step: StepAction, only: Sequence[str] | None = None) -> Result:
             "failed": True,
             "msg": f"gpufleet_fail_on is {fail_on}, and it has met {cause}: {hostlist.fold(offenders)}",
         }
-    return {"changed": False, "lines": found["lines"], "counts": found["counts"]}
+    return {"changed": False, "fleet_summary": found["lines"], "counts": found["counts"]}
 
 
 def fail(step: StepAction, msg: str) -> Result:
