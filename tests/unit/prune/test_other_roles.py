@@ -73,6 +73,24 @@ def test_a_metrics_file_that_no_check_writes_any_more(runs):
     assert (runs.pruned(work).actions, runs.entries) == ([f"remove {old}"], [])
 
 
+@pytest.mark.parametrize(
+    ("entry", "state", "is_left"),
+    [
+        ({"kind": "unit", "name": "nvidia-dcgm.service", "earlier": "disabled", "written": "enabled"}, "enabled", True),
+        ({"kind": "unit", "name": "nvidia-dcgm.service", "earlier": "disabled", "written": "enabled"}, "masked", False),
+        ({"kind": "package", "name": "datacenter-gpu-manager-4-cuda13", "written": "4.1"}, "enabled", True),
+        ({"kind": "package", "name": "datacenter-gpu-manager-4-cuda13", "earlier": "4.0"}, "enabled", False),
+    ],
+)
+def test_dcgm_is_stopped_if_it_is_ours_and_only_once(runs, node, entry, state, is_left):
+    node.unit("nvidia-dcgm.service", LoadState="loaded", ActiveState="active", UnitFileState=state)
+    runs.run(lambda run: run.remember(entry))
+    assert len(runs.named(health.of_dcgm)) == is_left
+    actions = runs.run(health.of_dcgm, prunes=True).actions
+    assert actions == ["stop nvidia-dcgm.service", "disable nvidia-dcgm.service"] * is_left
+    assert runs.named(health.of_dcgm) == []  # it is enabled again, and so by the site
+
+
 def certificate(key, *names):
     if not key.exists():
         subprocess.run(["openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1", "-out", key], check=True)

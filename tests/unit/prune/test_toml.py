@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from types import SimpleNamespace
 
 import pytest
 import tomllib
@@ -81,6 +82,22 @@ def test_an_engines_files_are_as_if_the_variable_had_never_been_set(runs, engine
 def test_what_auto_asks_for_stays_also_with_a_newer_engine(runs, engine):
     runs.run(role(runs, engine, default=True, cdi=True))
     assert runs.named(role(runs, engine, installed=(2, 1))) == []
+
+
+def test_containerd_is_held_to_a_pruned_default_until_it_has_restarted(runs, monkeypatch):
+    write(runs.root / "etc/containerd/config.toml", KATA)
+    runs.run(role(runs, "containerd", default=True))
+    held = []
+
+    def service(run, daemon, config, request, activation):
+        held.append(request.default is not None)  # with which its default is compared with the files
+        return SimpleNamespace(activate=lambda changed: run.pending.extend(["a restart"] * (len(held) == 1)))
+
+    monkeypatch.setattr(containerd, "possible_activation", lambda *_: True)
+    monkeypatch.setattr(containerd, "_service", service)
+    for prunes in (True, False, False):
+        runs.run(role(runs, "containerd"), prunes=prunes)
+    assert held == [True, True, False]
 
 
 def test_cri_stays_on(runs):
