@@ -39,8 +39,8 @@ class Pbs(by_daemon.ByDaemon):
             raise self._doubt("`pbsnodes -av` lists no node.")
         return hosts
 
-    def _own(self) -> list[Vnode]:
-        settings, hosts = _settings(self._environment), self._hosts()
+    def _own(self, known: Mapping[str, list[Vnode]] | None = None) -> list[Vnode]:
+        settings, hosts = _settings(self._environment), known or self._hosts()
         stated = (settings.get("PBS_MOM_NODE_NAME"), settings.get("PBS_LEAF_NAME", "").partition(":")[0])
         names = [*filter(None, stated), by_daemon.host_name()]
         if len(found := pbs_text.hosts_called(hosts, names)) != 1:
@@ -54,10 +54,13 @@ class Pbs(by_daemon.ByDaemon):
         return [one for vnodes in self._hosts().values() if (one := _absence(vnodes))]
 
     def jobs(self) -> list[Job]:
-        vnodes = self._own()
+        vnodes = self._own(hosts := self._hosts())
         placed = list(dict.fromkeys(job for vnode in vnodes for job in vnode.jobs))
-        # A suspended job has given its processors back, so its vnodes do not list it.
-        shown = self._described([*placed, *self._ask("qselect", "-T", "-s", "SU").split()])
+        # A suspended job has given its processors back, so no vnode lists it. qselect finds one only if S comes first,
+        # and takes an array's suspended subjob for running.
+        listed = {job for group in hosts.values() for vnode in group for job in vnode.jobs}
+        unlisted = [job for job in self._ask("qselect", "-T", "-s", "SUR").split() if job not in listed]
+        shown = self._described([*placed, *unlisted])
         names, now = {vnode.name for vnode in vnodes}, int(time.time())
         left = {job: one.seconds_left for job, one in shown.items() if job in placed or names & set(one.vnodes)}
         left |= {job: None for job in placed if job not in left}

@@ -60,8 +60,10 @@ def _qmgr(server, arguments):
 
 
 def _qselect(server, arguments):
-    states = dict(getopt(arguments, "Ts:")[0])["-s"]
-    return 0, "".join(f"{job}\n" for job, one in server["jobs"].items() if one["job_state"] in states), ""
+    """To this command, an array's subjob that is suspended still runs."""
+    wanted = dict(getopt(arguments, "Ts:")[0])["-s"]
+    states = {job: one["job_state"].replace("S", "R" if "[" in job else "S") for job, one in server["jobs"].items()}
+    return 0, "".join(f"{job}\n" for job, state in states.items() if state in wanted), ""
 
 
 def _qstat(server, arguments):

@@ -120,6 +120,9 @@ def test_jobs_count_on_each_of_their_nodes_and_while_suspended(server):
         "3.head": job("S", ["gpu10"]),
     }
     assert (look().work, round((look().free_at - time.time()) / 60)) == (["PBS job 1.head"], 60)
+    server["jobs"]["5.head"] = job("S")
+    assert look().work == ["PBS job 1.head", "PBS job 5.head"]
+    del server["jobs"]["5.head"]
     server["jobs"]["4[2].head"] = job("S", wide, **limit)
     assert (look().work, look().free_at) == (["PBS job 1.head", "PBS job 4[2].head"], None)
     assert (len(kill(check_mode=True)), kill(), list(server["jobs"]), look().free_at) == (
