@@ -1,40 +1,69 @@
 ---
-# A dead host drops out here. In the next play it would stop the upgrade of all the others.
 - name: Find the hosts that answer
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   gather_facts: false
+  vars:
+    __gpufleet_playbook: upgrade
   tasks:
     - name: Connect
-      ansible.builtin.raw: "true"
+      gpufleet.core._step:
+        name: upgrade.connect
       become: false
-      changed_when: false
-      check_mode: false
+      register: __gpu_upgrade_connected
 
 - name: Preview the upgrade, and download its packages
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   become: true
   gather_facts: false
-  any_errors_fatal: true
   vars:
     __gpufleet_takes_lock: true
+  pre_tasks:
+    - name: Leave a dead host to a later run
+      ansible.builtin.meta: end_host
+      when: __gpu_upgrade_connected.is_unreachable
   roles:
     - gpufleet.core.gpu_upgrade
 
-- name: Upgrade a canary, and then the rest in batches
-  # In the inventory's order, so that the canary is its first node that is due.
-  hosts: >-
-    {{ groups.gpufleet_upgrade_begun | default([])
-       + groups.all | select('in', groups.gpufleet_upgrade_due | default([])) | list or '!all' }}
-  serial:
-    - "{{ groups.gpufleet_upgrade_begun | default([0]) | length }}"
-    - "{{ hostvars[groups.gpufleet_upgrade_due[0]].__gpu_upgrade_batch if 'gpufleet_upgrade_due' in groups else 1 }}"
+- name: Upgrade a canary
+  ansible.builtin.import_playbook: _upgrade_round.yml
+  vars:
+    __gpu_upgrade_round: canary
+
+- name: Upgrade the nodes that are free
+  ansible.builtin.import_playbook: _upgrade_round.yml
+  vars:
+    __gpu_upgrade_round: free
+
+- name: Wait for the busy nodes, or leave some of them draining
+  ansible.builtin.import_playbook: _upgrade_round.yml
+  vars:
+    __gpu_upgrade_round: busy
+
+- name: End the rollout
+  hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   become: true
   gather_facts: false
-  vars:
-    __drain_purpose: upgrade
-    __gpufleet_takes_lock: true
   tasks:
-    - name: Upgrade the node
-      ansible.builtin.import_role:
-        name: gpufleet.core.gpu_upgrade
-        tasks_from: node
+    - name: Give the fleet up, and count  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: rollout.close
+      run_once: true
+      register: __gpu_upgrade_closed
+
+    - name: Sum up, also where all hosts have failed
+      block:
+        - name: Fail the nodes whose turn has failed
+          gpufleet.core._step:
+            name: upgrade.verdict
+      always:
+        - name: Sum up  # noqa: run-once[task]
+          gpufleet.core._step:
+            name: summary.close
+          run_once: true
+
+    - name: Fail a run that is stopped, or has not finished  # noqa: run-once[task]
+      gpufleet.core._step:
+        name: summary.fail
+        msg: "{{ __gpu_upgrade_closed.refusal }}"
+      run_once: true
+      when: __gpu_upgrade_closed.refusal != ''

@@ -17,6 +17,10 @@ def _sum_up_early_stop() -> None:
     if account.is_open():
         from ..plugin_utils._summary import publishing
 
+        if account.opening().playbook == "upgrade":
+            from ..plugin_utils._rollout import closing
+
+            closing.after_early_stop()
         publishing.after_early_stop()
 
 

@@ -12,7 +12,7 @@ from .errors import VerdictError
 
 PATH = f"{state_file.DIRECTORY}/lock.json"
 _TURNS = "/run/gpufleet/steps"
-_FIELDS = {"run": str, "controller": str, "pid": int, "held_by": str}
+FIELDS = {"run": str, "controller": str, "pid": int, "held_by": str}
 
 
 class Owner(NamedTuple):
@@ -38,7 +38,7 @@ def turn(owner: Owner, displaced: str | None, *, is_preview: bool) -> Iterator[N
 
 
 def _refuse_others(owner: Owner, displaced: str | None) -> None:
-    holder = state_file.load(PATH, 1, _FIELDS)
+    holder = state_file.load(PATH, 1, FIELDS)
     if holder and holder["run"] not in (owner.run, displaced):
         raise VerdictError(
             f"This node is locked by {holder['held_by']}. Let that end. If it was cut short, run that playbook again; "
@@ -47,12 +47,15 @@ def _refuse_others(owner: Owner, displaced: str | None) -> None:
         )
 
 
-def take(owner: Owner, playbook: str) -> None:
+def content(owner: Owner, playbook: str) -> dict[str, object]:
     since = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
     held_by = f"{playbook}, run by {owner.name} as process {owner.pid}, since {since}"
+    return {"run": owner.run, "controller": owner.controller, "pid": owner.pid, "held_by": held_by}
+
+
+def take(owner: Owner, playbook: str) -> None:
     files.make_directory(state_file.DIRECTORY)
-    content = {"run": owner.run, "controller": owner.controller, "pid": owner.pid, "held_by": held_by}
-    files.replace(PATH, state_file.dumps(1, content).encode())
+    files.replace(PATH, state_file.dumps(1, content(owner, playbook)).encode())
 
 
 def release() -> None:

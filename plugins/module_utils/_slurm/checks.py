@@ -12,6 +12,7 @@ from .._base.errors import GpufleetError
 from .._editors import hostlist
 from .._system.check_rules import ERROR, WARNING, Absent, Check, Finding, Judgement, Probe, Unchecked, some
 from .._system.fact_types import NvmlGpu
+from .._system.own_names import AWAITS_UPGRADE
 from .._system.seen_rules import Seen
 from . import daemons, default_rules, running_rules
 from .conf import gres_rules
@@ -115,15 +116,24 @@ def _judge_node(seen: Seen) -> Judgement:
     if node.has_failed and not any(isinstance(one, Finding) and one.severity is ERROR for one in found):
         fix = "See `journalctl -u slurmd`, and run `systemctl start slurmd`."
         yield Finding("slurm.down", ERROR, "slurmd has failed", ["slurmd.service is failed"], fix)
-    reason = running_rules.reason_of(node.state)
-    if reason.startswith(_LEFT_BY_A_RUN):
-        summary = "a run of gpufleet's has drained the node"
-        fix = "Unless that run goes on, run its playbook again, which finishes the work and resumes the node."
-        yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
+    yield from _judge_drain(node.state)
     if node.is_unplaced:
         summary = "the node is on no switch and in no block, so Slurm may never give it a job"
         fix = "Set slurm_gpu_switch or slurm_gpu_like for it, and run site.yml."
         yield Finding("slurm.no_switch", WARNING, summary, [f"`scontrol show topology` does not list {node.name}"], fix)
+
+
+def _judge_drain(state: Mapping[str, str]) -> Judgement:
+    reason = running_rules.reason_of(state)
+    if reason.startswith(AWAITS_UPGRADE):
+        if not running_rules.is_busy(state):  # until then all is as it should be, if for a week
+            summary = "the node has come free, and waits for its upgrade"
+            fix = "The next run of upgrade.yml upgrades it. With gpu_upgrade_cancel, that resumes it unchanged."
+            yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
+    elif reason.startswith(_LEFT_BY_A_RUN):
+        summary = "a run of gpufleet's has drained the node"
+        fix = "Unless that run goes on, run its playbook again, which finishes the work and resumes the node."
+        yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
 
 
 def _judge_gpus(seen: Seen, node: SlurmNode, values: Mapping[str, str]) -> Judgement:

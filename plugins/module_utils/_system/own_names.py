@@ -4,3 +4,4 @@ TOOL = "/usr/local/bin/gpufleet"
 DEVICES_UNIT = "gpufleet-nvidia-devices.service"
 HEALTH_CHECK_UNIT = "gpufleet-health.service"
 MIG_CHANGED = "/var/lib/gpufleet/mig-changed"  # there from a change of MIG layout until Slurm has it
+AWAITS_UPGRADE = "gpufleet upgrade: due once its work has ended"  # the reason of a node that is left draining

@@ -17,11 +17,25 @@ class UpgradeSettings(Settings):
     ROLE = "gpu_upgrade"
     PREFIX = "gpu_upgrade_"
 
-    driver: str = option("latest", "latest of the node's branch, a branch, a version, or keep.")
-    toolkit: str = option("keep", "latest, a version, or keep.")
+    driver: str = option(
+        "latest", "latest of the node's branch, a branch, a version, or keep. Unless you set it, a pin comes first."
+    )
+    toolkit: str = option("keep", "latest, a version, or keep. Unless you set it, a pin comes first.")
     reboot: bool = option(
         False, "Reboot, in place of reloading the module. A node whose next boot starts another kernel is then due too."
     )
     cancel: bool = option(False, "Call off the upgrades that earlier runs have begun, and begin none.")
-    batch: int = option(1, "How many nodes are out of service at once, after the canary.")
+    wait: bool = option(
+        True, "Wait for busy nodes. With false, upgrade the free ones, and leave others draining for a later run."
+    )
+    max_unavailable: str = option(
+        "",
+        "The most nodes that the upgrade has out of service at any time, or a percentage such as 5%. It counts what "
+        "earlier runs have left. Empty means gpu_upgrade_batch.",
+    )
+    batch: int = option(
+        1, "How many nodes are upgraded at once, after the canary. Unless you set it, gpu_upgrade_max_unavailable does."
+    )
+    clear_failure: bool = option(False, "Let the rollout go on after a node has failed. Give it to one run, with -e.")
+    slurm_feature: bool = option(False, "Give each Slurm node the feature gpufleet_driver_VERSION.")
     timeout: int = option(600, "Seconds for which a node may fail the doctor before it goes back.")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -10,6 +12,8 @@ from .._base import files, state_file
 from .._base.errors import GpufleetError
 
 PATH = f"{state_file.DIRECTORY}/upgrade.json"
+DRAINING_PATH = f"{state_file.DIRECTORY}/draining.json"  # apart, since it outlasts a change of plan
+LEDGER_PATH = f"{state_file.DIRECTORY}/rollout.json"
 _CACHE = "/var/cache/gpufleet/upgrade"
 _FIELDS = {"old": dict, "new": dict, "reboots": bool, "known_errors": list, "has_begun": bool, "found": dict}
 _OPTIONAL_FIELDS = {"prepared_by": str, "ran_slurmd": bool, "is_on_trial": bool}
@@ -90,3 +94,25 @@ def save(upgrade: Upgrade) -> None:
 def clear() -> None:
     files.remove(PATH)
     shutil.rmtree(_CACHE, ignore_errors=True)
+
+
+def is_draining() -> bool:
+    """Say whether a run has left the node draining, unchanged and unlocked, for a later one."""
+    return os.path.exists(DRAINING_PATH)
+
+
+def mark_draining() -> None:
+    if not is_draining():
+        files.make_directory(state_file.DIRECTORY)
+        files.replace(DRAINING_PATH, state_file.dumps(1, {"since": int(time.time())}).encode())
+
+
+def is_under_way() -> bool:
+    return is_draining() or bool(begun())
+
+
+def forget() -> None:
+    """Delete all that upgrades have kept on this host."""
+    clear()
+    files.remove(DRAINING_PATH)
+    files.remove(LEDGER_PATH)

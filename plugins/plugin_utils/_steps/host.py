@@ -21,6 +21,7 @@ _PROBE = (
     "basename $(readlink ${v%vendor}driver || echo none); done); "
     "test -e /etc/gpufleet/gpus.json && echo PROBE_GPU_CONFIG=yes; "
     "grep -qs '\"has_begun\": true' /var/lib/gpufleet/upgrade.json && echo PROBE_UPGRADING=yes; "
+    "test -e /var/lib/gpufleet/draining.json && echo PROBE_DRAINING=yes; "
     "sed -n 's/^ \"held_by\": /PROBE_LOCK=/p' /var/lib/gpufleet/lock.json 2>/dev/null; "
     "test -d /run/systemd/system && echo PROBE_SYSTEMD=yes; "
     f"test -e {platform_rules.IMAGE_MARKER} && echo PROBE_IMAGE=yes; "
@@ -56,6 +57,8 @@ def probe_for_gpus(step: StepAction) -> Result:
         notes.skip, notes.is_taken = reason, True
         step._display.warning(f"{step.host} was skipped: {reason}.")
         return result
+    if "PROBE_DRAINING" in found and not step.variable("__gpufleet_takes_lock"):
+        step.tell(Kind.NOTICE, "draining for an upgrade, which upgrade.yml finishes or gpu_upgrade_cancel calls off")
     if notes.is_image and image_gpu:
         machine_rules.declared(image_gpu, "", secure_boot=False)  # a wrong name is refused before Python is installed
     if not notes.is_image:
@@ -116,6 +119,7 @@ def _supported_system(step: StepAction, found: Mapping[str, str]) -> platform_ru
     system = platform_rules.check_host(found, found["PROBE_MACHINE"], is_booted_or_image=is_booted_or_image)
     if warning := platform_rules.controller_warning(system, versions.parse(ansible_core)):
         step._display.warning(warning)
+    step.notes.family = system.family
     return system
 
 

@@ -1,17 +1,25 @@
 ---
-- name: "Install the packages that are {{ __gpu_upgrade_side }}"
+- name: "See whether it goes to the side that is {{ __gpu_upgrade_side }}"
   gpufleet.core._step:
-    name: upgrade.install
+    name: turn.heading
     side: "{{ __gpu_upgrade_side }}"
-  register: __gpu_upgrade_installed
+  register: __gpu_upgrade_heading
 
-- name: Reboot
-  ansible.builtin.reboot:
-    reboot_timeout: 1800
-  when: __gpu_upgrade_installed.reboot
+- name: Move it
+  when: __gpu_upgrade_heading.goes
+  block:
+    - name: "Install the packages that are {{ __gpu_upgrade_side }}"
+      gpufleet.core._step:
+        name: turn.install
+        side: "{{ __gpu_upgrade_side }}"
+      register: __gpu_upgrade_installed
 
-- name: Load the driver, restore the GPUs' settings, and pass the doctor
-  gpufleet.core._step:
-    name: upgrade.bring_up
-    side: "{{ __gpu_upgrade_side }}"
-  register: __gpu_upgrade_brought_up
+    - name: Reboot
+      ansible.builtin.reboot:
+        reboot_timeout: 1800
+      when: __gpu_upgrade_installed.reboot
+
+    - name: Load the driver, restore the GPUs' settings, and pass the doctor
+      gpufleet.core._step:
+        name: turn.bring_up
+        side: "{{ __gpu_upgrade_side }}"
