@@ -45,7 +45,8 @@ def _foreseen(page: Page, errands: Sequence[Errand], now: float) -> Iterator[Ent
     def interruption(text: str) -> Entry:
         return Entry(page.host, Kind.INTERRUPTION, text)
 
-    load = "reboot" if page.reboots else "reload the module" if page.goal != page.driver else "resume"
+    reloads = page.goal != page.driver or page.move.startswith("load")
+    load = "reboot" if page.reboots else "reload the module" if reloads else "resume"
     if Errand.RESUME in errands:
         yield Entry(page.host, Kind.CHANGE, "resume it unchanged")
     last = errands[-1]
@@ -58,9 +59,8 @@ def _foreseen(page: Page, errands: Sequence[Errand], now: float) -> Iterator[Ent
     else:
         yield Entry(page.host, Kind.HEADLINE, page.move)
         if page.work:
-            then = "end its work" if page.patience is None else "give up"
-            waiting = f"wait for work that lasts {_span(page, now)} or {then} at gpufleet_drain_timeout"
-            yield interruption(f"drain and {waiting} and {load}. {in_the_way(page)}")
+            limit = "ended at gpufleet_drain_timeout" if page.patience is None else f"waited for up to {page.patience} s"
+            yield interruption(f"drain and {load} after work that lasts {_span(page, now)} ({limit}). {in_the_way(page)}")
         else:
             yield interruption(f"drain and {load}")
 
@@ -113,7 +113,7 @@ def _notes(fleet: Book, pages: Sequence[Page]) -> Iterator[str]:
         yield fleet.stop
     if elsewhere := _elsewhere(fleet, pages):
         yield elsewhere
-    yield tally(pages)
+    yield tally(fleet, pages)
 
 
 def _elsewhere(fleet: Book, pages: Sequence[Page]) -> str:
@@ -126,8 +126,11 @@ def _elsewhere(fleet: Book, pages: Sequence[Page]) -> str:
     )
 
 
-def tally(pages: Sequence[Page]) -> str:
-    counts = Counter(page.standing for page in pages)
+def tally(fleet: Book, pages: Sequence[Page]) -> str:
+    """Count the run's nodes. A failure that stops it counts too, wherever that was."""
+    standings = {page.host: page.standing for page in pages}
+    standings |= {failure.host: Standing.FAILED for failure in fleet.ledger.failures if fleet.is_halted}
+    counts = Counter(standings.values())
     rarer = [one for one in (Standing.CALLED_OFF, Standing.UNREACHABLE, Standing.UNSEEN) if counts[one]]
     return f"Upgrade: {', '.join(f'{counts[one]} {one.value}' for one in (*_TALLIED, *rarer))}."
 
@@ -136,6 +139,8 @@ def refusal(fleet: Book, pages: Sequence[Page], *, is_preview: bool) -> str:
     """Say why the run as a whole fails. One that was not to wait has done its part, whatever is left."""
     if fleet.is_halted or (fleet.stop and not any(page.standing is Standing.FAILED for page in pages)):
         return fleet.stop
+    if all(page.standing is Standing.UNREACHABLE for page in pages):
+        return "No host has answered."
     if fleet.stop or is_preview:
         return ""
     if fleet.other_run and any(page.left_out and page.waits for page in pages):

@@ -157,7 +157,7 @@ def _busy_round(fleet: Fleet, nodes: Sequence[Node], now: float) -> list[Wave]:
 
 def _awaited(out: set[str], nodes: Iterable[Node]) -> list[Node]:
     found = _by_end(node for node in nodes if node.waits and not node.was_waited_for and not node.wanted_by)
-    return sorted(found, key=lambda node: (node.host not in out))
+    return sorted(found, key=lambda node: node.host not in out)
 
 
 def _unmoved(nodes: Iterable[Node]) -> list[Node]:

@@ -160,7 +160,7 @@ def plan(step: StepAction, round_name: str) -> Result:
     planned = []
     with _fleet() as fleet:
         fleet.round, pages = round_name, book.pages(account.opening().hosts)
-        if round_name == planning.ROUNDS[0] and not fleet.stop:
+        if round_name == planning.ROUNDS[0] and not (fleet.stop or fleet.other_run):
             _require_previews(pages)  # and the downloads
         if not (fleet.stop or fleet.other_run or step.check_mode):
             by_host = {page.host: page for page in pages}
@@ -235,4 +235,4 @@ def close(step: StepAction) -> Result:
         step.tell(kind, text, host)
     refusal = closing.refusal(fleet, pages, is_preview=opening.is_preview)
     book.save(Book())
-    return {"changed": False, "refusal": refusal, "tally": closing.tally(pages)}
+    return {"changed": False, "refusal": refusal, "tally": closing.tally(fleet, pages)}

@@ -170,7 +170,10 @@ def fetch(step: StepAction) -> Result:
             page.work, page.free_at, page.names, page.is_out = with_pods
         if not page.is_due:
             return {"changed": False, "remarks": remarks}
-        return {**passed(call(step, "_upgrade.plan.fetch", vars(page.request), is_before_lock=True)), "remarks": remarks}
+        return {
+            **passed(call(step, "_upgrade.plan.fetch", vars(page.request), is_before_lock=True)),
+            "remarks": remarks,
+        }
 
 
 def label(step: StepAction) -> Result:
