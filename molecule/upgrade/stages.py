@@ -90,7 +90,7 @@ class TestVerify:
         lines = [result["line"] for result in upgrade("--check").ok().of("gpu1").results if "line" in result]
         assert lines == [f"driver {OLD} to {NEW}, with no reboot. In the way: job {job}."]
         assert NODES[0].fingerprint() == before
-        assert f"still has job {job}" in upgrade(gpufleet_drain_timeout=2).of("gpu1").failure
+        assert f"still has job {job}" in run("upgrade", "-l", "gpu1", gpufleet_drain_timeout=2).of("gpu1").failure
         assert (loaded(), drained(), HEAD.sh(f"squeue -h -j {job} -o %T; scancel {job}")) == ([OLD] * 3, "", "RUNNING")
         wait_until_idle(HEAD)
 
@@ -114,6 +114,8 @@ class TestVerify:
             "playbooks/upgrade.yml",
             "-l",
             "slurm_nodes",
+            "-e",
+            "gpu_upgrade_clear_failure=true",
         ]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         with subprocess.Popen(
@@ -140,7 +142,7 @@ class TestVerify:
         assert drained().startswith("gpu2 gpufleet upgrade: failed")
         node.sh("rm /etc/lab/broken-drivers")
         module(NODES[2], "gpu_settings", gpus=[1], power_limit=321).ok()  # which nothing declares
-        run("upgrade", "-l", "gpu2,gpu3", **asked).ok()
+        run("upgrade", "-l", "gpu2,gpu3", gpu_upgrade_clear_failure=True, **asked).ok()
         assert NODES[2].sh("cat /run/lab/state/*.power") == "321000"
         assert (loaded()[1:], drained()) == ([NEXT_BRANCH] * 2, "")
         assert [one.sh("journalctl --list-boots -q | wc -l") for one in NODES[1:]] == ["2", "2"]
@@ -171,7 +173,7 @@ class TestVerify:
     def test_another_branch_and_the_toolkit_with_dnf_and_a_container_that_may_be_stopped(self):
         DOCKER.import_probe_image()
         DOCKER.sh("docker run -d --init --gpus all probe sleep 999")
-        asked = {"gpu_upgrade_driver": 595, "gpu_upgrade_toolkit": "latest"}
+        asked = {"gpu_upgrade_driver": 595, "gpu_upgrade_toolkit": "latest", "gpu_upgrade_clear_failure": True}
         run("upgrade", "-l", "docker,rocky", gpufleet_drain_kill=True, gpufleet_drain_timeout=0, **asked).ok()
         assert loaded(DOCKER, LAB["rocky"]) == [NEW] * 2
         assert "1.20.2" in LAB["rocky"].sh("grep -q 595-open /etc/dnf/modules.d/*; nvidia-ctk --version")

@@ -58,13 +58,13 @@ class TestGrub:
 
     def test_a_kernel_that_panics_gives_way_to_the_old_one(self, node):
         node.sh(f"mv /boot/initrd.img-{node.cloud} /root/initrd; cp /etc/hostname /boot/initrd.img-{node.cloud}")
-        failure = upgrade(node).failure
+        failure = upgrade(node, gpu_upgrade_clear_failure=True).failure
         node.sh(f"mv /root/initrd /boot/initrd.img-{node.cloud}")
         assert f"come up with kernel {node.generic}, and not {node.cloud}" in failure
         assert "It has its earlier versions" in failure, failure
 
     def test_a_kernel_that_passes_the_doctor_becomes_the_default(self, node):
-        upgrade(node).ok()
+        upgrade(node, gpu_upgrade_clear_failure=True).ok()
         assert node.sh(f"test ! -e {HOLD}; uname -r") == node.cloud
         node.reboot()
         assert node.sh("uname -r") == node.cloud
