@@ -59,8 +59,12 @@ def _foreseen(page: Page, errands: Sequence[Errand], now: float) -> Iterator[Ent
     else:
         yield Entry(page.host, Kind.HEADLINE, page.move)
         if page.work:
-            limit = "ended at gpufleet_drain_timeout" if page.patience is None else f"waited for up to {page.patience} s"
-            yield interruption(f"drain and {load} after work that lasts {_span(page, now)} ({limit}). {in_the_way(page)}")
+            limit = (
+                "ended at gpufleet_drain_timeout" if page.patience is None else f"waited for up to {page.patience} s"
+            )
+            yield interruption(
+                f"drain and {load} after work that lasts {_span(page, now)} ({limit}). {in_the_way(page)}"
+            )
         else:
             yield interruption(f"drain and {load}")
 

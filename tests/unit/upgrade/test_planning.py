@@ -52,7 +52,8 @@ def played(nodes, limit=1, elsewhere=(), **more):
 
 
 @pytest.mark.parametrize(
-    ("asked", "batch", "limit"), [("", 4, 4), ("", 0, 1), ("3", 8, 3), ("5%", 1, 10), (" 0.1 % ", 1, 1), ("100%", 1, 200)]
+    ("asked", "batch", "limit"),
+    [("", 4, 4), ("", 0, 1), ("3", 8, 3), ("5%", 1, 10), (" 0.1 % ", 1, 1), ("100%", 1, 200)],
 )
 def test_the_limit(asked, batch, limit):
     assert planning.limit_of(asked, batch, 200) == limit
@@ -96,7 +97,11 @@ def test_nothing_is_lent_where_a_drained_node_has_come_free_or_nothing_is_idle()
 
 def test_places_outside_the_run_count():
     assert played([node("a"), node("b", DAY)], elsewhere="x") == []
-    assert played([node("a"), node("b"), node("c"), node("d", DAY)], 3, "xy")[1:] == ["upgrade:b", "upgrade:c", "drain:d"]
+    assert played([node("a"), node("b"), node("c"), node("d", DAY)], 3, "xy")[1:] == [
+        "upgrade:b",
+        "upgrade:c",
+        "drain:d",
+    ]
 
 
 def test_a_lowered_limit_and_a_pin_that_is_met_resume_nodes():
