@@ -16,11 +16,13 @@ def preview(platform: Platform, settings: UpgradeSettings, origin: dict[str, str
     found = plan.preview(platform, settings, origin, replans=replans)
     is_draining = state.is_draining()
     result = {**found._asdict(), "is_draining": is_draining, "ledger": ledger.load()}
+    is_concerned = found.is_due or is_draining
     try:
-        # Few nodes are drained, and for all to ask for the whole queue would be quadratic.
-        result |= look(platform, every=found.reboots, asks_queue=is_draining or found.has_begun)
+        # The whole queue is asked for only by nodes whose turn is near, or that would be quadratic.
+        is_near = is_concerned and (is_draining or found.has_begun or not found.work)
+        result |= look(platform, every=found.reboots, asks_queue=is_near and not found.has_moved)
     except GpufleetError:
-        if found.is_due or is_draining:
+        if is_concerned:
             raise
     return result
 
