@@ -1,8 +1,6 @@
 """A rollout around long jobs, on a hand-made Slurm site with one dead node. The tests go in order."""
 
 import json
-import time  # TEMP
-from pathlib import Path  # TEMP
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,7 +16,7 @@ OLD_FEATURE, NEW_FEATURE = (f"gpufleet_driver_{version}" for version in (DRIVER,
 NODES = ("gpu1", "gpu2", "gpu3", "gpu4")
 TIME_LIMITS = {"gpu1": "6-0", "gpu2": "2-0", "gpu3": "50"}  # gpu4 is idle
 WAITING = "gpufleet upgrade: due once its work has ended"
-WATCH = "while sleep 0.2; do sinfo -h -N -o %E | grep -c upgrade; done >/root/out-of-service"
+WATCH = "while sleep 0.2; do sinfo -h -N -t drain -o %n | grep -c gpu; done >/root/out-of-service"
 CRON = {"gpu_upgrade_wait": False}
 
 
@@ -55,7 +53,6 @@ def upgrade(lab, *arguments, **variables):
     played = play(lab.inventory, "playbooks/upgrade.yml", *lab.groups, *arguments, variables=variables)
     assert played.output.count("Fleet summary: ") == 1, played.output
     played.summary = "Fleet summary: " + played.output.partition("Fleet summary: ")[2].partition("\n\n")[0]
-    Path(f"/tmp/logs/rollout-{time.time():.0f}.out").write_text(played.output)  # TEMP
     print(played.summary, played.failure, f"exit status {played.status}", sep="\n")
     return played
 
