@@ -105,39 +105,28 @@ class TestContainers:
         failure = upgrade(lab, "rpm", gpu_upgrade_driver=NEXT_BRANCH, gpu_upgrade_toolkit="latest").failure
         assert "It has its earlier versions" in failure, failure
         assert after_a_system_upgrade() == ["1.19.1"] * 2
-        upgrade(lab, "deb,rpm", gpu_upgrade_driver="keep", gpu_upgrade_toolkit="1.19.0").ok()
+        upgrade(lab, "deb,rpm", gpu_upgrade_driver="keep", nvidia_container_toolkit_version="1.19.0").ok()
         assert after_a_system_upgrade() == ["1.19.0"] * 2
 
 
-@pytest.fixture(scope="class")
-def machine():
-    """Debian's kernel for clouds becomes the one that Ubuntu's archive has, and is not installed."""
-    with running("moves", gpu1="l4+vm+grub") as lab:
-        node = lab["gpu1"]
-        node.old, node.new = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
-        own = f"/boot/vmlinuz-{node.new} /boot/initrd.img-{node.new} /usr/lib/modules/{node.new}"
-        node.sh(f"mkdir /srv/kernel; cp -al --parents {own} /srv/kernel")
-        node.sh("rm /etc/kernel/postrm.d/initramfs-tools")  # the stand-in for update-initramfs deletes nothing
-        node.sh(f"dpkg --purge linux-image-cloud-amd64 linux-image-{node.new}")  # which runs update-grub
-        node.write("/usr/lib/os-release", 'ID="ubuntu"\nVERSION_ID="24.04"\n')
-        set_up(node, [*canonical.current(OLD, node.old, "1"), *canonical.kernel(node.old, "1")[1:]])
-        coming, going = ("cp -alf /srv/kernel/* /", "update-grub"), (f"rm -rf {own}", "update-grub")
-        later = canonical.kernel(node.new, "2", after_install=coming, before_removal=going)
-        canonical.publish(node, [*canonical.current(NEW, node.new, "2"), *later])
-        yield node
+class WithAnotherKernel:
+    """The fixture `machine` gives a node with the kernels `old` and `new`, of which only the archive has the second."""
 
-
-class TestVirtualMachine:
     def state(self, node):
-        held = node.sh("ls /boot/grub | grep -c custom.cfg || true") != "0"
-        return node.sh("uname -r"), by_hand.loaded(node), held, would_move(node)
+        held = node.attempt("test -e /boot/grub/custom.cfg").returncode == 0
+        return (
+            node.sh("python3 -c 'import os; print(os.uname().release)'"),
+            by_hand.loaded(node),
+            held,
+            would_move(node),
+        )
 
     def test_a_kernel_on_which_the_driver_fails_goes_again(self, machine):
         machine.write(BROKEN, machine.new)
         before, failure = debs(machine), upgrade(machine.lab, "gpu1", gpu_upgrade_reboot=True).failure
         machine.sh(f"rm {BROKEN}")
         assert "It has its earlier versions" in failure, failure
-        assert f"Linux version {machine.new}" in machine.sh("journalctl -k -b -1")
+        assert machine.new in machine.sh(self.EARLIER_BOOTS), failure
         assert (debs(machine), self.state(machine)) == (before, (machine.old, OLD, False, []))
 
     def test_the_kernel_comes_with_the_driver_and_becomes_the_default(self, machine):
@@ -145,3 +134,49 @@ class TestVirtualMachine:
         assert self.state(machine) == (machine.new, NEW, False, [])
         assert debs(machine)["linux-generic"] == ("2", "installed")
         assert "Pin: version 2\n" in machine.read("/etc/apt/preferences.d/gpufleet-nvidia-driver")
+
+
+class TestStandinKernels(WithAnotherKernel):
+    EARLIER_BOOTS = "cat /var/log/lab-kernels"
+
+    @pytest.fixture(scope="class")
+    def machine(self):
+        def kernel(release, version):
+            image = {"files": {f"boot/vmlinuz-{release}": ""}, "after_install": ("update-grub",)}
+            return canonical.kernel(
+                release, version, before_removal=(f"rm /boot/vmlinuz-{release}", "update-grub"), **image
+            )
+
+        with running("moves", gpu1="l4+ubuntu2404+secure-boot") as lab:
+            node = lab["gpu1"]
+            node.old, node.new = "6.8.0-90-generic", "6.8.0-94-generic"
+            canonical.boot_by_standin(node, node.old)
+            set_up(node, [*canonical.current(OLD, node.old, "1"), *kernel(node.old, "1")])
+            node.sh("grub-boot")
+            canonical.publish(node, [*canonical.current(NEW, node.new, "2"), *kernel(node.new, "2")])
+            yield node
+
+    def test_apt_may_remove_that_kernel_one_day_and_site_yml_has_nothing_to_add(self, machine):
+        assert f"linux-image-{machine.new}" in machine.sh("apt-mark showauto").split()
+        assert not roles(machine.lab, "gpu1", "nvidia_driver").changed
+
+
+class TestVirtualMachine(WithAnotherKernel):
+    EARLIER_BOOTS = "journalctl -k -b -1 | grep 'Linux version'"
+
+    @pytest.fixture(scope="class")
+    def machine(self):
+        """Debian's kernel for clouds becomes the one that Ubuntu's archive has, and is not installed."""
+        with running("moves", gpu1="l4+vm+grub") as lab:
+            node = lab["gpu1"]
+            node.old, node.new = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
+            own = f"/boot/vmlinuz-{node.new} /boot/initrd.img-{node.new} /usr/lib/modules/{node.new}"
+            node.sh(f"mkdir /srv/kernel; cp -al --parents {own} /srv/kernel")
+            node.sh("rm /etc/kernel/postrm.d/initramfs-tools")  # the stand-in for update-initramfs deletes nothing
+            node.sh(f"dpkg --purge linux-image-cloud-amd64 linux-image-{node.new}")  # which runs update-grub
+            node.write("/usr/lib/os-release", 'ID="ubuntu"\nVERSION_ID="24.04"\n')
+            set_up(node, [*canonical.current(OLD, node.old, "1"), *canonical.kernel(node.old, "1")[1:]])
+            coming, going = ("cp -alf /srv/kernel/* /", "update-grub"), (f"rm -rf {own}", "update-grub")
+            later = canonical.kernel(node.new, "2", after_install=coming, before_removal=going)
+            canonical.publish(node, [*canonical.current(NEW, node.new, "2"), *later])
+            yield node

@@ -8,9 +8,15 @@ import tempfile
 from pathlib import Path
 
 from . import debs, packages
-from .packages import Package
+from .cache import SOURCE
+from .packages import KERNEL_STANDIN, Package
 
 REVISION = "0ubuntu0.24.04.1"
+_UNAME = """\
+import os
+real = os.uname()
+os.uname = lambda: os.uname_result((*real[:2], open("/etc/lab/uname").read(), *real[3:]))
+"""
 _MODULE = "updates/dkms/nvidia.ko"  # the one place in which the stand-in for modprobe looks
 
 
@@ -91,5 +97,19 @@ def publish(node, offered):
         debs.publish_archive(Path(scratch), "Ubuntu", {"main": offered})
         node.sh("rm -rf /srv/ubuntu /var/lib/apt/lists/*ubuntu*")
         node.copy_in(scratch, "/srv/ubuntu")
-    node.write("/etc/apt/sources.list", "deb [trusted=yes] file:/srv/ubuntu lab main\n")
+    # A virtual machine's clock lags.
+    node.write("/etc/apt/sources.list", "deb [trusted=yes check-date=no] file:/srv/ubuntu lab main\n")
     node.sh("chmod -R a+rX /srv/ubuntu")
+
+
+def boot_by_standin(node, release):
+    """Lets a container change its kernel at a reboot, as far as Python and the other stand-ins can tell."""
+    node.write("/etc/lab/uname", release)
+    node.write("/usr/local/lib/lab/grub.py", (SOURCE / "standins/grub.py").read_text())
+    node.write("/etc/systemd/system/lab-boot.service.d/grub.conf", "[Service]\nExecStartPre=/usr/sbin/grub-boot\n")
+    node.sh("cat >$(ls -d /etc/python3.* | tail -1)/sitecustomize.py", _UNAME)
+    node.sh(
+        "chmod +x /usr/local/lib/lab/grub.py; for name in update-grub grub-{reboot,editenv,boot}; "
+        "do ln -s /usr/local/lib/lab/grub.py /usr/sbin/$name; done; "
+        f"sed -i 's|^UNAME = .*|UNAME = Path(\"/etc/lab/uname\").read_text()|' {KERNEL_STANDIN}"
+    )
