@@ -6,6 +6,7 @@ import ast
 import importlib.util
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -112,7 +113,7 @@ def once_per_run(name: str, make: Callable[[], str]) -> str:
 
     path = Path(constants.DEFAULT_LOCAL_TMP, f"gpufleet-{name}")
     if not path.exists():
-        draft = path.with_name(f"{path.name}-{os.getpid()}")
+        draft = path.with_name(f"{path.name}-{os.getpid()}-{threading.get_ident()}")  # as for hosts outside the play
         draft.write_text(make(), encoding="ascii")
         draft.replace(path)
     return path.read_text(encoding="ascii")
