@@ -31,7 +31,7 @@ def resume(step: StepAction, purpose: str, ran_slurmd: bool = False) -> Result:
 
 
 def wait(step: StepAction, for_reboot: bool = False) -> Result:
-    return _wait_in_rounds(step, "_drain.drain.wait", {"every": for_reboot}, heeds_lock=not step.check_mode)
+    return wait_in_rounds(step, "_drain.drain.wait", {"every": for_reboot}, heeds_lock=not step.check_mode)
 
 
 def look(step: StepAction, for_reboot: bool = False) -> Result:
@@ -60,7 +60,7 @@ def uncordon(step: StepAction, purpose: str) -> Result:
 
 def wait_for_pods(step: StepAction, for_reboot: bool = False) -> Result:
     arguments = {"target": _target(step), "every": for_reboot}
-    return _wait_in_rounds(step, "_kubernetes.cordon.wait", arguments, heeds_lock=False)
+    return wait_in_rounds(step, "_kubernetes.cordon.wait", arguments, heeds_lock=False)
 
 
 def leave_kubernetes(step: StepAction) -> Result:
@@ -88,7 +88,7 @@ def _target(step: StepAction) -> dict[str, str]:
     return {"kubeconfig": settings.kubeconfig, "node_name": settings.node_name, "host_name": step.notes.host_name}
 
 
-def _wait_in_rounds(step: StepAction, function: str, arguments: Mapping[str, Any], *, heeds_lock: bool) -> Result:
+def wait_in_rounds(step: StepAction, function: str, arguments: Mapping[str, Any], *, heeds_lock: bool) -> Result:
     """Call `function` until it reports no work or the time is up, with a line of progress after each round."""
     limit, may_kill = step.shared.drain_timeout, step.shared.drain_kill
 

@@ -115,7 +115,8 @@ def check(step: StepAction) -> Result:
     """See that the task's own host can take the plan."""
     if step.host not in _in_play(step):
         return skipped(_ONLY_CARRIES)
-    return step.call("_slurm.cluster.rehearsal.check_host", {"plan": _plan(step), "member": _own_member(step)})
+    arguments = {"plan": _plan(step), "member": _own_member(step)}
+    return step.call(*_instead(step, "_slurm.cluster.rehearsal.check_host", arguments))
 
 
 def check_outside(step: StepAction) -> Result:

@@ -32,9 +32,9 @@ def apply(
     edited = document.edited()
     if edited is not document:
         _verify(document.path, {name: edited.values(name) for name in edited.definitions}, wanted)
-        _verify(document.path, _meanings(edited.nodes), wanted_nodes, new=wanted_nodes.keys() - document.nodes.keys())
+        _verify(document.path, meanings(edited.nodes), wanted_nodes, new=wanted_nodes.keys() - document.nodes.keys())
         new_partitions = wanted_partitions.keys() - document.partitions.keys()
-        _verify(document.path, _meanings(edited.partitions), wanted_partitions, new=new_partitions)
+        _verify(document.path, meanings(edited.partitions), wanted_partitions, new=new_partitions)
     return edited
 
 
@@ -129,7 +129,8 @@ def _after_changes(values: Changes, changes: FrozenChanges) -> Changes:
     return slurm_text.without_removed({**values, **{name_of(key): value for key, value in changes}})
 
 
-def _meanings(records: Mapping[str, Record]) -> dict[str, Changes]:
+def meanings(records: Mapping[str, Record]) -> dict[str, Changes]:
+    """Give each record's values, where a list with an entry for each node counts as the node's own entry."""
     found: dict[str, Changes] = {}
     for name, record in records.items():
         if name not in found:
@@ -141,7 +142,7 @@ def _meanings(records: Mapping[str, Record]) -> dict[str, Changes]:
 def _set_nodes(
     document: Document, asked: Mapping[str, Changes], replace: Collection[str], above: Entry | None
 ) -> dict[str, Changes]:
-    wanted = _meanings(document.nodes)
+    wanted = meanings(document.nodes)
     touched = {id(document.nodes[name]): document.nodes[name] for name in asked if name in document.nodes}
     for record in touched.values():
         groups: dict[FrozenChanges, list[str]] = {(): []}  # those that do not change keep the line
@@ -188,7 +189,7 @@ def _with_lists_filled(changes: Changes, names: Sequence[str], wanted: Mapping[s
 
 
 def _set_partitions(document: Document, asked: Mapping[str, Changes], replace: Collection[str]) -> dict[str, Changes]:
-    wanted = _meanings(document.partitions)
+    wanted = meanings(document.partitions)
     fresh = []
     for name, values in asked.items():
         if record := document.partitions.get(name):
