@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import slurm
+from tests.lab import by_hand, slurm
 from tests.lab.client import CHECKOUT, TOOLS, Lab
 from tests.lab.slurm import as_user, start_job, submit, wait_for, wait_until_idle
 from tests.playing import inherited_environment, module, play, site, tasks
@@ -18,16 +18,7 @@ INVENTORY = ("-i", Path(__file__).with_name("inventory.yml"))
 NOTES = LAB.ssh_config.with_name("before.json")
 OLD, NEW, NEXT_BRANCH = "595.45.04", "595.71.05", "610.43.02"
 CONFIG = """\
-# The site's own
-ClusterName=site
-SlurmUser=slurm
-SlurmctldPidFile=/run/slurmctld/slurmctld.pid
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SelectType = select/cons_tres
-ProctrackType=proctrack/linuxproc
 MinJobAge=3600
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
 Prolog=/etc/slurm/site-prolog
 NodeName=gpu1 NodeAddr={gpu1} CPUs=2   # rack 4
 NodeName=gpu2 NodeAddr={gpu2} CPUs=2
@@ -67,7 +58,7 @@ def gpu1s_state():
 
 class TestPrepare:
     def test_a_sites_cluster_and_its_docker_host(self):
-        slurm.set_up_by_hand(HEAD, NODES, CONFIG)
+        slurm.set_up_by_hand(HEAD, NODES, by_hand.HEAD + CONFIG)
         DOCKER.install("docker.io")
         DOCKER.write("/etc/docker/daemon.json", DAEMON_JSON)
         DOCKER.sh("systemctl restart docker")

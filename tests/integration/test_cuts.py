@@ -88,5 +88,5 @@ def test_a_slurm_node(seed, tmp_path):
         assert (drained(node), as_user(node, "srun -I60 --gres=gpu:2 hostname")) == ("", "gpu1")
         assert "resume gpu1" in converge(node, seed, "upgrade", *groups, gpu_upgrade_driver=610)
         assert (loaded(node), as_user(node, "srun -I60 --gres=gpu:2 hostname")) == (NEXT_BRANCH, "gpu1")
-        assert "restart slurmctld" in converge(node, seed, "remove", *groups)
+        assert "reconfigure Slurm" in converge(node, seed, "remove", *groups)
         assert (node.sh(SITES_FILES), as_user(node, "srun -I60 hostname")) == (before, "gpu1")

@@ -257,8 +257,8 @@ class TestCluster:
         lab["gpu2"].sh("systemctl start slurmd")
         assert (said.returncode, "slurm.down" in said.stdout) == (1, True)
 
-    def test_a_removal_that_the_controller_cannot_take_is_undone(self, lab):
-        head, listing = lab["head"], "cd /etc/slurm; grep -r . | sort; ls /usr/local/bin"
+    def test_a_removal_stops_at_a_fault_of_the_controllers(self, lab):
+        head = lab["head"]
         head.sh(f"cp {RECORD} /root; echo '{{' >{RECORD}")
         played = run(lab, "remove")
         head.sh(f"cp /root/record.json {RECORD}")
@@ -267,13 +267,6 @@ class TestCluster:
         played = run(lab, "remove")
         head.sh("cp /root/slurm.conf /etc/slurm")
         assert ("names sched/backfil, where" in played.failure, played.changed) == (True, False)
-        needs_gres = "[Service]\nExecStartPre=grep -q GresTypes /etc/slurm/slurm.conf\n"
-        head.write("/etc/systemd/system/slurmctld.service.d/site.conf", needs_gres)
-        head.sh("systemctl daemon-reload")
-        before = [lab[name].sh(listing) for name in ("head", "gpu1", "gpu2")]
-        assert "Slurm has its files as they were" in run(lab, "remove").failure
-        assert ([lab[name].sh(listing) for name in ("head", "gpu1", "gpu2")], drained(head)) == (before, "")
-        head.sh("rm -r /etc/systemd/system/slurmctld.service.d; systemctl daemon-reload")
         run(lab, "remove").ok()
         assert as_user(head, "! grep -i gres /etc/slurm/slurm.conf; srun -I60 -N2 hostname | sort").split() == [
             "gpu1",

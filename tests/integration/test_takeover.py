@@ -5,22 +5,13 @@ import subprocess
 
 import pytest
 
-from tests.lab import slurm
+from tests.lab import by_hand, slurm
 from tests.lab.client import CHECKOUT, running
 from tests.playing import play
 
 RELEASE = "391c7ed"
-CONFIG = """\
-# The site's own
-ClusterName=site
-SlurmUser=slurm
-SlurmctldPidFile=/run/slurmctld/slurmctld.pid
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SelectType = select/cons_tres
-ProctrackType=proctrack/linuxproc
-SchedulerParameters=batch_sched_delay=0,sched_interval=1
-NodeName=gpu NodeAddr={gpu} CPUs=2   # rack 4
+CONFIG = f"""{by_hand.HEAD}\
+NodeName=gpu NodeAddr={{gpu}} CPUs=2   # rack 4
 PartitionName=work Nodes=gpu Default=YES
 """
 DAEMON_JSON = '{\r\n\t"labels": ["a=b"]\r\n}'
@@ -72,9 +63,12 @@ def test_its_work_goes_on_and_remove_still_undoes_it(released, tmp_path):
         slurm.wait_until_idle(head)
         assert "L4" in slurm.as_user(head, "srun -I60 --gres=gpu:1 --comment=gpumode=exclusive nvidia-smi -L")
         docker.sh("docker rm -f job")
+        metrics = "ls /var/lib/prometheus/node-exporter"
+        assert gpu.sh(f"systemctl start gpufleet-health; {metrics}") == "gpufleet.prom"
         run("playbooks/remove.yml")
+        assert gpu.sh(metrics) == ""
         assert [node.sh(SITES_FILES) for node in (head, gpu, docker)] == sites_own
         assert slurm.as_user(head, "srun -I60 hostname") == "gpu"
         assert docker.sh("ls /usr/local/bin/gpufleet 2>/dev/null || true") == ""
         again = run("playbooks/remove.yml").listed("actions")  # the record still has the driver, which stays
-        assert [action.split()[:2] for action in again] == [["drain", "gpu"], ["resume", "gpu"]]
+        assert again == []

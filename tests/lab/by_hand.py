@@ -4,19 +4,18 @@ from . import slurm, vendor
 
 DRIVER, NEXT_BRANCH = "595.71.05", "610.43.02"
 NVIDIAS_SOURCE = "/etc/apt/sources.list.d/nvidia.list"
-_CONFIG = """\
+HEAD = """\
 # The site's own
 ClusterName=site
 SlurmUser=slurm
 SlurmctldPidFile=/run/slurmctld/slurmctld.pid
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
-SelectType=select/cons_tres
+SelectType = select/cons_tres
 ProctrackType=proctrack/linuxproc
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
-Prolog=/etc/slurm/site-prolog
-PartitionName=work Nodes=ALL Default=YES
 """
+_CONFIG = f"{HEAD}Prolog=/etc/slurm/site-prolog\nPartitionName=work Nodes=ALL Default=YES\n"
 
 
 def driver(node):

@@ -73,7 +73,7 @@ def set_up_by_hand(head, nodes, config, database=False, configless=False):
     head.sh("systemctl restart slurmctld")
     for node in nodes:
         node.sh("systemctl restart slurmd")
-        wait_for(head, f"sinfo -h -n {node.name} -t idle -o %n | grep -q {node.name}")
+        wait_for(head, f"sinfo -h -t idle -o %n | grep -qx {node.name}")
 
 
 def inventory(folder, head, nodes, **variables):

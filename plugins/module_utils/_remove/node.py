@@ -13,22 +13,23 @@ from .._base import files, interrupted, node_lock, record, state_file
 from .._base.entry_rules import Entry
 from .._base.errors import GpufleetError
 from .._base.run import Activation, Run
-from .._drain.api import work
+from .._drain.api import drain
 from .._driver.api import CHOICE_PATH, PERSISTENCE, package_rules, remove_driver
 from .._engines.api import containerd, crio, rancher
 from .._packages.package_session import session
-from .._slurm.api import HOOKS, SPANK_PLUGIN, daemons
+from .._slurm.api import HOOKS, SENT_HOOKS, SPANK_PLUGIN, daemons, why_hooks_stay
 from .._slurm.api import entries as slurms_entries
 from .._system import kernel, platform, systemd, units
 from .._system.own_names import TOOL
 from .._system.settings import SharedSettings
 from .._system.situation import Situation
 from .._upgrade.api import state as upgrade_state
-from . import texts
+from . import metrics, texts
 
 # The site may have come to depend on these, and they were copied rather than made.
 _KEPT = ("/etc/munge/", "/root/.ssh/")
 _SLURMS_KEYS = ("/slurm.key", "/slurm.jwks")
+_SLURMDS_OPTIONS = ("/etc/default/slurmd", "/etc/sysconfig/slurmd")
 _FOR_THE_DRIVER = ("/etc/modprobe.d/", "/etc/modules-load.d/", "/etc/dkms/", CHOICE_PATH)
 _ENGINES = {"/etc/containerd/": [containerd.UNIT], "/etc/crio/": [crio.UNIT]}
 
@@ -36,6 +37,15 @@ _ENGINES = {"/etc/containerd/": [containerd.UNIT], "/etc/crio/": [crio.UNIT]}
 class Survey(NamedTuple):
     has_record: bool
     driver_is_gone: bool = False
+    needs_drain: bool = False
+    free_at: int | None = 0  # as in the drain's Outlook
+
+
+class SlurmsPart(NamedTuple):
+    """What of ours the cluster still has, after this run's change to it."""
+
+    files_stay: bool = False
+    hooks_stay: bool = False
 
 
 def survey(shared: SharedSettings, situation: Situation, *, is_drained: bool) -> Survey:
@@ -47,15 +57,36 @@ def survey(shared: SharedSettings, situation: Situation, *, is_drained: bool) ->
 
 
 def _survey(shared: SharedSettings, situation: Situation, *, is_drained: bool) -> Survey:
-    if upgrade_state.begun():
+    if upgrade_state.is_under_way():
         raise GpufleetError("An upgrade has begun here. First finish it with upgrade.yml, or call it off.")
-    if not record.load()["entries"]:  # or a run was cut short after its last change
-        return Survey(has_record=False, driver_is_gone=shared.remove_driver and not kernel.library_versions())
-    if not is_drained:
-        work.require_drainable(shared, situation)
-        shared = replace(shared, allow_container_stop=True)
-    remove(Run(check_mode=True), shared, situation, slurm_is_pending=False)
-    return Survey(has_record=True)
+    if not (noted := record.load()["entries"]):  # or a run was cut short after its last change
+        return Survey(has_record=False, driver_is_gone=_driver_is_gone(shared))
+    if is_drained:
+        _rehearse(shared, situation)
+        return Survey(has_record=True)
+    takes_driver = shared.remove_driver and any(entry["name"] == CHOICE_PATH for entry in noted)
+    if not (takes_driver or situation.manages_kubernetes or _meets_work(shared, situation)):
+        return Survey(has_record=True)
+    free_at = drain.outlook(shared, situation, every=False).free_at
+    _rehearse(replace(shared, allow_container_stop=True), situation)
+    return Survey(has_record=True, needs_drain=True, free_at=free_at)
+
+
+def _rehearse(shared: SharedSettings, situation: Situation) -> Run:
+    remove(run := Run(check_mode=True), shared, situation, SlurmsPart())
+    return run
+
+
+def _meets_work(shared: SharedSettings, situation: Situation) -> bool:
+    """Say whether running work holds up a part: a restart that it would not outlive, or a runtime that it uses."""
+    try:
+        return bool(_rehearse(replace(shared, allow_container_stop=False), situation).digest.cures)
+    except GpufleetError:  # any other cause stops the next rehearsal too
+        return True
+
+
+def _driver_is_gone(shared: SharedSettings) -> bool:
+    return shared.remove_driver and not kernel.library_versions()
 
 
 def lock(run: Run, owner: node_lock.Owner) -> None:
@@ -68,33 +99,55 @@ def unlock(run: Run) -> None:
         node_lock.release()
 
 
-def remove(run: Run, shared: SharedSettings, situation: Situation, *, slurm_is_pending: bool) -> dict[str, bool]:
+def remove(
+    run: Run, shared: SharedSettings, situation: Situation, slurm: SlurmsPart, metrics_file: str = ""
+) -> dict[str, bool]:
     """Undo the record's entries, and keep in it those that have to wait for a later run."""
-    noted = record.load()["entries"]
+    if not (noted := record.load()["entries"]):
+        metrics.remove(run, noted, metrics_file)
+        if not run.check_mode:  # hooks that no record names are an image's, or the site's by now
+            _forget([], slurm._replace(hooks_stay=True))
+        return {"driver_is_gone": _driver_is_gone(shared)}
     names = {entry["name"] for entry in noted}
     driver_is_ours = CHOICE_PATH in names
     driver_is_gone = shared.remove_driver and _remove_our_driver(run, shared, situation, is_ours=driver_is_ours)
-    slurms = _slurms_files() | {name for name in names if name.endswith(_SLURMS_KEYS)}
-    kept = {*slurms, daemons.munge_key_path(), *(name for name in names if name.startswith(_KEPT))}
-    slurm_waits = slurm_is_pending and not names.isdisjoint({*HOOKS.values(), *slurms})
-    waiting = {*HOOKS.values(), SPANK_PLUGIN, TOOL, *slurms} if slurm_waits else set()
+    slurm, kept, waiting = _sort_slurms(run, names, slurm)
     if driver_is_ours and not driver_is_gone:
         waiting |= {name for name in names if name.startswith(_FOR_THE_DRIVER)}
     for entry in noted:
         if entry["kind"] == "unit":
             _restore_unit(run, entry, driver_is_gone=driver_is_gone)
+    # After the timer that writes them, and before the options that say where they are.
+    stale = metrics.remove(run, noted, metrics_file)
     left = _restore_settings(run, noted, Activation(allow_stop=shared.allow_container_stop))
-    with_settings = {entry["name"] for entry in noted if entry["kind"] == "setting"}
+    done = {*stale, *(entry["name"] for entry in noted if entry["kind"] == "setting")}
     for entry in reversed(noted):
         path = entry["name"]
-        if entry["kind"] != "file" or path in with_settings:
+        if entry["kind"] != "file" or path in done:
             continue
         if path in waiting or not (path in kept or texts.restore_file(run, entry)):
             left.append(entry)
     _tell_engines(run, {entry["name"] for entry in noted if entry not in left})
     if not run.check_mode:
-        _forget(left, slurm_waits=slurm_waits)
+        _forget(left, slurm)
     return {"driver_is_gone": driver_is_gone}
+
+
+def _sort_slurms(run: Run, names: set[str], slurm: SlurmsPart) -> tuple[SlurmsPart, set[str], set[str]]:
+    """Give what Slurm still needs on this very host, the files that stay for good, and those that wait for it."""
+    hooks = {*HOOKS.values(), *(name for name in names if os.path.basename(name) in SENT_HOOKS.values())}
+    slurms = (_slurms_files() | {name for name in names if name.endswith(_SLURMS_KEYS)}) - hooks
+    kept = {*slurms, daemons.munge_key_path(), *(name for name in names if name.startswith(_KEPT))}
+    options = names.intersection(_SLURMDS_OPTIONS)
+    if options and daemons.runs_as_node() and daemons.has_config_server():  # without which it would not start again
+        kept |= options
+    if not (slurm.hooks_stay or names.isdisjoint(hooks)) and (cause := why_hooks_stay(is_preview=run.check_mode)):
+        run.pending.append(f"removing the prolog, the epilog and the node tool, as {cause}, and run again.")
+        slurm = SlurmsPart(files_stay=True, hooks_stay=True)
+    waiting = {*slurms, *options} if slurm.files_stay else set()
+    if slurm.hooks_stay and not names.isdisjoint({*hooks, *slurms}):
+        waiting |= {*hooks, SPANK_PLUGIN, TOOL}
+    return slurm, kept, waiting
 
 
 def _restore_settings(run: Run, noted: list[Entry], activation: Activation) -> list[Entry]:
@@ -156,12 +209,13 @@ def _not_loaded(run: Run, unit: systemd.Unit, paths: Collection[str]) -> list[st
     return ["its earlier settings"] if is_behind else []
 
 
-def _forget(left: list[Entry], *, slurm_waits: bool) -> None:
-    if not slurm_waits:
-        for name in ("slurm.json", "slurm-earlier.json", "mig-changed"):
+def _forget(left: list[Entry], slurm: SlurmsPart) -> None:
+    if not slurm.files_stay:
+        for name in ("slurm.json", "slurm-earlier.json", "slurm-retired.json", "mig-changed"):
             files.remove(f"{state_file.DIRECTORY}/{name}")
+    if not slurm.hooks_stay:
         shutil.rmtree(os.path.dirname(SPANK_PLUGIN), ignore_errors=True)
-    upgrade_state.clear()
+    upgrade_state.forget()
     for name in interrupted.NAMES:
         interrupted.end(name)
     record.replace(left)

@@ -1,97 +1,123 @@
-"""The steps of remove.yml. `plan` is the result of `plan_slurm`."""
+"""The steps of remove.yml. Slurm's part is done first, by one host for the whole cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from ...module_utils._base.errors import GpufleetError
+from ...module_utils._system.settings import RemoveSettings
 from .. import _run_identity
-from .._step_action import Result, StepAction, skipped
+from .._step_action import Result, StepAction
+from . import host, slurm
+from . import slurm_subtracting as shared
 from .drain import kubectl_host
+from .slurm_subtracting import PLANNED
 
-_NO_FILES = "it gets none of Slurm's files back"
+_UNREACHABLE = "Slurm's files and hooks, since its controller {host} cannot be reached."
+_GROUP = "gpufleet_remove"  # the hosts whose rehearsal has passed
+
+
+def look(step: StepAction) -> Result:
+    """Probe the host. One without a GPU is served too, so the summary is not told that it is skipped."""
+    result = host.probe_for_gpus(step)
+    if not step.notes.skip:
+        result |= host.gather(step)
+    return {**result, "python": step.notes.python}
 
 
 def survey(step: StepAction, is_drained: bool = False) -> Result:
-    result = _call(step, "_remove.node.survey", {"is_drained": is_drained}, is_before_lock=True)
-    return {**result, "kubectl_host": kubectl_host(step), "in_slurm": step.host in _slurm_hosts(step)}
+    _batch(step)  # a wrong variable is refused before any lock
+    result = _call(step, "_remove.node.survey", {"is_drained": is_drained}, is_before_lock=not is_drained)
+    return {**result, "kubectl_host": kubectl_host(step)}
 
 
-def plan_slurm(step: StepAction, is_drained: bool) -> Result:
-    """Work out Slurm's files on its controller. That may be outside the play, so this only looks, and heeds no lock."""
-    outside = _slurm_hosts_outside(step)
-    if not step.variables["groups"].get("slurm_controllers") or outside == _slurm_hosts(step):
-        return skipped("the play has no host of a cluster with a controller")
-    return step.call(
-        "_slurm.cluster.removal.plan",
-        {"outside": sorted(outside), "is_drained": is_drained},
-        keeps_record=False,
-        if_unreachable="Slurm's files and hooks, since its controller {host} cannot be reached.",
-    )
-
-
-def lock(step: StepAction, plan: Result) -> Result:
-    """Lock the node, unless Slurm's files could not be written on it."""
-    if _restores_slurm(step, plan):
-        checked = _call(step, "_slurm.cluster.removal.check", _files(plan), is_before_lock=True)
-        if checked.get("failed"):
-            return checked
+def lock(step: StepAction) -> Result:
     return _call(step, "_remove.node.lock", {}, is_before_lock=True)
 
 
-def restore_slurm(step: StepAction, plan: Result) -> Result:
-    if not _restores_slurm(step, plan):
-        return skipped(_NO_FILES)
-    return _call(step, "_slurm.cluster.removal.restore", _files(plan))
+def order(step: StepAction) -> Result:
+    """Choose the host that carries Slurm's part, and list those that need a drain, the soonest free first."""
+    batch = list(step.variable("ansible_play_batch"))
+    surveys = {name: step.variables["hostvars"][name]["__remove_survey"] for name in batch}
+    draining = [name for name in batch if surveys[name]["needs_drain"]]
+    draining.sort(key=lambda name: math.inf if surveys[name]["free_at"] is None else surveys[name]["free_at"])
+    controller, members = slurm.controller_name(step), set(shared.members(step))
+    candidates = [name for name in batch if controller and name in members]
+    carrier = controller if controller in candidates else next(iter(candidates), "")
+    return {"changed": False, "carrier": carrier, "draining": draining, "batch": _batch(step)}
 
 
-def restart_slurm(step: StepAction, plan: Result) -> Result:
-    if not _restores_slurm(step, plan):
-        return skipped(_NO_FILES)
-    return _call(step, "_slurm.cluster.removal.restart", {})
+def _batch(step: StepAction) -> int:
+    if (count := step.read(RemoveSettings).remove_max_unavailable) < 1:
+        raise GpufleetError(f"gpufleet_remove_max_unavailable is {count}. Give 1 or more.")
+    return count
 
 
-def put_slurm_back(step: StepAction, plan: Result) -> Result:
-    if not _restores_slurm(step, plan):
-        return skipped(_NO_FILES)
-    return _call(step, "_slurm.cluster.removal.put_back", {})
+def look_at_slurm(step: StepAction) -> Result:
+    """Ask the cluster's hosts for their files and jobs' modes. Without the controller, only the play's matter."""
+    names = shared.members(step) if step.host == slurm.controller_name(step) else _in_play(step)
+    result = shared.look(step, "removal.describe", names)
+    return {**result, "in_play": [step.host] if shared.is_own_host_used(step) else []}
 
 
-def review_slurm(step: StepAction, plan: Result, registered: Sequence[str]) -> Result:
-    """Gather the rejections from each host's `registered` results, and say whether Slurm may still need our hooks."""
-    hosts = [step.variables["hostvars"][host] for host in step.variable("ansible_play_batch")]
-    results = [plan, *(host[name] for name in registered for host in hosts)]
-    rejections = [result["rejection"] for result in results if "rejection" in result]
-    texts = plan.get("texts")
-    # A host that has dropped out may still have the files that name the hooks.
-    is_pending = texts is None or bool(texts and _slurm_hosts_outside(step))
-    return {"changed": False, "rejections": rejections, "is_pending": is_pending}
+def plan_slurm(step: StepAction) -> Result:
+    """Plan on the controller, which may be outside the play. The nodes that the role had added are drained first."""
+    arguments = {**shared.for_plan(step), "in_play": _in_play(step)}
+    planned = shared.on_controller(step, "removal.plan", {**arguments, "waits": True}, _UNREACHABLE)
+    drained: Result = {}
+    if planned.get("leaving"):
+        step.tells_result = False
+        drained = shared.drain_and_wait(step, planned, "gpufleet remove: the site's files do not have this node")
+        if drained.get("failed"):
+            return drained
+        if not step.check_mode:
+            planned = shared.on_controller(step, "removal.plan", {**arguments, "waits": False})
+    more = {"is_restored": planned.get("is_restored", False)}
+    instead = {
+        "rehearsal.check_host": ("removal.check", more),
+        "member.write": ("removal.write", more),
+        "reloading.reload": ("removal.reload", more),
+    }
+    result = shared.for_change(step, planned, drained, instead)
+    if "in_play" in result:
+        result["in_play"] = [name for name in result["in_play"] if name not in result["left_out"]]
+    return result
 
 
-def remove(step: StepAction, slurm_is_pending: bool) -> Result:
-    return _call(step, "_remove.node.remove", {"slurm_is_pending": slurm_is_pending})
+def leave_slurm(step: StepAction) -> Result:
+    """Stop the slurmd of the hosts that are no nodes any more, and give what each host's own part needs to know."""
+    planned = step.variables[PLANNED]
+    left_out = planned.get("left_out", [])
+    arguments = {"plan": planned.get("plan"), "is_restored": planned.get("is_restored", False)}
+    part = {name: planned.get(name, True) for name in ("files_stay", "hooks_stay")}
+    result = shared.leave(step, "removal.leave", arguments, left_out)
+    has_no_answer = bool(planned.get("has_no_answer") or planned.get("is_unreachable"))
+    return {**result, "part": part, "left_out": left_out, "has_no_answer": has_no_answer}
+
+
+def remove(step: StepAction) -> Result:
+    """Undo the node's own part. `may_resume` says whether Slurm can be asked about it, and it has a driver."""
+    carrier = step.variables["__remove_order"]["carrier"]
+    cluster = step.variables["hostvars"][carrier]["__remove_slurm"] if step.host in _in_play(step) and carrier else {}
+    is_left_out = step.host in cluster.get("left_out", ())
+    arguments = {
+        "slurm": {} if is_left_out else cluster.get("part", {}),
+        "metrics_file": str(step.variable("gpu_health_metrics_file") or ""),
+    }
+    result = _call(step, "_remove.node.remove", arguments)
+    is_unknown = (is_left_out or cluster.get("has_no_answer")) and not step.variables["__remove_survey"]["needs_drain"]
+    return {**result, "may_resume": not (result.get("driver_is_gone") or is_unknown)}
 
 
 def unlock(step: StepAction) -> Result:
     return _call(step, "_remove.node.unlock", {})
 
 
-def _slurm_hosts(step: StepAction) -> set[str]:
-    groups = step.variables["groups"]
-    return {*groups.get("slurm_controllers", ()), *groups.get("slurm_nodes", ())}
-
-
-def _slurm_hosts_outside(step: StepAction) -> set[str]:
-    return _slurm_hosts(step).difference(step.variable("ansible_play_batch"))
-
-
-def _restores_slurm(step: StepAction, plan: Result) -> bool:
-    return bool(plan.get("texts")) and step.host in _slurm_hosts(step)
-
-
-def _files(plan: Result) -> dict[str, Any]:
-    return {"texts": plan["texts"], "earlier": plan["earlier"]}
+def _in_play(step: StepAction) -> list[str]:
+    return sorted(set(shared.members(step)).intersection(step.variables["groups"].get(_GROUP, ())))
 
 
 def _call(step: StepAction, function: str, arguments: Mapping[str, Any], *, is_before_lock: bool = False) -> Result:

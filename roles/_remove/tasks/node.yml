@@ -11,23 +11,18 @@
     - name: Remove what was added, and restore what was replaced
       gpufleet.core._step:
         name: remove.remove
-        slurm_is_pending: "{{ __remove_review.is_pending }}"
       register: __remove_result
-      when: __remove_survey.has_record
 
-    - name: Report
-      ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-      vars:
-        __platform_result: "{{ __remove_result }}"
-
+    # Also where this run has not drained it, since one that was cut short may have.
     - name: Resume it
       ansible.builtin.import_role:
         name: gpufleet.core._drain
         tasks_from: put_back
-      when: not __remove_result.driver_is_gone | default(__remove_survey.driver_is_gone)
+      when: __remove_result.may_resume
   rescue:
     - name: Say where it stands
-      ansible.builtin.fail:
+      gpufleet.core._step:
+        name: summary.fail
         msg: "{{ ansible_failed_result.msg }} The removal is part of the way, and a drained node stays so. Run again to finish it."
   always:
     - name: Unlock it

@@ -1,56 +1,26 @@
 ---
-- name: Work out Slurm's files
-  ansible.builtin.import_tasks: plan_slurm.yml
-  vars:
-    __remove_is_drained: true
-
-- name: Report  # noqa: run-once[task]
-  ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
-  vars:
-    __platform_result: "{{ __remove_slurm }}"
-  run_once: true
-
-- name: Restore them
-  gpufleet.core._step:
-    name: remove.restore_slurm
-    plan: "{{ __remove_slurm }}"
-  register: __remove_restored
-
-- name: Restart Slurm's controller
-  gpufleet.core._step:
-    name: remove.restart_slurm
-    plan: "{{ __remove_slurm }}"
-  register: __remove_restarted
-  when: "'slurm_controllers' in group_names"
-
-# A rejection is a result and no failure, since every host has to go back.
-- name: Gather what has gone wrong  # noqa: run-once[task]
-  gpufleet.core._step:
-    name: remove.review_slurm
-    plan: "{{ __remove_slurm }}"
-    registered: [__remove_restored, __remove_restarted]
-  run_once: true
-  register: __remove_review
-
-- name: Go back
-  when: __remove_review.rejections != [] and __remove_survey.in_slurm
+- name: Take out of Slurm's files what its jobs can spare
   block:
-    - name: Put the files back as they were
+    - name: Ask the cluster's hosts
       gpufleet.core._step:
-        name: remove.put_slurm_back
-        plan: "{{ __remove_slurm }}"
+        name: remove.look_at_slurm
+      register: __slurm_gpu_hosts
 
-    - name: Leave the node as it was
-      ansible.builtin.include_tasks: give_up.yml
-      vars:
-        __remove_failure: "Slurm has its files as they were. {{ __remove_review.rejections[:3] | join(' ') }}"
-  always:
-    - name: Unlock it, also where that has failed
+    - name: Plan the files, and drain the nodes that leave Slurm with them
       gpufleet.core._step:
-        name: remove.unlock
+        name: remove.plan_slurm
+      delegate_to: "{{ __slurm_gpu_controller }}"
+      register: __slurm_gpu_planned
 
-- name: Restart its nodes
-  gpufleet.core._step:
-    name: remove.restart_slurm
-    plan: "{{ __remove_slurm }}"
-  when: "'slurm_controllers' not in group_names"
+    - name: Carry out the plan
+      ansible.builtin.include_tasks: ../../slurm_gpu/tasks/change.yml
+      when: __slurm_gpu_planned.plan.has_work | default(false)
+
+    - name: Stop the slurmd of those nodes
+      gpufleet.core._step:
+        name: remove.leave_slurm
+      register: __remove_slurm
+  rescue:
+    - name: Keep the failure, until every node is unlocked
+      ansible.builtin.set_fact:
+        __remove_slurm_failure: "{{ ansible_failed_result.msg }}"

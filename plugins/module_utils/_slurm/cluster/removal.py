@@ -4,63 +4,176 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from ..._base import commands, entry_rules, files, record
+from ..._base import entry_rules, files
 from ..._base.errors import GpufleetError
 from ..._base.run import Run
-from ..._editors import hostlist
-from ..._system import systemd
-from .. import client, copies, daemons, running_rules
-from ..conf import edited_files
+from .. import client, copies, daemons, default_rules, release_rules, running_rules
+from ..conf import edited_files, node_removal_rules
 from ..conf.document_text import Document
-from ..default_rules import HOOKS, SENT_HOOKS, SPANK_PLUGIN
-from . import drift_rules, member, rehearsal
+from ..default_rules import SENT_HOOKS
+from . import (
+    drift_rules,
+    harm_rules,
+    planning,
+    queue,
+    recorded,
+    rehearsal,
+    reloading,
+    removal_rules,
+    retired,
+    retirement_rules,
+    state,
+    subtracting,
+)
+from . import member as delivery
+from .draft_rules import Draft
+from .member_rules import Member
+from .plan_rules import Activation, Findings, Plan
+from .removal_rules import Outcome, Texts
+from .standing_rules import Standing, by_node
 
-_CHANGE = "remove"
-_SECONDS, _SETTLING_SECONDS = 90, 2
-_HOOK_NAMES = "|".join((*HOOKS.values(), *SENT_HOOKS.values()))
-_OUR_LINES = re.compile(rf"^[ \t]*(?:\w+[ \t]*=[ \t]*(?:{_HOOK_NAMES})|optional {SPANK_PLUGIN})[ \t]*\r?\n?", re.M)
-_SITES_SCRIPT = re.compile(r"^# gpufleet's (\w+) also runs: ", re.M)
+_KEEPS_LAYOUT = (
+    "Slurm keeps its nodes and their GPUs. Only the prolog, epilog, plugin and their features are taken out."
+)
 
 
-def entries(config: str) -> dict[str, entry_rules.Entry]:
-    """Give the record's entries for Slurm's files, by name. A run that was cut short may have removed one."""
-    known = {*copies.survey(config), *copies.USUAL, *SENT_HOOKS.values()} - {*HOOKS.values()}
-    named = {copies.name_of(one["name"], config): one for one in record.load()["entries"] if one["kind"] == "file"}
-    return {name: entry for name, entry in named.items() if name in known}
+def describe(member: Member) -> dict[str, Standing]:
+    config, standing = copies.config_path(member), subtracting.describe(member)["standing"]
+    ours = [
+        name
+        for name, entry in _entries(config).items()
+        if (text := copies.read(copies.path_of(name, config))) is not None
+        and text in (entry.get("written"), *entry.get("replaced", ()))
+        and text != entry.get("earlier")
+    ]
+    return {"standing": replace(standing, ours=ours)}
 
 
-def plan(run: Run, outside: list[str], is_drained: bool) -> dict[str, Any]:
-    """Work out, on the controller, the files without our changes. After the drain, an error is given as `rejection`."""
-    try:
-        return _plan(run, outside, is_drained=is_drained)
-    except GpufleetError as error:
-        if not is_drained:
-            raise GpufleetError(f"{error} No node was drained, and nothing was removed.") from error
-        return {"texts": None, "earlier": {}, "rejection": str(error)}
+def _entries(config: str) -> dict[str, entry_rules.Entry]:
+    """Leave out the hooks beside slurm.conf, which go only once no slurmd calls them."""
+    return {name: entry for name, entry in recorded.entries(config).items() if name not in SENT_HOOKS.values()}
 
 
-def _plan(run: Run, outside: list[str], *, is_drained: bool) -> dict[str, Any]:
-    config = daemons.config_path(daemons.CONTROLLER)
-    if not (noted := entries(config)):
-        return {"texts": {}, "earlier": {}}
-    has_jobs = client.is_up(config) and client.job_constraints(config)
-    if outside or (has_jobs and is_drained):
-        lacking = f"{hostlist.fold(hostlist.in_order(outside))} too" if outside else "an empty queue"
-        run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. Run again with {lacking}.")
-        return {"texts": None, "earlier": {}}
-    texts = _without_ours(run, noted, config)
-    if texts.get("slurm.conf") != copies.read(config):  # or a run that was cut short has restored it
-        _refuse_untried_plugin(config)
+def plan(
+    run: Run, hosts: dict[str, Standing], in_play: list[str], controller: str, config: str, *, waits: bool
+) -> dict[str, Any]:
+    """Plan on the controller. With `waits`, the jobs on the nodes that leave Slurm are yet to end."""
+    config = config or daemons.config_path(daemons.CONTROLLER)
+    noted, stored = _entries(config), state.load()
+    if not (os.path.exists(config) and (noted or stored.unapplied or any(host.ours for host in hosts.values()))):
+        return {"files_stay": False, "hooks_stay": False}
+    running = state.running(config)
+    version = release_rules.oldest([daemons.version(), *(node.get("Version") for node in running.nodes.values())])
+    with edited_files.opened(Run(check_mode=True)) as group:
+        draft = Draft(group.read, config, version, running, allows_unsafe=False)
+        undone = _undone(noted, draft.main, running)
+        nodes = {node: hosts[name] for node, name in by_node(hosts).items()}
+        playing = [node for node, name in by_node(hosts).items() if name in in_play]
+        left_out = _left_out(draft, hosts, in_play, controller)
+        if hindrance := _hindrance(draft, undone, stored, controller, in_play):
+            if any(name not in left_out for name in in_play):
+                run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. {hindrance}")
+            return {
+                "files_stay": True,
+                "hooks_stay": recorded.names_hooks(draft.main) or bool(stored.unapplied),
+                "left_out": left_out,
+                "has_no_answer": not running.is_up,
+            }
+        work = queue.read(config) if running.is_up else harm_rules.Queue()
+        outcome = removal_rules.draw_up(draft, undone, work, nodes, playing, waits=waits)
+        left_out = _left_out(draft, hosts, in_play, controller)
+        staying = [hosts[name] for name in in_play if name not in (*left_out, controller)]
+        made = _plan_of(run, draft, outcome, work, hosts, staying, waits=waits)
+    if undone is None and made.has_work:
+        run.warnings.append(_KEEPS_LAYOUT)
+        run.digest.notices.append(_KEEPS_LAYOUT)
+    leaving = {node: by_node(hosts)[node] for node in outcome.leaving}
+    return {
+        "plan": made,
+        "is_restored": outcome.is_restored,
+        "leaving": leaving,
+        "busy": work.jobs_on(leaving),
+        "left_out": left_out,
+        "files_stay": not outcome.is_complete,
+        "hooks_stay": recorded.names_hooks(draft.main),
+    }
 
-    def read(path: str) -> str | None:
-        return texts.get(copies.name_of(path, config), copies.read(path))
 
-    rehearsal.check_syntax(Document(config, read))
-    return {"texts": texts, "earlier": {name: entry.get("earlier") for name, entry in noted.items()}}
+def _hindrance(
+    draft: Draft, undone: Texts | None, stored: state.State, controller: str, in_play: list[str]
+) -> str | None:
+    is_undone = not recorded.names_hooks(draft.main) and all(draft.read(p) == t for p, t in (undone or {}).items())
+    if controller not in in_play and not (is_undone and not stored.unapplied):
+        return f"Run again with the controller {controller} too."
+    # It may have failed on the files of a run that was cut short, and is then started.
+    if not (draft.running.is_up or (is_undone and daemons.is_waiting(daemons.CONTROLLER))):
+        return "slurmctld is stopped, so its jobs are not known. Start it, and run again."
+    return None
+
+
+def _left_out(draft: Draft, hosts: Mapping[str, Standing], in_play: list[str], controller: str) -> list[str]:
+    """List the hosts in the play whose node goes, or has gone: with an earlier run, or by retire.yml."""
+    were_retired, staying = retired.load(), {*draft.main.nodes, *draft.running.dynamic_nodes}
+    retired_hosts = {host for node, host in were_retired.items() if node not in staying}
+
+    def is_out(name: str, host: Standing) -> bool:
+        was_a_node = host.node in were_retired or host.node in draft.original.main.nodes
+        is_stale = host.is_defined and "slurm.conf" in host.ours
+        return host.node not in staying and (was_a_node or is_stale or name in retired_hosts)
+
+    return [name for name in in_play if name != controller and draft.running.is_up and is_out(name, hosts[name])]
+
+
+def _plan_of(
+    run: Run,
+    draft: Draft,
+    outcome: Outcome,
+    work: harm_rules.Queue,
+    hosts: Mapping[str, Standing],
+    staying: list[Standing],
+    *,
+    waits: bool,
+) -> Plan:
+    found, running, stored = draft.original.main, draft.running, state.load()
+    wanted = {copies.name_of(path, draft.path): text for path, text in draft.texts.items()}
+
+    def is_behind(host: Standing, name: str) -> bool:
+        text = wanted.get(name, copies.read(copies.path_of(name, draft.path)))
+        return outcome.is_restored if text is None else copies.digest(text).meaning != host.copies[name]
+
+    least = Activation.NONE
+    if outcome.deleted or any(is_behind(host, name) for host in staying for name in host.ours):
+        is_old = draft.version < default_rules.FIRST_THAT_RECONFIGURES_ALL
+        least = Activation.RESTART if is_old else Activation.RECONFIGURE
+    if outcome.leaving:
+        least = max(least, retirement_rules.activation(draft.version))
+    if draft.main.texts != found.texts:  # or a run that was cut short has restored them
+        _refuse_untried_plugin(draft.path)
+    # What the undo takes from the partitions is meant, and so is what a run that was cut short has written.
+    loaded = stored.loaded_document(running, found) if stored.unapplied else None
+    dropped = {*found.partitions, *(loaded.partitions if loaded else ())} - draft.main.partitions.keys()
+    draft.running = replace(
+        running,
+        jobs=() if stored.unapplied else running.jobs,
+        partitions={name: live for name, live in running.partitions.items() if name not in dropped},
+    )
+    known = [host.copies[name] for host in hosts.values() for name in host.ours]
+    made = planning.of_edit(run, draft, [*hosts, *by_node(hosts)], known, least)
+    lines = harm_rules.objections(found, draft.main, running, work, outcome.leaving, waits=waits)
+    if made.has_work and lines:
+        raise GpufleetError(
+            f"{draft.path} has an edit that is not in effect yet, and would do harm: {'; '.join(lines)}. Take that "
+            "edit back, or run again once that has passed."
+        )
+    for path in outcome.deleted:
+        made.texts.pop(name := copies.name_of(path, draft.path), None)
+        made.companions = [other for other in made.companions if other != name]
+    return made
 
 
 def _refuse_untried_plugin(config: str) -> None:
@@ -70,15 +183,29 @@ def _refuse_untried_plugin(config: str) -> None:
         raise GpufleetError(f"{config} names {plugin}, so a restart may fail. Apply that edit, or take it back.")
 
 
-def _without_ours(run: Run, noted: Mapping[str, entry_rules.Entry], config: str) -> dict[str, str | None]:
-    """Undo our edits. A cluster that the role has set up, or whose edits cannot be told apart, keeps its GPUs."""
-    present = {name: copies.read(copies.path_of(name, config)) for name in noted}
-    texts = {name: text and entry_rules.text_without(noted[name], text) for name, text in present.items()}
+def _undone(noted: Mapping[str, entry_rules.Entry], main: Document, running: running_rules.Running) -> Texts | None:
+    """Give the files without our edits, or None for a cluster that the role set up or whose edits are tangled."""
+    present = {name: copies.read(copies.path_of(name, main.path)) for name in noted}
+    texts = {
+        name: text if text is None else entry_rules.text_without(noted[name], text) for name, text in present.items()
+    }
     is_tangled = any(text is entry_rules.TANGLED for text in texts.values())
     if is_tangled or texts.get("slurm.conf", "") is None or any(_has_new_gres(texts[n], noted[n]) for n in texts):
-        run.warnings.append("Slurm keeps its nodes and their GPUs. Only the prolog, epilog and plugin are taken out.")
-        return {name: text and _SITES_SCRIPT.sub(r"\1=", _OUR_LINES.sub("", text)) for name, text in present.items()}
-    return texts
+        return None
+    by_path = {copies.path_of(name, main.path): text for name, text in texts.items() if present[name] is not None}
+    linked = {path: "" for path, text in by_path.items() if text is None and os.path.islink(path)}
+    return _without_the_gone({**by_path, **linked}, main.path, {*main.nodes, *running.dynamic_nodes})
+
+
+def _without_the_gone(texts: Texts, config: str, nodes: set[str]) -> dict[str, str | None]:
+    """Keep out of the earlier files the nodes that have been retired since."""
+
+    def read(path: str) -> str | None:
+        return texts[path] if path in texts else copies.read(path)
+
+    gone = {*Document(config, read).nodes, *retired.load()} - nodes
+    edited = node_removal_rules.edited_texts(read, config, gone, subtracting.release())
+    return {path: edited.get(path, text) for path, text in texts.items()}
 
 
 def _has_new_gres(text: str | None, entry: entry_rules.Entry) -> bool:
@@ -87,83 +214,73 @@ def _has_new_gres(text: str | None, entry: entry_rules.Entry) -> bool:
     return any(re.match("[^#]*(gres|gpu:)", line, re.I) for line in added)
 
 
-def check(run: Run, texts: dict[str, str | None], earlier: dict[str, str | None]) -> None:
-    """Refuse, before the drain, a host whose files cannot be replaced."""
-    for path, text in _own_texts(texts, earlier).items():
-        if text != copies.read(path):
-            files.check_replaceable(path, len(text or ""))
+def check(plan: Plan, member: Member, *, is_restored: bool) -> dict[str, Findings]:
+    """Refuse a plan that this host cannot take, also for the files that are its own."""
+    findings = rehearsal.check_host(plan, member)
+    config = copies.config_path(member)
+    for name, text in _own_texts(plan, member, is_restored=is_restored).items():
+        if name not in findings["found"].shared:
+            files.check_replaceable(copies.path_of(name, config), len(text or ""))
+    return findings
 
 
-def restore(run: Run, texts: dict[str, str | None], earlier: dict[str, str | None]) -> dict[str, Any]:
-    """Write this host's files without our changes. An error is given as `rejection`."""
-    try:
-        own = _own_texts(texts, earlier)
-        if not run.check_mode:
-            member.keep_earlier(_CHANGE, own)
-        with edited_files.opened(run) as group:
-            for path, text in own.items():
-                if text is None:
-                    group.remove(path)
-                else:
-                    group.save({path: text})
-    except (GpufleetError, OSError) as error:
-        return {"rejection": str(error)}
-    return {}
+def write(run: Run, plan: Plan, member: Member, found: Findings, *, is_restored: bool) -> None:
+    """Give a host the planned files, or its own of before, and delete those that were ours alone."""
+    own, config = _own_texts(plan, member, is_restored=is_restored), copies.config_path(member)
+    subtracting.give(run, plan, member, found, {name: text for name, text in own.items() if text is not None})
+    deleted = {copies.path_of(name, config): None for name, text in own.items() if text is None}
+    if not run.check_mode:
+        delivery.keep_earlier(plan.change, deleted)
+    with edited_files.opened(run) as group:
+        for path in deleted:
+            group.remove(path)
 
 
-def _own_texts(texts: dict[str, str | None], earlier: dict[str, str | None]) -> dict[str, str | None]:
-    """Give what this host's files are to be, by their paths, from what the controller's are to be."""
-    config = daemons.config_path(daemons.CONTROLLER if daemons.is_running(daemons.CONTROLLER) else daemons.NODE)
-    noted = entries(config) if os.path.exists(config) else {}
-    own = {}
-    for name in (name for name in texts if name in noted):
-        path, text = copies.path_of(name, config), texts[name]
-        # A node's own gres.conf, or its own spelling of the controller's file, comes back too.
-        if text in (None, earlier.get(name)) and "earlier" in noted[name]:
-            text = entry_rules.text_without(noted[name], copies.read(path) or "")
-        if text is not entry_rules.TANGLED and not (text is None and os.path.islink(path)):
-            own[path] = text
+def _own_texts(plan: Plan, member: Member, *, is_restored: bool) -> dict[str, str | None]:
+    """Give this host's files that are to differ from the controller's, by name. None is for one that goes."""
+    config = copies.config_path(member)
+    if not (is_restored and os.path.exists(config)):
+        return {}
+    noted = {copies.path_of(name, config): entry for name, entry in _entries(config).items()}
+    present = {path: text for path in noted if (text := copies.read(path)) is not None}
+    texts = {path: entry_rules.text_without(noted[path], text) for path, text in present.items()}
+    texts = {path: text for path, text in texts.items() if text is not entry_rules.TANGLED}
+    with suppress(GpufleetError):  # its earlier files may never have made a whole
+        texts = _without_the_gone(texts, config, set(copies.planned("slurm.conf", plan, config).nodes))
+    own: dict[str, str | None] = {}
+    for path, text in texts.items():
+        name = copies.name_of(path, config)
+        if text is None:
+            if name not in plan.texts and not os.path.islink(path):
+                own[name] = None
+        elif not member.is_controller and _is_its_own(plan, name, present[path], text):
+            own[name] = text
     return own
 
 
-def restart(run: Run) -> dict[str, Any]:
-    """Restart Slurm's daemons. The result has `rejection` if the controller does not come back."""
-    for unit in (daemons.CONTROLLER, daemons.NODE):
-        if not _is_meant_to_run(unit) or not run.act(f"restart {unit.name}", interrupts=True):
-            continue
-        if unit is daemons.CONTROLLER and (complaint := _restart_controller()):
-            return {"rejection": complaint}
-        if unit is daemons.NODE and not unit.control("restart"):
-            run.warnings.append("slurmd has not come back. That is right if the site's files never had this node.")
-    return {}
+def _is_its_own(plan: Plan, name: str, present: str, earlier: str) -> bool:
+    """Say whether a host's earlier text comes back: its spelling of the controller's, or a file that may differ."""
+    meaning = copies.digest(earlier).meaning
+    if name not in plan.texts or meaning == copies.digest(plan.texts[name]).meaning:
+        return True
+    is_edited_here = copies.digest(present).meaning not in plan.known
+    return is_edited_here or (name in ("gres.conf", *plan.companions) and meaning not in plan.known)
 
 
-def _restart_controller() -> str | None:
-    unit, since = daemons.CONTROLLER, time.time()
-
-    def has_stopped() -> bool:
-        return not unit.state().active
-
-    def answers() -> bool:
-        return client.answers(daemons.config_path(unit))
-
-    has_started = unit.control("restart") and not commands.wait_until(has_stopped, _SETTLING_SECONDS, 0.3)
-    if has_started and commands.wait_until(lambda: has_stopped() or answers(), _SECONDS, 0.2) and not has_stopped():
-        return None
-    return f"slurmctld does not start on the files. Its log:\n{unit.log(since)}"
+def reload(run: Run, plan: Plan, member: Member, found: Findings, *, is_restored: bool) -> dict[str, str]:
+    """Have the daemons take the files. A host that could not write them rejects them, so that all go back."""
+    if not run.check_mode and not member.is_controller:
+        write(trial := Run(check_mode=True), plan, member, found, is_restored=is_restored)
+        if trial.actions:
+            return {"rejection": f"{member.name} could not {trial.actions[0]}."}
+    result = reloading.reload(run, plan, member, found)
+    if run.pending and not run.check_mode:
+        recorded.note_unloaded()
+    return result
 
 
-def put_back(run: Run) -> None:
-    """Bring back the files that `restore` has replaced, and restart the controller on them."""
-    member.put_back(run, _CHANGE)
-    if (
-        _is_meant_to_run(daemons.CONTROLLER)
-        and run.act("restart slurmctld", interrupts=True)
-        and (complaint := _restart_controller())
-    ):
-        raise GpufleetError(f"The files were put back, and the controller is DOWN. {complaint}")
-
-
-def _is_meant_to_run(unit: systemd.Unit) -> bool:
-    """Say whether it runs, or should: it may have failed on the files of an earlier run."""
-    return unit.state().active or daemons.is_waiting(unit)
+def leave(run: Run, member: Member, plan: Plan | None = None, *, is_restored: bool = False) -> None:
+    """Stop the slurmd of a node that the site's files never had, or that is retired."""
+    subtracting.stop_slurmd(run)
+    if plan:
+        write(run, plan, member, subtracting.AS_A_BYSTANDER, is_restored=is_restored)
