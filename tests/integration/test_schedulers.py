@@ -70,9 +70,10 @@ class TestGridEngine:
 
     def test_an_upgrade_spares_a_job_and_the_sites_disabled_queue_across_a_reboot(self, head, node):
         node.write(f"{schedulers.APPS}/sge/site/common/sge_qstat", "-ne -u nobody -s p -q broken.q\n")
-        job = start_in_sge(head, "-q", "long.q@gpu1", command="'until test -e /tmp/end; do sleep 1; done'")
+        node.write("/tmp/job", "until test -e /tmp/end; do sleep 1; done\n")
+        job = start_in_sge(head, "-q", "long.q@gpu1", command="/bin/sh /tmp/job")
         preview = upgrade(node, "--check").ok().output
-        assert (f"Grid Engine job {job}" in preview, disabled_in_sge(head)) == (True, SITES_OWN)
+        assert (f"Grid Engine job {job}" in preview, disabled_in_sge(head)) == (True, SITES_OWN), preview[-2000:]
         upgrade(node, gpu_upgrade_wait=False).ok()
         assert (loaded(node), len(disabled_in_sge(head))) == (DRIVER, 3)
         assert abs(steps(node, LOOK).ok().results[0]["free_at"] - time.time() - 48 * 3600) < 300
