@@ -140,7 +140,8 @@ class TestStandinKernels(WithAnotherKernel):
     EARLIER_BOOTS = "cat /var/log/lab-kernels"
 
     @pytest.fixture(scope="class")
-    def machine(self):
+    @classmethod
+    def machine(cls):
         def kernel(release, version):
             image = {"files": {f"boot/vmlinuz-{release}": ""}, "after_install": ("update-grub",)}
             return canonical.kernel(
@@ -165,7 +166,8 @@ class TestVirtualMachine(WithAnotherKernel):
     EARLIER_BOOTS = "journalctl -k -b -1 | grep 'Linux version'"
 
     @pytest.fixture(scope="class")
-    def machine(self):
+    @classmethod
+    def machine(cls):
         """Debian's kernel for clouds becomes the one that Ubuntu's archive has, and is not installed."""
         with running("moves", gpu1="l4+vm+grub") as lab:
             node = lab["gpu1"]
