@@ -50,6 +50,8 @@ GUARDS = {
     "module_utils._engines.docker.leftover_rules": "obstacle",
     "module_utils._engines.docker.leftovers": "_use_of_runtime",
     "module_utils._driver.leftovers": "_need_of_key",
+    "module_utils._upgrade.plan": "_require_still_signed",
+    "module_utils._upgrade.signed_rules": "check_kernel_parts",
     "plugin_utils._run_identity": "is_over may_displace",
 }
 # Of these, only the calls of guards.

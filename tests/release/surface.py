@@ -66,7 +66,11 @@ def _site_names():
     text = "".join(path.read_text() for folder in ("playbooks", "roles") for path in (CHECKOUT / folder).rglob("*.yml"))
     groups = {*re.findall(r"groups\.(\w+_\w+)", text), *re.findall(r"'(\w+)' in group", text)}
     tags = set(re.findall(r"tags: (gpufleet_\w+)", text))
-    yield from (f"group {name}" for name in groups if not name.startswith(("gpufleet_upgrade_", "gpufleet_remove", "gpufleet_retire")))
+    yield from (
+        f"group {name}"
+        for name in groups
+        if not name.startswith(("gpufleet_upgrade_", "gpufleet_remove", "gpufleet_retire"))
+    )
     yield from (f"tag {name}" for name in tags | TAGS)
     yield from (f"variable {name}" for name in set(re.findall(r"\bgpufleet_[a-z_]+\b", text)) - groups - tags)
 

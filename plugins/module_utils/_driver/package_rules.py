@@ -101,7 +101,9 @@ def tied_to_prebuilt_modules(installed: Collection[str]) -> list[str]:
     modules = r"-modules-nvidia-\d+(?:-server)?(?:-open)?"
     of_flavour = re.compile(rf"linux{modules}-(?:\d[\d.]*-\d+-)?([a-z].*)")
     found = [match[1] for match in map(of_flavour.fullmatch, installed) if match]
-    flavours = "|".join(map(re.escape, found + ["virtual"] * ("generic" in found)))  # cloud images' generic kernel
+    if "generic" in found:
+        found.append("virtual")  # cloud images' name for that kernel
+    flavours = "|".join(map(re.escape, found))
     tied = rf"linux(?:-image|-headers|{modules})?-(?:{flavours})(?:-.*)?"
     return sorted(name for name in installed if flavours and re.fullmatch(tied, name))
 

@@ -69,7 +69,8 @@ def test_documented_options_are_the_real_ones():
             assert {k: v.get(field) for k, v in documented.items()} == {k: v.get(field) for k, v in real.items()}
 
 
-UNSET = ("gpufleet_needs_file", "gpufleet_image_root", "gpufleet_image_tarball")  # declared, with no default
+# Declared, with no default.
+UNSET = ("gpufleet_needs_file", "gpufleet_image_root", "gpufleet_image_tarball", "gpufleet_lock")
 
 
 @pytest.mark.parametrize(
