@@ -65,7 +65,11 @@ def test_a_busy_node_is_passed_over_and_the_added_one_leaves(lab):
     each("ab", lambda name: lab[name].sh(CLIENT))
     preview = run(lab, "remove", "--check").ok().summary
     assert f"would wait up to 3600 s for the work in the way: job {lab.job}" in preview
-    assert ("would drain c in Slurm, which it leaves" in preview, "done:" in preview) == (True, False)
+    assert ("would drain c in Slurm, which it leaves" in preview, "done:" in preview, "pending" in preview) == (
+        True,
+        False,
+        False,
+    )
     lab["b"].sh(f"systemd-run -u ending sh -c '{ENDING}'")
     head.sh(f"systemd-run -u watch sh -c '{WATCH}'")
     played = run(lab, "remove", gpufleet_drain_timeout=6)

@@ -133,6 +133,20 @@ def remove(
     return {"driver_is_gone": driver_is_gone}
 
 
+def preview_drained(
+    run: Run, shared: SharedSettings, situation: Situation, slurm: SlurmsPart, metrics_file: str = ""
+) -> dict[str, bool]:
+    """Preview a node that the real run drains first, so that the work which it waits for is no obstacle."""
+    result = remove(run, replace(shared, allow_container_stop=True), situation, slurm, metrics_file)
+    if not shared.allow_container_stop:  # the real run waits for that work, and interrupts none
+        for lines in (run.actions, run.digest.interruptions):
+            lines[:] = [line.replace(", interrupting work (", ", if its work has ended by then (") for line in lines]
+    for line in [line for line in run.pending if line.startswith("removing driver ")]:
+        run.pending.remove(line)
+        run.act(f"remove {line.partition(':')[0].removeprefix('removing ')}, once the node is free", interrupts=True)
+    return result
+
+
 def _sort_slurms(run: Run, names: set[str], slurm: SlurmsPart) -> tuple[SlurmsPart, set[str], set[str]]:
     """Give what Slurm still needs on this very host, the files that stay for good, and those that wait for it."""
     hooks = {*HOOKS.values(), *(name for name in names if os.path.basename(name) in SENT_HOOKS.values())}

@@ -107,8 +107,11 @@ def remove(step: StepAction) -> Result:
         "slurm": {} if is_left_out else cluster.get("part", {}),
         "metrics_file": str(step.variable("gpu_health_metrics_file") or ""),
     }
-    result = _call(step, "_remove.node.remove", arguments)
-    is_unknown = (is_left_out or cluster.get("has_no_answer")) and not step.variables["__remove_survey"]["needs_drain"]
+    needs_drain = step.variables["__remove_survey"]["needs_drain"]
+    result = _call(
+        step, f"_remove.node.{'preview_drained' if needs_drain and step.check_mode else 'remove'}", arguments
+    )
+    is_unknown = (is_left_out or cluster.get("has_no_answer")) and not needs_drain
     return {**result, "may_resume": not (result.get("driver_is_gone") or is_unknown)}
 
 

@@ -1,12 +1,18 @@
 """What stops a removal before it has changed anything."""
 
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import node_lock, record, state_file
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._driver import removal as driver_removal
+from ansible_collections.gpufleet.core.plugins.module_utils._engines.activation import restart_action
 from ansible_collections.gpufleet.core.plugins.module_utils._remove import node as undo_node
 from ansible_collections.gpufleet.core.plugins.module_utils._remove.node import Survey
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
+from ansible_collections.gpufleet.core.plugins.module_utils._system.systemd import Unit
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import state
 
 
@@ -78,3 +84,20 @@ def test_a_node_is_drained_only_where_work_is_in_the_way(
     monkeypatch.setattr(undo_node, "remove", removal)
     entries.append({"name": ours})
     assert survey(**options).needs_drain == needs_drain
+
+
+def test_the_preview_of_a_drained_node_has_what_follows_the_wait(node, monkeypatch):
+    def removal(run, shared, *_):
+        finds_the_runtime_in_use(run, shared)
+        run.act(restart_action(Unit("docker.service"), "features", "a client is attached"), interrupts=True)
+        platform = SimpleNamespace(is_image=False, settings=shared, situation=Situation())
+        driver_removal.remove_driver(run, SimpleNamespace(platform=platform), "595.1", is_drained=True)
+
+    node.start("slurmstepd", title="slurmstepd: [7.batch]")
+    monkeypatch.setattr(undo_node, "remove", removal)
+    undo_node.preview_drained(run := Run(check_mode=True), SharedSettings(), Situation(), undo_node.SlurmsPart())
+    assert (run.pending, run.digest.interruptions) == ([], run.actions)
+    assert run.actions == [
+        "restart docker.service, if its work has ended by then (a client is attached), for features",
+        "remove driver 595.1, once the node is free",
+    ]

@@ -28,7 +28,9 @@ def step_on(host, batch=("docker", "a", "b", "head"), batch_size=1, **registered
     def read(kind):
         return kind(remove_max_unavailable=batch_size)
 
-    return SimpleNamespace(host=host, variables=variables, variable=variables.get, call=call, calls=calls, read=read)
+    return SimpleNamespace(
+        host=host, check_mode=False, variables=variables, variable=variables.get, call=call, calls=calls, read=read
+    )
 
 
 @pytest.mark.parametrize(
