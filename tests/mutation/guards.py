@@ -39,7 +39,7 @@ GUARDS = {
     "module_utils._system.units": "exposed_containers at_risk_from_reload reload_manager",
     "module_utils._upgrade.course": "_require_own",
     "module_utils._upgrade.move": "_require_idle _prepare_reboot _require_kernel",
-    "module_utils._upgrade.plan": "_changes",
+    "module_utils._upgrade.plan": "_changes _require_still_signed",
     "module_utils._upgrade.trial_boot": "goal _choice",
     "module_utils._drain.work": "undrainable require_drainable containers_in_the_way _counts on_node",
     "module_utils._engines.docker.activation_rules": "restart_hazard",
@@ -50,7 +50,6 @@ GUARDS = {
     "module_utils._engines.docker.leftover_rules": "obstacle",
     "module_utils._engines.docker.leftovers": "_use_of_runtime",
     "module_utils._driver.leftovers": "_need_of_key",
-    "module_utils._upgrade.plan": "_require_still_signed",
     "module_utils._upgrade.signed_rules": "check_kernel_parts",
     "plugin_utils._run_identity": "is_over may_displace",
 }
