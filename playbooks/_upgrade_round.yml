@@ -1,6 +1,6 @@
 ---
 # One round of upgrade.yml, which __gpu_upgrade_round names.
-- name: "Plan the round: {{ __gpu_upgrade_round }}"
+- name: "Plan the round: {{ __gpu_upgrade_round | default('') }}"
   hosts: "{{ 'all:!gpufleet_images' if 'gpufleet_images' in groups else 'all' }}"
   gather_facts: false
   tasks:
@@ -18,7 +18,7 @@
       delegate_facts: true
       run_once: true
 
-- name: "Give nodes their turn: {{ __gpu_upgrade_round }}"
+- name: "Give nodes their turn: {{ __gpu_upgrade_round | default('') }}"
   hosts: "{{ hostvars.localhost.__gpu_upgrade_waves.hosts | default([]) or '!all' }}"
   serial: "{{ hostvars.localhost.__gpu_upgrade_waves.sizes | default([]) or [1] }}"
   become: true

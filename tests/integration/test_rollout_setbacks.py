@@ -59,7 +59,8 @@ def test_a_canary_that_goes_silent_stops_later_runs_until_it_answers(lab):
     cuts.arm(lab["gpu2"], at="^dpkg --(remove|install)")
     played = upgrade(lab, "-l", "gpu2", **CRON)
     assert (played.status, "Upgrade: 0 done, 1 draining" in played.summary) == (UNREACHABLE, True)
-    (silent := lab.folder / "silent.json").write_text(json.dumps({"all": {"hosts": {"gpu2": {"ansible_port": 1}}}}))
+    closed_port = {"ansible_port": 1, "ansible_ssh_args": f"-F {lab.ssh_config} -o ControlPath=none"}
+    (silent := lab.folder / "silent.json").write_text(json.dumps({"all": {"hosts": {"gpu2": closed_port}}}))
     played = upgrade(lab, "-i", silent, "-l", "gpu3", **CRON)
     assert "gpu2 was left in mid-upgrade" in played.failure
     assert loaded(lab["gpu3"]) == DRIVER

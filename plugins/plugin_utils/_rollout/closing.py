@@ -15,6 +15,7 @@ from .book import Book, Page
 from .planning import Errand, Standing
 
 CLEAR = "Mend the cause, and run once with -e gpu_upgrade_clear_failure=true."
+_EARLY_STOP = "The playbook stopped early."  # which the summary's heading says
 _TALLIED = (Standing.DONE, Standing.DRAINING, Standing.TO_DO, Standing.FAILED)
 # In words, since the summary folds lines that differ only in numbers.
 _SPANS = {3600: "an hour", 86400: "a day", 7 * 86400: "a week"}
@@ -22,7 +23,7 @@ _SPANS = {3600: "an hour", 86400: "a day", 7 * 86400: "a week"}
 
 def after_early_stop() -> None:
     fleet, opening = book.load(), account.opening()
-    fleet.stop = fleet.stop or "The playbook has stopped early."
+    fleet.stop = fleet.stop or _EARLY_STOP
     account.add(entries(fleet, book.pages(opening.hosts), time.time(), is_preview=opening.is_preview))
 
 
@@ -73,7 +74,8 @@ def _pending(fleet: Book, page: Page, now: float) -> str:
     if page.left_out:
         return f"the upgrade, since {page.left_out}"
     if page.standing is Standing.DRAINING and not page.is_due:
-        return "" if page.only_waits and not fleet.stop else f"resuming it, which is yours to do: {page.reason}"
+        whose = "a later run does" if page.only_waits else "is yours to do"
+        return f"resuming it, which {whose}: {page.reason or 'an upgrade has cordoned it'}"
     if not page.is_open:
         return ""
     if fleet.stop:
@@ -113,7 +115,7 @@ def _notes(fleet: Book, pages: Sequence[Page]) -> Iterator[str]:
     if fleet.ledger.failures:
         names = _folded([failure.host for failure in fleet.ledger.failures])
         yield f"No node is upgraded while the failure of {names} stands. {CLEAR}"
-    elif fleet.stop:
+    elif fleet.stop not in ("", _EARLY_STOP):
         yield fleet.stop
     if elsewhere := _elsewhere(fleet, pages):
         yield elsewhere

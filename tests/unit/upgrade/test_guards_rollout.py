@@ -17,7 +17,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._upgrade.ledger impo
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade.ledger_rules import Failure, Ledger, Place, merged
 from ansible_collections.gpufleet.core.plugins.module_utils._upgrade.settings import UpgradeSettings
 from ansible_collections.gpufleet.core.plugins.plugin_utils import _pins
-from ansible_collections.gpufleet.core.plugins.plugin_utils._rollout import asking, keepers, places, planning
+from ansible_collections.gpufleet.core.plugins.plugin_utils._rollout import asking, book, keepers, places, planning
 from ansible_collections.gpufleet.core.plugins.plugin_utils._rollout.book import Book
 from ansible_collections.gpufleet.core.plugins.plugin_utils._rollout.planning import Errand, Fleet, Node, Standing
 from ansible_collections.gpufleet.core.plugins.plugin_utils._steps import rollout
@@ -102,6 +102,19 @@ def test_a_failure_or_a_lost_node_stops_later_runs(failures, lost, complaint):
     with pytest.raises(GpufleetError, match=f"{complaint}.*gpu_upgrade_clear_failure") if complaint else nullcontext():
         rollout._require_no_failure(fleet, lost)
     assert fleet.is_halted == bool(complaint)
+
+
+@pytest.mark.parametrize("standing", list(Standing))
+def test_a_host_that_failed_or_dropped_out_unseen_stops_the_run(monkeypatch, standing):
+    monkeypatch.setattr(book, "save_page", lambda _: None)
+    for guard, stops in (
+        (rollout._require_no_setback, standing is Standing.FAILED),
+        (rollout._require_previews, standing in (Standing.FAILED, Standing.UNSEEN)),
+    ):
+        pages = [book.Page("a", Standing.TO_DO), book.Page("gpu2", standing)]
+        with pytest.raises(GpufleetError, match=" gpu2") if stops else nullcontext():
+            guard(pages)
+        assert (pages[1].standing is Standing.FAILED) == stops
 
 
 def test_a_host_that_was_away_brings_no_cleared_failure_back():
