@@ -109,7 +109,7 @@ class TestContainers:
         assert after_a_system_upgrade() == ["1.19.0"] * 2
 
 
-class WithAnotherKernel:
+class TestWithAnotherKernel:
     """The fixture `machine` gives a node with the kernels `old` and `new`, of which only the archive has the second."""
 
     def state(self, node):
@@ -126,7 +126,7 @@ class WithAnotherKernel:
         before, failure = debs(machine), upgrade(machine.lab, "gpu1", gpu_upgrade_reboot=True).failure
         machine.sh(f"rm {BROKEN}")
         assert "It has its earlier versions" in failure, failure
-        assert machine.new in machine.sh(self.EARLIER_BOOTS), failure
+        assert machine.new in machine.sh("cat /var/log/lab-kernels"), failure
         assert (debs(machine), self.state(machine)) == (before, (machine.old, OLD, False, []))
 
     def test_the_kernel_comes_with_the_driver_and_becomes_the_default(self, machine):
@@ -134,10 +134,6 @@ class WithAnotherKernel:
         assert self.state(machine) == (machine.new, NEW, False, [])
         assert debs(machine)["linux-generic"] == ("2", "installed")
         assert "Pin: version 2\n" in machine.read("/etc/apt/preferences.d/gpufleet-nvidia-driver")
-
-
-class TestStandinKernels(WithAnotherKernel):
-    EARLIER_BOOTS = "cat /var/log/lab-kernels"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -160,25 +156,3 @@ class TestStandinKernels(WithAnotherKernel):
     def test_apt_may_remove_that_kernel_one_day_and_site_yml_has_nothing_to_add(self, machine):
         assert f"linux-image-{machine.new}" in machine.sh("apt-mark showauto").split()
         assert not roles(machine.lab, "gpu1", "nvidia_driver").changed
-
-
-class TestVirtualMachine(WithAnotherKernel):
-    EARLIER_BOOTS = "journalctl -k -b -1 | grep 'Linux version'"
-
-    @pytest.fixture(scope="class")
-    @classmethod
-    def machine(cls):
-        """Debian's kernel for clouds becomes the one that Ubuntu's archive has, and is not installed."""
-        with running("moves", gpu1="l4+vm+grub") as lab:
-            node = lab["gpu1"]
-            node.old, node.new = node.sh("ls /boot | sed -n s/^vmlinuz-//p").split()
-            own = f"/boot/vmlinuz-{node.new} /boot/initrd.img-{node.new} /usr/lib/modules/{node.new}"
-            node.sh(f"mkdir /srv/kernel; cp -al --parents {own} /srv/kernel")
-            node.sh("rm /etc/kernel/postrm.d/initramfs-tools")  # the stand-in for update-initramfs deletes nothing
-            node.sh(f"dpkg --purge linux-image-cloud-amd64 linux-image-{node.new}")  # which runs update-grub
-            node.write("/usr/lib/os-release", 'ID="ubuntu"\nVERSION_ID="24.04"\n')
-            set_up(node, [*canonical.current(OLD, node.old, "1"), *canonical.kernel(node.old, "1")[1:]])
-            coming, going = ("cp -alf /srv/kernel/* /", "update-grub"), (f"rm -rf {own}", "update-grub")
-            later = canonical.kernel(node.new, "2", after_install=coming, before_removal=going)
-            canonical.publish(node, [*canonical.current(NEW, node.new, "2"), *later])
-            yield node

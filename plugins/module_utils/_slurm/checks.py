@@ -21,7 +21,7 @@ from .conf import gres_rules
 
 _CONTROLLER_SECONDS = 3
 _FIRST_WITH_SOCKET_RULE = (24, 11)
-_LEFT_BY_A_RUN = ("gpufleet upgrade: ", "gpufleet remove: ", "gpufleet mig: ")
+_LEFT_BY_A_RUN = ("gpufleet upgrade: ", "gpufleet remove: ", "gpufleet retire: ", "gpufleet mig: ")
 _REWRITE = "Run site.yml, or the role slurm_gpu, which writes what it finds. Then resume the node."
 _AFFINITY_FIX = (
     "Give whole sockets in Cores, or leave it out. With AutoDetect, set SlurmdParameters=numa_node_as_socket or "
@@ -132,7 +132,7 @@ def _judge_drain(state: Mapping[str, str]) -> Judgement:
             yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
     elif reason.startswith(_LEFT_BY_A_RUN):
         summary = "a run of gpufleet's has drained the node"
-        fix = "Unless that run goes on, run its playbook again, which finishes the work and resumes the node."
+        fix = "Unless that run goes on, run its playbook again, which finishes the work."
         yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
 
 

@@ -79,7 +79,8 @@ def _pending(fleet: Book, page: Page, now: float) -> str:
     if not page.is_open:
         return ""
     if fleet.stop:
-        return f"{'draining, and ' * (page.standing is Standing.DRAINING)}stopped with the rollout: {page.move}"
+        stopped = f"stopped with the rollout: {page.move}"
+        return f"draining, and {stopped}" if page.standing is Standing.DRAINING else stopped
     if page.work and not page.wanted_by:
         return _busy("draining" if page.standing is Standing.DRAINING else "busy", page, now)
     return _wanted(page) or f"free, and left for a later run: {page.move}"

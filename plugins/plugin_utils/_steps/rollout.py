@@ -182,8 +182,8 @@ def admit(step: StepAction) -> Result:
         if chosen and not fleet.stop:
             taken = {page.host: Place(page.names, page.errand in (Errand.UPGRADE, Errand.WAIT)) for page in chosen}
             fleet.ledger.places |= taken
-            waits = [page.errand is Errand.WAIT for page in chosen]
-            keepers.write(step, fleet, 2 * step.shared.drain_timeout * any(waits))  # for pods, and then for jobs
+            waits = any(page.errand is Errand.WAIT for page in chosen)
+            keepers.write(step, fleet, 2 * step.shared.drain_timeout if waits else 0)  # for pods, and then for jobs
             fleet.wave = list(taken)
             fleet.out.update(taken)
             for page in chosen:
