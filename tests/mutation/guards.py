@@ -32,7 +32,9 @@ GUARDS = {
     "module_utils._packages.packages": "Packages.may_install Packages._refuse_side_effects",
     "module_utils._system.platform": "Platform.next_boot",
     "module_utils._drain.drain": "drain resume jobs obstacle",
-    "module_utils._drain.slurm": "find require_for_return Slurm.jobs Slurm.drain Slurm.resume Slurm._bring_into_service",
+    "module_utils._drain.slurm": (
+        "find require_for_return Slurm.jobs Slurm.drain Slurm.resume Slurm._bring_into_service"
+    ),
     "module_utils._slurm.cluster.controller": "_require_plan_holds",
     "module_utils._slurm.identity": "require_one_node",
     "module_utils._slurm.cluster.reloading": "_restart",
