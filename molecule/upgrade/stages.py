@@ -169,7 +169,7 @@ class TestVerify:
         assert loaded(DOCKER, LAB["rocky"]) == [NEW] * 2
         assert "1.20.2" in LAB["rocky"].sh("grep -q 595-open /etc/dnf/modules.d/*; nvidia-ctk --version")
         assert DOCKER.sh("docker ps -q; docker run --rm --gpus all probe nvidia-smi -L").count("\n") == 1
-        assert not site(LAB, *INVENTORY, "-l", "docker,rocky").ok().changed
+        assert not site(LAB, *INVENTORY, "-l", "docker,rocky", nvidia_container_toolkit_version="1.20.2").ok().changed
 
     @pytest.mark.parametrize(
         ("name", "options", "complaint"),

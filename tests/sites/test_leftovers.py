@@ -1,5 +1,7 @@
 """A site that takes variables of Slurm's away again."""
 
+import pytest
+
 from tests.sites.handmade import PARTITION, TWO_NODES
 
 ROLE = "tests/sites/role.yml"
@@ -11,6 +13,7 @@ ASKED = {
 }
 
 
+@pytest.mark.slow
 def test_what_is_safe_is_pruned_under_jobs_and_the_rest_after_them(site):
     site.head.sh("rm -f /var/lib/gpufleet/record.json")  # which has the files of the sites before this one
     site.build(TWO_NODES + PARTITION)

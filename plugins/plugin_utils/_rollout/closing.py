@@ -30,6 +30,7 @@ def after_early_stop() -> None:
 def entries(fleet: Book, pages: Sequence[Page], now: float, *, is_preview: bool) -> Iterator[Entry]:
     errands = planning.forecast(fleet, pages, now) if is_preview and not fleet.stop else {}
     for page in pages:
+        yield from (Entry(page.host, Kind.NAME, name) for name in page.names if name != page.host)
         if page.failure:
             yield Entry(page.host, Kind.FAILURE, page.failure)
         elif page.host in errands:

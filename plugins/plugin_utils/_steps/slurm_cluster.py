@@ -74,6 +74,9 @@ def plan(step: StepAction, has_installed: bool = False) -> Result:
     if made.has_work:
         _notes.mark(SLURM_HAS_WORK)
         _notes.mark(LATE_CHANGE)
+    for name, node in made.nodes.items():
+        if node.name != name:
+            step.tell(Kind.NAME, node.name, name)
     has_joiners = any(node.is_joining for node in made.nodes.values())
     return {**result, "is_done": not (made.has_work or has_joiners or result["pending"])}
 

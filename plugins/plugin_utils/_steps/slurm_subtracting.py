@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from ...module_utils._base import printable, shapes
+from ...module_utils._drain import time_text
 from ...module_utils._slurm.cluster.member_rules import Member
 from ...module_utils._slurm.cluster.standing_rules import Standing
 from ...module_utils._slurm.settings import HostSettings
@@ -86,24 +87,41 @@ def for_plan(step: StepAction) -> dict[str, Any]:
 
 def drain_and_wait(step: StepAction, trial: Result, reason: str) -> Result:
     """Drain the nodes that are to leave, and wait for their jobs up to the limit. Running out of time is no failure."""
-    leaving, limit = trial["leaving"], step.shared.drain_timeout
+    leaving = trial["leaving"]
     arguments = {"config": trial["plan"]["config"], "nodes": list(leaving)}
     drained = on_controller(step, "queue.drain", {**arguments, "reason": reason})
+    for node, name in leaving.items():
+        if name and name != node:
+            step.tell(Kind.NAME, node, name)
     for node in drained.get("drained", ()):
         step.tell(Kind.INTERRUPTION, f"drain {node} in Slurm, which it leaves", leaving[node] or node)
     if drained.get("failed"):
         return drained
     if step.check_mode:
-        then = ", and then end it" if step.shared.drain_kill else ""
-        for node, jobs in trial["busy"].items():
-            text = f"wait up to {limit} s for the work in the way{then}: {', '.join(f'job {job}' for job in jobs)}"
-            step.tell(Kind.INTERRUPTION, text, leaving[node] or node)
+        _foresee_wait(step, trial)
         return {"actions": drained["actions"]}
     waited = drain.wait_in_rounds(step, f"{LIBRARY}queue.wait", arguments, heeds_lock=False)
     for action in waited.get("actions", ()):
         step.tell(Kind.INTERRUPTION, action)
     actions = [*drained["actions"], *waited.get("actions", ())]
     return {**waited, "actions": actions} if waited.get("failed") and "work" not in waited else {"actions": actions}
+
+
+def _foresee_wait(step: StepAction, trial: Result) -> None:
+    """Name the jobs in each node's way, and the nodes that those may keep beyond the limit."""
+    if not trial["busy"]:
+        return
+    limit, kills = step.shared.drain_timeout, step.shared.drain_kill
+    time_left = on_controller(step, "queue.time_left", {"config": trial["plan"]["config"]}).get("by_job", {})
+    for node, jobs in trial["busy"].items():
+        name, work = trial["leaving"][node] or node, ", ".join(f"job {job}" for job in jobs)
+        then = ", and then end it" if kills else ""
+        step.tell(Kind.INTERRUPTION, f"wait up to {limit} s for the work in the way{then}: {work}", name)
+        seconds = {job: time_text.seconds(time_left.get(job, "")) for job in jobs}
+        lasting = [job for job, left in seconds.items() if left is None or left > limit]
+        if lasting and not kills:
+            times = ", ".join(f"job {job} has {time_left.get(job, 'an unknown time')}" for job in lasting)
+            step.tell(Kind.PENDING, f"its leaving, unless its work ends early. It would stay drained: {times}", name)
 
 
 def for_change(step: StepAction, planned: Result, earlier: Result, instead: Mapping[str, Any]) -> Result:

@@ -172,6 +172,8 @@ def end(step: StepAction) -> Result:
         page.turn.has_ended = True
         page.standing = _standing(page)
         page.only_waits = page.errand is Errand.DRAIN and page.turn.stays_drained
+        if page.is_out and page.reason and not page.reason.startswith("gpufleet "):
+            step.tell(Kind.NOTICE, f"it stays out of service, as someone else has taken it out: {page.reason}")
         page.is_out = page.turn.stays_drained
         if page.failure and page.turn.has_begun:
             page.failure += " It stays drained." if page.turn.stays_drained else " It has its earlier versions."

@@ -25,6 +25,7 @@ class Kind(str, Enum):
     CHANGE = "changes"
     LEFTOVER = "leftovers"  # what we wrote, and is no longer asked for
     NOTICE = "notices"
+    NAME = "names"  # of the host in its scheduler, so that lines which differ only in that are folded
     SETBACK = "setbacks"  # a step's failure, which a rescue may yet make good
     OF_FLEET = "notes"  # a line under no host
 

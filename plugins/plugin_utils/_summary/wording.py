@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils._base import printable
@@ -45,7 +45,7 @@ def lines(report: Mapping[str, Any]) -> list[str]:
     by_kind = []
     for kind, template in _LEADS.items():
         lead = template.format(done="would" if report["check_mode"] else "done:")
-        cases = [_case(host, text) for host, outcome in hosts.items() for text in _phrases(kind, outcome)]
+        cases = [_case(host, outcome, text) for host, outcome in hosts.items() for text in _phrases(kind, outcome)]
         folded = [line for group in _grouped(cases, 0) for line in _folded(group, 1)]
         by_kind.append([Line(line.hosts, lead + line.text) for line in folded])
     notes = [Line([], note) for note in report["notes"]]
@@ -84,17 +84,18 @@ def _first_few(texts: Sequence[str]) -> str:
     return "; ".join(shown)
 
 
-def _case(host: str, text: str) -> Case:
+def _case(host: str, outcome: Outcome, text: str) -> Case:
+    names = {host, host.partition(".")[0], *outcome.get(Kind.NAME.value, ())}
     text = printable.line(text)
-    general = " ".join(_without_name(word, host) for word in text.split(" "))
+    general = " ".join(_without_name(word, names) for word in text.split(" "))
     return Case(host, text, general, _CLAUSE_END.split(_COUNT_OR_ID.sub("#", general)))
 
 
-def _without_name(word: str, host: str) -> str:
-    """Take the host's name out of a word such as `gpu1,` or `NodeName=gpu1`, with or without its domain."""
+def _without_name(word: str, names: Collection[str]) -> str:
+    """Take the host's name out of a word such as `gpu1,` or `NodeName=gpu1`."""
     bare = word.rstrip(".,:;")
     before, equals, name = bare.rpartition("=")
-    return f"{before}{equals}NODE{word[len(bare) :]}" if name in (host, host.partition(".")[0]) else word
+    return f"{before}{equals}NODE{word[len(bare) :]}" if name in names else word
 
 
 def _grouped(cases: Sequence[Case], depth: int) -> list[list[Case]]:
@@ -111,14 +112,17 @@ def _folded(cases: Sequence[Case], depth: int) -> Iterator[Line]:
         for group in groups:
             yield from _folded(group, depth + 1)
         return
+    equal: dict[str, list[Case]] = {}
+    for case in cases:
+        equal.setdefault(case.general, []).append(case)
+    if len(equal) <= _MOST_VARIANTS:  # a number may be a setting, and the odd one out is what a preview has to show
+        for general, alike in equal.items():
+            is_literal = all(case.text == alike[0].text for case in alike)
+            yield Line(list(dict.fromkeys(case.host for case in alike)), alike[0].text if is_literal else general)
+        return
     first, hosts = cases[0], list(dict.fromkeys(case.host for case in cases))
-    if all(case.text == first.text for case in cases):
-        yield Line(hosts, first.text)
-    elif all(case.general == first.general for case in cases):
-        yield Line(hosts, first.general)
-    else:
-        example = printable.line(first.text, _TEXT_WIDTH - len(first.host) - 40)
-        yield Line(hosts, f"{example} (as on {first.host}, and {len(cases) - 1} more like it)")
+    example = printable.line(first.text, _TEXT_WIDTH - len(first.host) - 40)
+    yield Line(hosts, f"{example} (as on {first.host}, and {len(cases) - 1} more like it)")
 
 
 def _within(by_kind: Sequence[Sequence[Line]], limit: int) -> list[list[Line]]:

@@ -60,6 +60,17 @@ def test_a_hosts_own_name_does_not_keep_its_line_apart():
     assert body(entries, hosts=["a1.lab", "a2.lab"], is_preview=False) == ["a1.lab,a2.lab done: drain NODE in Slurm"]
 
 
+def test_nor_does_its_name_in_slurm():
+    entries = [Entry(f"a{n}", Kind.INTERRUPTION, f"drain cn{n} in Slurm") for n in (1, 2, 3)]
+    entries += [Entry(f"a{n}", Kind.NAME, f"cn{n}") for n in (1, 2, 3)]
+    assert body(entries) == ["a[1-3] would drain NODE in Slurm"]
+
+
+def test_the_one_host_with_another_value_has_its_own_line():
+    entries = [Entry(f"a{n}", Kind.CHANGE, f"set GPU 0 to {watts} W") for n, watts in enumerate((700, 700, 100), 1)]
+    assert body(entries) == ["a[1-2] would set GPU 0 to 700 W", "a3 would set GPU 0 to 100 W"]
+
+
 def test_a_few_causes_get_a_line_each():
     entries = [
         Entry(host, Kind.PENDING, f"a reboot. Not done: {why}") for host, why in (("a1", "x"), ("a2", "y"), ("a3", "x"))

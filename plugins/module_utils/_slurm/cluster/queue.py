@@ -64,6 +64,11 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(hostlist.expand(text.replace("(null)", "")))
 
 
+def time_left(config: str) -> dict[str, dict[str, str]]:
+    """Give how long each job may still run, as Slurm words it."""
+    return {"by_job": dict(_rows(config, "squeue", ("JobID", "TimeLeft")))}
+
+
 def drain(run: Run, config: str, nodes: list[str], reason: str) -> dict[str, list[str]]:
     """Drain the nodes, and list those that were not yet. A reason that someone else has given stays."""
     live = client.nodes(config)
