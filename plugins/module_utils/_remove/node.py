@@ -128,6 +128,8 @@ def remove(
         if path in waiting or not (path in kept or texts.restore_file(run, entry)):
             left.append(entry)
     _tell_engines(run, {entry["name"] for entry in noted if entry not in left})
+    if run.actions:
+        run.digest.headlines.append("undo what the roles did here, holds and repositories included")
     if not run.check_mode:
         _forget(left, slurm)
     return {"driver_is_gone": driver_is_gone}

@@ -13,7 +13,7 @@ from .report import Outcome
 
 MOST_LINES = 36  # so that Ansible's own lines around it fit into 40
 _MOST_VARIANTS = 3  # of one beginning that get a line each
-_LIST_WIDTH, _COLUMN_WIDTH, _PHRASE_WIDTH, _TEXT_WIDTH = 100, 24, 200, 300
+_LIST_WIDTH, _COLUMN_WIDTH, _PHRASE_WIDTH, _TEXT_WIDTH = 100, 24, 200, 400
 _CLAUSE_END = re.compile(r"(?<=[.,:;]) ")
 _COUNT_OR_ID = re.compile(r"(?<![\w.])(?:\d+|[0-9a-f]{12,})(?!\w|\.\d)")  # which a version is not
 _LEADS = {
@@ -52,7 +52,7 @@ def lines(report: Mapping[str, Any]) -> list[str]:
     *kept, kept_notes = _within([*by_kind, notes], MOST_LINES - 1)
     rows = [(_host_list(line.hosts), line.text) for of_kind in kept for line in of_kind]
     width = max((len(names) for names, _text in rows if len(names) <= _COLUMN_WIDTH), default=0)
-    body = [f"{names:{width}}  {printable.line(text, _TEXT_WIDTH)}" for names, text in rows]
+    body = [f"{names:{width}}  {printable.both_ends(text, _TEXT_WIDTH)}" for names, text in rows]
     return [_heading(report), *body, *(printable.line(note.text) for note in kept_notes)]
 
 
@@ -86,7 +86,7 @@ def _first_few(texts: Sequence[str]) -> str:
 
 def _case(host: str, outcome: Outcome, text: str) -> Case:
     names = {host, host.partition(".")[0], *outcome.get(Kind.NAME.value, ())}
-    text = printable.line(text)
+    text = printable.both_ends(text, 2 * _TEXT_WIDTH)
     general = " ".join(_without_name(word, names) for word in text.split(" "))
     return Case(host, text, general, _CLAUSE_END.split(_COUNT_OR_ID.sub("#", general)))
 
@@ -121,7 +121,7 @@ def _folded(cases: Sequence[Case], depth: int) -> Iterator[Line]:
             yield Line(list(dict.fromkeys(case.host for case in alike)), alike[0].text if is_literal else general)
         return
     first, hosts = cases[0], list(dict.fromkeys(case.host for case in cases))
-    example = printable.line(first.text, _TEXT_WIDTH - len(first.host) - 40)
+    example = printable.both_ends(first.text, _TEXT_WIDTH - len(first.host) - 50)
     yield Line(hosts, f"{example} (as on {first.host}, and {len(cases) - 1} more like it)")
 
 

@@ -102,6 +102,16 @@ def test_after_an_early_stop_no_host_is_as_asked():
     assert heading == "Fleet summary: 3 hosts. 1 failed, 2 unfinished. The playbook stopped early."
 
 
+def test_a_long_failure_keeps_its_cause_and_its_outcome():
+    failure = f"dpkg failed: {'Unpacking a package ... ' * 200}No space left. It stays drained."
+    (line,) = body([Entry("a1", Kind.FAILURE, failure)])
+    assert (line[:22], line[-32:], len(line) < 410) == (
+        "a1 failed: dpkg failed",
+        "No space left. It stays drained.",
+        True,
+    )
+
+
 def test_a_nodes_text_cannot_steer_the_terminal():
     assert body([Entry("a1", Kind.PENDING, "x\x1b[2J\ny")]) == ["a1 pending: x\ufffd[2J y"]
 

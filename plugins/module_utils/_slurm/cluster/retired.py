@@ -43,7 +43,8 @@ def left_out(draft: Draft, hosts: Sequence[Host]) -> list[Host]:
     }
     if found:
         draft.pending.append(
-            f"adding {listed(list(found))} to Slurm, as retire.yml has taken that out. Take it out of slurm_nodes, or "
+            f"adding {listed(list(found))} to Slurm is left undone, as retire.yml has taken that out. "
+            "Take it out of slurm_nodes, or "
             "set slurm_gpu_rejoin for it and run `systemctl enable --now slurmd` there."
         )
     return [
