@@ -130,7 +130,8 @@ def _elsewhere(fleet: Book, pages: Sequence[Page]) -> str:
         return ""
     return (
         f"Out of service for the upgrade, and beyond this run's reach: {_folded(list(names))}. "
-        f"That counts against gpu_upgrade_max_unavailable, which is {fleet.limit}."
+        f"That counts against gpu_upgrade_max_unavailable, which is {fleet.limit}. "
+        "To free a dead node's place, give it a reason of your own in its scheduler."
     )
 
 
