@@ -24,6 +24,7 @@ GUARDS = {
     "module_utils._engines.cri.service": "CriService.refuse_if_runtime_in_use",
     "module_utils._engines.docker.service": "DockerService._hazard",
     "module_utils._driver.activation": "reboot_obstacle",
+    "module_utils._driver.role": "_leave_move_to_upgrade",
     "module_utils._driver.removal": "_changes",
     "module_utils._gpu_config.devices": "is_busy",
     "module_utils._gpu_config.mig": "_require_idle",
@@ -35,25 +36,54 @@ GUARDS = {
     "module_utils._drain.slurm": (
         "find require_for_return Slurm.jobs Slurm.drain Slurm.resume Slurm._bring_into_service"
     ),
+    "module_utils._drain.others": "find resume _to_resume",
+    "module_utils._drain.holds": "load _is_sound of",
+    "module_utils._drain.by_daemon": "ByDaemon.find ByDaemon.resume ByDaemon._await_daemon ByDaemon._ask",
+    "module_utils._drain.pbs": (
+        "Pbs._hosts Pbs._own Pbs.jobs Pbs._for_jobs Pbs.drain Pbs._is_held Pbs._silence Pbs._give_back Pbs._tidy"
+    ),
+    "module_utils._drain.lsf": "Lsf._hosts Lsf._own Lsf.jobs Lsf.drain Lsf._silence _purpose",
+    "module_utils._drain.grid_engine": (
+        "GridEngine._hosts GridEngine._own GridEngine._groups GridEngine.jobs GridEngine.drain GridEngine._held "
+        "GridEngine._silence GridEngine._tidy"
+    ),
+    "module_utils._drain.site": "Site.__init__ Site.jobs Site._require_programs Site.drain Site.resume Site._run",
+    "module_utils._drain.site_text": "jobs",
     "module_utils._slurm.cluster.controller": "_require_plan_holds",
     "module_utils._slurm.identity": "require_one_node",
     "module_utils._slurm.cluster.reloading": "_restart",
-    "module_utils._remove.node": "_survey",
+    "module_utils._remove.node": "_survey _meets_work",
     "module_utils._system.units": "exposed_containers at_risk_from_reload reload_manager",
     "module_utils._upgrade.course": "_require_own",
-    "module_utils._upgrade.move": "_require_idle _prepare_reboot _require_kernel",
+    "module_utils._upgrade.move": (
+        "_require_idle _prepare_reboot _require_default _require_signed_module _require_kernel"
+    ),
     "module_utils._upgrade.plan": "_changes _require_still_signed",
-    "module_utils._upgrade.trial_boot": "goal _choice",
-    "module_utils._drain.work": "undrainable require_drainable containers_in_the_way _counts on_node",
+    "module_utils._upgrade.trial_boot": "goal aim obstacle_to_bringing _lack_of_room _choice",
+    "module_utils._drain.work": (
+        "undrainable require_known_schedulers require_drainable other_schedulers _beyond_reach containers_in_the_way "
+        "_counts on_node"
+    ),
     "module_utils._engines.docker.activation_rules": "restart_hazard",
     "module_utils._slurm.cluster.drift_rules": "under_jobs untried_plugin",
     "module_utils._slurm.cluster.removal": "_refuse_untried_plugin",
+    "module_utils._slurm.cluster.harm_rules": "objections _stranded _fits _of_resources",
+    "module_utils._slurm.cluster.retirement_rules": "check",
+    "module_utils._slurm.cluster.queue": "_rows _give_up_on_the_dead",
+    "module_utils._slurm.cluster.subtracting": "apply _refuse_harm",
+    "module_utils._slurm.cluster.recorded": "why_hooks_stay",
     "module_utils._system.container_rules": "is_pod",
     "module_utils._base.leftovers": "should_prune",
     "module_utils._engines.docker.leftover_rules": "obstacle",
     "module_utils._engines.docker.leftovers": "_use_of_runtime",
     "module_utils._driver.leftovers": "_need_of_key",
     "module_utils._upgrade.signed_rules": "check_kernel_parts",
+    "module_utils._upgrade.ledger": "load read leave _take",
+    "module_utils._upgrade.ledger_rules": "merged",
+    "plugin_utils._rollout.planning": "admitted",
+    "plugin_utils._rollout.places": "is_ours count _is_taken_over",
+    "plugin_utils._rollout.keepers": "_require_lease",
+    "plugin_utils._steps.rollout": "_require_no_failure _require_previews _require_no_setback",
     "plugin_utils._run_identity": "is_over may_displace",
 }
 # Of these, only the calls of guards.
@@ -63,7 +93,7 @@ CALLERS = {
     "module_utils._gpu_config.mig": "apply",
     "module_utils._kubernetes.cordon": "uncordon",
     "module_utils._packages.packages": "Packages.planned",
-    "module_utils._drain.drain": "in_the_way",
+    "module_utils._drain.drain": "in_the_way outlook",
     "module_utils._slurm.cluster.controller": "commit",
     "module_utils._upgrade.course": "begin",
     "module_utils._upgrade.move": "install bring_up _reload",
@@ -77,4 +107,15 @@ SURVIVORS = {
     "_system.containers.running: identity not in found is True": "It only saves reading a spec twice.",
     "_engines.cri.cri_client.call: without and len(body) >= 5": "A shorter body fails the test of its length too.",
     "_engines.docker.client.DockerApi.has_clients: without and row[7].startswith('/')": "No path is abstract.",
+    "_upgrade.ledger._take: without and lease": "The lease is the run's own only if there is one.",
+    "_slurm.cluster.harm_rules.objections: without or job.is_waiting": "A waiting job is read with no nodes.",
+    "_driver.role._leave_move_to_upgrade: without or 0": "It is for the type checker, and False is 0 too.",
+    "_drain.pbs.Pbs._own: without or known": "It only saves asking twice.",
+    "_drain.pbs.Pbs.jobs: job not in listed is True": "It only saves describing the jobs of other nodes.",
+    "_drain.pbs.Pbs._tidy: without and run.act(f'take our comment off {self.node} in PBS')": (
+        "No preview gets this far."
+    ),
+    "_drain.pbs.Pbs._tidy: any((_is_ours(one, purpose) for one in self._own())) and "
+    "run.act(f'take our comment off {self.node} in PBS') is True": "Only what has our comment is given back.",
+    "_drain.by_daemon.ByDaemon.find: without or {}": "Root, who drains, may read any environment.",
 }

@@ -95,6 +95,26 @@ def test_a_host_that_the_site_has_disabled_stays_theirs(master, states):
     assert (look().is_out_by_others, absent()) == (True, {"gpu1.cm": ""})
 
 
+def test_a_host_that_the_site_has_disabled_is_not_marked(master, states):
+    states.update({"all.q": "d", "long.q": "d"})
+    take_out()
+    assert (master.groups, holds.load()) == (set(), [])
+
+
+def test_a_mark_is_made_once_and_not_by_a_preview(node, master):
+    take_out()
+    take_out()
+    master.groups.clear()
+    take_out(why="other", check_mode=True)
+    assert (len(node.called("-Ahgrp")), look().reason) == (1, OURS)
+
+
+def test_a_name_that_stands_for_two_hosts(node, master):
+    node.answer("^qhost", master.qhost()[1])
+    with pytest.raises(GpufleetError, match="stands for 2 hosts"):
+        look()
+
+
 def test_a_mark_that_is_left_over_does_not_make_a_dead_host_ours(master):
     master.groups.add("@gpufleet.upgrade.gpu2.cm")
     master.states["gpu2.cm"]["all.q"] = "au"
@@ -144,6 +164,8 @@ def test_used_slots_count_though_no_job_is_shown(node, master):
     assert (kill(check_mode=True), kill(), node.called("^qdel")) == (["Grid Engine job 7"], [], ["qdel 7"])
     master.used = 1
     assert (kill(), node.called("^qdel")) == (["Grid Engine job (not listed)"], ["qdel 7"])
+    master.jobs = job(8)
+    assert look().work == ["Grid Engine job 8"]
 
 
 @pytest.mark.parametrize("command", ["qhost", "qstat", "qmod", "qdel", "qconf -shgrpl"])
@@ -160,8 +182,8 @@ def test_a_command_that_fails_stops_the_step(node, master, command, reply):
     [
         ("qhost", SAYS_NOTHING, "shows no queue"),
         ("qhost", "<qhost><host name='gpu1'><queue name='all.q'/></host></qhost>", "shows no queue"),
-        ("qstat", SAYS_NOTHING, "no list of jobs"),
-        ("qstat", "<comunication_error/>", "no list of jobs"),
+        ("qstat", SAYS_NOTHING, "no list of jobs: nothing"),
+        ("qstat", "<comunication_error/>", "no list of jobs: <comunication_error/>"),
         ("qmod", SAYS_NOTHING, "still enabled"),
     ],
 )

@@ -56,6 +56,18 @@ def test_a_silent_host_is_neither_closed_nor_opened(host, status):
         put_back()
 
 
+def test_a_host_that_was_opened_by_hand_is_no_longer_ours(node, cluster):
+    shown = lsf.answer({**cluster, "hosts": {"gpu1": {}}}, "bhosts", "-l")[1]
+    node.answer("^bhosts", f'{shown} ADMIN ACTION COMMENT: "{OURS}"\n\n')
+    assert (put_back().actions, node.called("^badmin")) == ([], [])
+
+
+def test_a_daemon_with_no_environment(start_daemon, serve):
+    start_daemon("sbatchd", "bhosts")
+    serve("sbatchd", partial(lsf.answer, {"hosts": {"gpu1.cm": {}}, "jobs": {}}))
+    assert look().names == ["gpu1.cm"]
+
+
 def test_our_comment_among_several(node, cluster):
     shown = lsf.answer({**cluster, "hosts": {"gpu1": {"is_closed": True}}}, "bhosts", "-l")[1]
     node.answer("^bhosts", f"{shown} ADMIN ACTION COMMENTS:\n Admin  Comment\n root  {OURS}\n\n")

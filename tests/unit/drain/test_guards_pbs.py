@@ -11,6 +11,7 @@ import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.commands import Result
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain, holds, work
+from ansible_collections.gpufleet.core.plugins.module_utils._drain.pbs import Pbs
 from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
@@ -46,7 +47,7 @@ def server(mom, serve):
     return state
 
 
-@pytest.mark.parametrize("comment", [None, "rack 4", "long " * 30 + 'and "quoted"'])
+@pytest.mark.parametrize("comment", [None, "rack 4", "node down twice in May", "long " * 30 + 'and "quoted"'])
 def test_a_node_goes_out_and_comes_back_with_its_comment(server, conf, comment):
     server["vnodes"]["gpu1"] = vnode(comment=comment)
     before = copy.deepcopy(server["vnodes"])
@@ -84,6 +85,20 @@ def test_what_an_administrator_does_meanwhile_stands(server, meanwhile, after):
     server["vnodes"]["gpu1"] = dict(meanwhile)
     put_back()
     assert (server["vnodes"]["gpu1"], holds.load()) == (after, [])
+
+
+def test_a_node_that_was_resumed_by_hand_only_loses_our_comment(server):
+    server["vnodes"]["gpu1"] = vnode("free", OURS)
+    assert put_back().actions == ["take our comment off gpu1 in PBS"]
+
+
+def test_a_silent_node_holds_up_no_resume_and_keeps_the_sites_comment(server):
+    server["vnodes"]["gpu1"] = vnode("down", "rack 4")
+    assert put_back().actions == []
+    take_out()
+    server["vnodes"]["gpu1"]["state"] = "offline"
+    put_back()
+    assert server["vnodes"]["gpu1"] == vnode(comment="rack 4")
 
 
 def test_the_comment_is_enough_for_a_node_that_has_lost_its_disk(server):
@@ -137,6 +152,12 @@ def test_a_job_that_ends_between_two_questions_is_no_error(node, server):
     server["jobs"]["1.head"] = job()
     node.answer("^qstat", Result(153, "", "qstat: Unknown Job Id 1.head\n"))
     assert look()[:2] == (["PBS job 1.head"], None)
+
+
+def test_a_job_that_the_node_lists_has_its_limit_wherever_qstat_places_it(node, server):
+    server["jobs"]["1.head"] = job()
+    node.answer("^qstat", "Job Id: 1.head\n    job_state = R\n    Resource_List.walltime = 01:00:00\n")
+    assert round((look().free_at - time.time()) / 60) == 60
 
 
 @pytest.mark.parametrize("command", ["pbsnodes", "qselect", "qstat", "qdel"])
@@ -206,6 +227,11 @@ def test_missing_commands_are_named(server, tmp_path):
         look()
 
 
+def test_commands_are_looked_for_on_the_daemons_path(start_daemon, conf, tmp_path):
+    start_daemon("pbs_mom", "other", PBS_CONF_FILE=conf, PATH=f"/none:{write(tmp_path / 'site/pbsnodes', '').parent}")
+    assert Pbs.find()._programs == str(tmp_path / "site")
+
+
 def test_a_role_does_not_disturb_an_idle_node_and_a_playbook_may(server):
     platform = Platform(None, "", False, DEFAULTS, Situation(), {})
     assert "PBS (pbs_mom) schedules this node" in drain.obstacle(platform, every=True)
@@ -220,9 +246,18 @@ def test_a_node_that_the_site_has_drained_is_left_alone_there(node, server):
     assert node.called("^pbsnodes") == []
     take_out()
     assert ("stays drained in PBS" in put_back(by_site).pending[0], look().purpose) == (True, "upgrade")
+    assert put_back(by_site, "remove").pending == []
 
 
-@pytest.mark.parametrize("text", ["{", '{"format": 2, "holds": []}', '{"format": 1, "holds": [{"scheduler": "PBS"}]}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{",
+        '{"format": 2, "holds": []}',
+        '{"format": 1, "holds": [{"scheduler": "PBS"}]}',
+        '{"format": 1, "holds": [1]}',
+    ],
+)
 def test_a_damaged_note_is_named(server, text):
     write(Path(holds.PATH), text)
     with pytest.raises(GpufleetError, match=r"drain\.json"):

@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.commands import Result
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._drain import drain, holds, work
+from ansible_collections.gpufleet.core.plugins.module_utils._drain.site import Site
 from ansible_collections.gpufleet.core.plugins.module_utils._system.platform import Platform
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.situation import Situation
@@ -86,6 +88,27 @@ def test_any_other_answer_cannot_tell(node, reply):
     assert node.called("^back")
 
 
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ("", "It printed: nothing"),
+        ("0\n", "It printed: 0"),
+        (Result(1, "", ""), "it printed nothing. Mend it"),
+        (SILENCE, "no answer. Raise gpufleet_scheduler_timeout"),
+    ],
+)
+def test_the_refusal_has_what_the_command_said(node, reply, said):
+    node.answer("^ask", reply)
+    with pytest.raises(GpufleetError, match=said):
+        look(SITE)
+
+
+def test_another_purposes_drain_is_not_resumed(node):
+    take_out(SITE, "remove")
+    Site(SITE).resume(run := Run(), "upgrade")
+    assert (run.actions, node.called("^back")) == ([], [])
+
+
 def test_jobs_are_killed(node):
     assert (kill(SITE), node.called("^end")) == ([], [])
     node.answer("^ask", lambda: "idle" if node.called("^end") else "busy 7")
@@ -106,7 +129,7 @@ def test_a_resume_that_fails_or_is_not_given_is_left_to_a_later_run(node):
     [
         ({"scheduler_drain": [], "scheduler_busy": []}, "Set gpufleet_scheduler_drain and gpufleet_scheduler_busy too"),
         ({"scheduler_resume": ["back {node}"]}, "gpufleet_scheduler_resume names .* Give it as a list"),
-        ({"scheduler_resume": ["bakc"]}, "no program here"),
+        ({"scheduler_resume": ["bakc"]}, "no program here. Give its path"),
         ({"scheduler_kill": [], "drain_kill": True}, "gpufleet_drain_kill needs gpufleet_scheduler_kill"),
         ({"scheduler_timeout": 0}, "gpufleet_scheduler_timeout is 0"),
     ],
@@ -115,7 +138,12 @@ def test_a_mistake_is_found_before_the_drain(node, changes, said):
     for attempt in (look, take_out):
         with pytest.raises(GpufleetError, match=said):
             attempt(replace(SITE, **changes))
-    assert node.called("^out") == []
+    assert (node.called("^out"), put_back(replace(SITE, **changes)).actions) == ([], [])
+
+
+@pytest.mark.parametrize("changes", [{"scheduler_kill": []}, {"drain_kill": True}])
+def test_the_command_that_kills_is_needed_only_for_killing(changes):
+    assert look(replace(SITE, **changes)).work == []
 
 
 def test_a_role_does_not_disturb_the_node_unless_the_site_has_drained_it(node):
@@ -123,5 +151,7 @@ def test_a_role_does_not_disturb_the_node_unless_the_site_has_drained_it(node):
         return drain.obstacle(Platform(None, "", False, shared, Situation(), {}), every=True)
 
     assert "gpufleet_scheduler_drain schedules this node" in obstacle(SITE)
+    node.start("condor_startd")
+    assert obstacle(SITE).startswith("HTCondor")
     by_site = replace(SITE, drained_by_site=True)
     assert (obstacle(by_site), take_out(by_site).actions, node.called("^ask|^out")) == (None, [], [])

@@ -55,7 +55,7 @@ def test_a_host_without_slurm_has_no_jobs(node, config, monkeypatch):
 
 
 def test_jobs_are_asked_of_the_running_slurmds_cluster(member, config):
-    member.answer("^squeue .*--nodelist=gpu1", "7\n")
+    member.answer("^squeue .*--nodelist=gpu1", "7\n\n")
     config.write_text("# a dynamic node\n")
     member.start("slurmstepd", title="slurmstepd: [8.0]")
     assert drain.in_the_way(SharedSettings(), Situation(), every=False) == ["job 7", "job 8"]

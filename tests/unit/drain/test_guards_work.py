@@ -96,3 +96,15 @@ def test_a_scheduler_that_we_cannot_drain(node, monkeypatch, name):
     work.require_drainable(DRAINED.settings, Situation())
     assert (name in drain.obstacle(SITE, every=True), drain.obstacle(DRAINED, every=True)) == (True, None)
     assert (work.undrainable(allows_kubelet=True) is None) == (name == "kubelet")
+
+
+@pytest.mark.parametrize("question", [drain.in_the_way, drain.outlook])
+def test_a_node_under_an_unknown_scheduler_is_never_found_free(node, question):
+    node.start("condor_startd")
+    with pytest.raises(GpufleetError, match="HTCondor"):
+        question(SITE.settings, Situation(), every=False)
+
+
+def test_a_daemon_in_a_container_is_named_once(node):
+    node.start("pbs_mom", root=node.root)
+    assert work.undrainable().count("pbs_mom") == 1

@@ -71,10 +71,12 @@ def test_gres_as_each_program_writes_it(text, found):
         (Queue([Job("1", False, ("a",)), waiting("gpu:2", node_count=2), waiting("cpu=2", features="x")]), False, ""),
         (Queue([Job("1", False, ("a", "c"), named=("c",))], {"c": resources("gpu:1")}), True, ""),
         (Queue([Job("1", False, ("a", "c"))]), False, "c runs job 1"),
+        (Queue([Job("1", False, ("c",), named=("c",))]), False, "c runs job 1"),
         (Queue([waiting(named=("c",))]), True, "c is asked for by name, by job 7"),
         (Queue([Job("1", False, ("a",), named=("a", "c"))]), True, "c is asked for by name, by job 1"),
         (Queue(reservations={"talk": ["b", "c"], "other": ["a"]}), True, "the reservation talk has c"),
         (Queue([waiting(node_count=3)]), True, "too few nodes"),
+        (Queue([waiting("cpu=2", node_count=3)]), True, "too few nodes"),
         (Queue([waiting("gpu:h100:1")]), True, "too few nodes"),
         (Queue([waiting("gpu:4")]), True, "too few nodes"),
         (Queue([waiting(features="ib")]), True, "too few nodes"),
@@ -97,6 +99,11 @@ def test_what_needs_a_node(work, waits, objection):
             "jobs hold GPUs or other GRES of a",
         ),
         ("l4:2", "2", Queue(in_use={"b": resources("gpu:l4:1")}), "jobs hold GPUs or other GRES of b"),
+        ("h100:8", "h100:8,shard:8", Queue(in_use={"c": resources("gpu:1")}), ""),
+        ("gpu:h100:8", "shard:8", Queue([waiting("gpu:4")]), "too few nodes"),
+        (" Gres=gpu:l4:2", "", Queue([waiting("gpu:1", named=("a",))]), "too few nodes"),
+        ("Name=c", "Name=d", Queue([Job("1", False, ("c",))]), "c runs job 1"),
+        ("Name=p", "Name=q", Queue([Job("1", False, ("a",), partitions=("other",))]), ""),
         ("GresTypes=gpu\n", "", Queue([waiting("gpu:99")]), "too few nodes"),
         ("Name=p", "Name=q", Queue([Job("1", False, ("a",), partitions=("p",))]), "the partition p has job 1"),
         ("Name=c", "Name=c CPUs=4", Queue([waiting()]), "c would get another size"),
@@ -107,6 +114,19 @@ def test_what_needs_a_nodes_gpus_or_a_partition(old, new, work, objection):
     after = document(THREE.replace(old, new))
     found = harm_rules.objections(document(THREE), after, loaded(document(THREE)), work, [], waits=False)
     assert [line[: len(objection)] for line in found] == [objection] * bool(objection)
+
+
+def test_a_dynamic_node_goes_only_if_it_is_asked_to():
+    running, work = loaded(document(THREE)), Queue([Job("1", False, ("c",))])
+    running.nodes["c"]["State"] = "ALLOCATED+DYNAMIC_NORM"
+    for leaving, expected in (([], []), (["c"], ["c runs job 1"])):
+        assert harm_rules.objections(document(TWO), document(TWO), running, work, leaving, waits=False) == expected
+
+
+def test_a_job_that_is_waited_for_keeps_no_partition():
+    found, work = document(THREE), Queue([Job("1", False, ("c",), partitions=("p",))])
+    after = document(TWO.replace("Name=p", "Name=q"))
+    assert harm_rules.objections(found, after, loaded(found), work, ["c"], waits=True) == []
 
 
 @pytest.mark.parametrize(
@@ -134,6 +154,13 @@ def test_names_that_are_refused(asked, complaint):
 
     with pytest.raises(GpufleetError, match=complaint):
         retire()
+
+
+def test_a_node_on_another_host_than_the_controllers_may_go():
+    main = document("SlurmctldHost=boss\nNodeName=n[1-2] NodeHostname=a,boss")
+    retirement_rules.check({"n1": "a"}, main, Running(), "boss")
+    with pytest.raises(GpufleetError, match="n2 is a controller"):
+        retirement_rules.check({"n2": ""}, main, Running(), "boss")
 
 
 def test_the_last_node_stays():
@@ -252,11 +279,12 @@ def test_a_drain_keeps_anothers_reason_and_takes_over_ours(node):
     ],
 )
 def test_a_dead_node_is_set_down_only_where_that_ends_no_job(node, state, job, is_set_down):
-    node.answer("show nodes", f"NodeName=a\n   State={state}\n   Reason=r\n")
+    node.answer("show nodes", "".join(f"NodeName={name}\n   State={state}\n   Reason=r\n" for name in "ab"))
     node.answer("^squeue", f"1;{job};a;;p;1;N/A;N/A;N/A;N/A;;\n")
-    node.answer("^squeue.*--nodelist=a", f"{job};\n")
+    node.answer("^squeue.*--nodelist=", f"{job};\n")
+    queue.wait(Run(check_mode=True), "/s", ["a"], kill=False, seconds=1)
     assert queue.wait(Run(), "/s", ["a"], kill=False, seconds=1) == {"work": ["job 1"]}
-    assert (bool(node.called("State=DOWN")), node.called("scancel")) == (is_set_down, [])
+    assert node.called("update|scancel") == ["scontrol update NodeName=a State=DOWN Reason=r"] * is_set_down
 
 
 @pytest.mark.parametrize(
@@ -271,6 +299,19 @@ def test_the_controller_is_not_given_files_that_a_new_job_would_suffer_from(monk
     monkeypatch.setattr(subtracting.state, "running", lambda _: loaded(document(THREE)) if is_up else Running())
     monkeypatch.setattr(queue, "read", lambda _: Queue(work))
     assert complaint in subtracting.apply(Run(), plan, ["c"])["rejection"]
+    assert subtracting.apply(Run(check_mode=True), plan, ["c"]) == {"is_up": True}  # which has waited for nothing
+    plan.is_up = False
+    assert subtracting.apply(Run(), plan, ["c"]) == {"is_up": True}
+
+
+@pytest.mark.parametrize("flags", ["", "ReconfigFlags=KeepPartInfo\n"])
+def test_a_partition_that_slurm_carries_over_loses_the_node_first(node, monkeypatch, flags):
+    before, after = (flags + text.replace("ALL", nodes) for text, nodes in ((THREE, "a,b,c"), (TWO, "a,b")))
+    plan = SimpleNamespace(config=PATH, before={"slurm.conf": before}, texts={"slurm.conf": after})
+    monkeypatch.setattr(subtracting.state, "running", lambda _: loaded(document(before)))
+    monkeypatch.setattr(subtracting.client, "partitions", lambda _: {"p": {"Nodes": "a,b,c"}})
+    subtracting._refuse_harm(plan, ["c"])
+    assert node.called("update") == ["scontrol update PartitionName=p Nodes=a,b"] * bool(flags)
 
 
 @pytest.mark.parametrize(
@@ -292,6 +333,22 @@ def test_the_hooks_stay_while_slurmd_may_call_them(node, tmp_path, monkeypatch, 
         recorded.note_unloaded()
     found = recorded.why_hooks_stay(is_preview=False)
     assert cause in found if cause else found is None
+    previewed = recorded.why_hooks_stay(is_preview=True)
+    assert previewed == (found if cause in ("not known", "RunInJob") else None)
+
+
+@pytest.mark.parametrize(
+    ("text", "enablement", "stay"),
+    [
+        (f"Epilog={HOOKS['Epilog']}\n", "enabled", True),
+        (f"Epilog={HOOKS['Epilog']}\n", "disabled", False),
+        ("PrologFlags=RunInJob\n", "enabled", False),
+    ],
+)
+def test_the_hooks_stay_for_a_stopped_slurmd_that_a_boot_starts(node, tmp_path, monkeypatch, text, enablement, stay):
+    monkeypatch.setattr(recorded.daemons, "nodes_config", lambda: str(write(tmp_path / "slurm.conf", text)))
+    node.unit("slurmd.service", ActiveState="inactive", UnitFileState=enablement)
+    assert bool(recorded.why_hooks_stay(is_preview=False)) == stay
 
 
 def test_a_slurmd_with_a_jobs_processes_is_not_stopped(node):

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
@@ -9,11 +10,11 @@ from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._packages import package_files
 from ansible_collections.gpufleet.core.plugins.module_utils._packages.package_tool import Change
 from ansible_collections.gpufleet.core.plugins.module_utils._system import kernel
-from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import move, plan, state, trial_boot
+from ansible_collections.gpufleet.core.plugins.module_utils._upgrade import move, plan, signed_rules, state, trial_boot
 
 from tests.editing import write
 from tests.simulated import FAILURE
-from tests.unit.upgrade.test_guards_boot import NEW, OLD, config, grub, here  # noqa: F401
+from tests.unit.upgrade.test_guards_boot import GRUBBY, NEW, OLD, config, grub, here  # noqa: F401
 
 IMAGE = f"linux-image-{NEW}"
 pytestmark = pytest.mark.usefixtures("grub")
@@ -36,6 +37,7 @@ def bringing():
         ({"grub.cfg": config("${saved_entry}")}, ""),
         ({"grub.cfg": config("${saved_entry}"), "grubenv": "saved_entry=1>2\n"}, "GRUB's default is 1>2, and not"),
         ({"grub.cfg": config("1>0")}, "GRUB's default is 1>0, and not"),
+        ({"grub.cfg": config("gnulinux-simple").replace("gnulinux-simple", f"top-{OLD}")}, f"default is top-{OLD}"),
         ({"grub.cfg": config(end="")}, "cannot be tried once"),
         ({"../node/proc/cmdline": "root=/dev/nfs"}, "not started from the menu"),
     ],
@@ -58,6 +60,31 @@ def test_a_stated_kernel_a_newer_one_and_a_full_disk_are_in_the_way(monkeypatch,
         assert trial_boot.obstacle_to_bringing(here(), OLD, NEW) == cause
 
 
+def test_a_node_without_a_boot_folder_is_not_short_of_room(monkeypatch):
+    monkeypatch.setattr(trial_boot.shutil, "disk_usage", Mock(side_effect=FileNotFoundError))
+    assert trial_boot._lack_of_room(OLD) == ""
+
+
+def test_under_grubby_none_is_brought_and_the_sites_is_tried_though_the_hold_is_the_default(node, monkeypatch):
+    monkeypatch.setattr(move, "has_module", lambda *_: True)
+    node.programs |= {"grubby", "grub2-reboot", "grub2-editenv"}
+    node.answer("--default-kernel", f"/boot/vmlinuz-{OLD}\n")
+    node.answer("--info=ALL", GRUBBY)
+    node.answer("editenv list", lambda: "next_entry=m-new\n" * len(node.called("^grub2-reboot")))
+    assert "not started from the menu" in trial_boot.obstacle_to_bringing(here(), OLD, NEW)
+    upgrade = bringing()
+    upgrade.new.packages = {}
+    move._prepare_reboot(Run(), here(), upgrade, "new")
+    assert node.called("^grub2-reboot") == ["grub2-reboot m-new"]
+
+
+def test_an_upgrade_that_has_moved_goes_on_whatever_is_in_the_way_now():
+    upgrade = bringing()
+    upgrade.has_begun, upgrade.found = True, {"settings": [], "mig": [], "units": []}
+    trial_boot.aim(here(next_kernel=OLD), upgrade)
+    assert upgrade.new.kernel == NEW
+
+
 def test_it_stays_the_goal_though_it_is_not_there_yet(monkeypatch):
     monkeypatch.setattr(kernel, "installed", lambda: [OLD])
     upgrade = bringing()
@@ -75,6 +102,9 @@ def test_it_is_not_booted_where_the_default_has_stayed_behind(node, folder, monk
     with pytest.raises(GpufleetError, match=f"default stays {OLD}"):
         move._prepare_reboot(Run(), here(), bringing(), "new")
     assert not node.called("^grub-reboot")
+    write(folder / "grub.cfg", config("gone"))
+    with pytest.raises(GpufleetError, match="not clear which entry"):
+        move._require_default(here(), NEW)
 
 
 @pytest.mark.parametrize(("release", "remedy"), [(OLD, "latelink"), (NEW, f"Have the next boot start {OLD}")])
@@ -121,3 +151,19 @@ def test_the_sites_own_holds_outlast_even_a_failed_install(node, tmp_path):
     with pytest.raises(GpufleetError, match="dpkg --install"):
         package_files.install(True, str(tmp_path / "new"), {"a": "2"}, [], 0)
     assert node.calls[-1] == "apt-mark hold a"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_needed"),
+    [(IMAGE, True), (f"lustre-client-modules-{NEW}", True), (f"linux-modules-extra-{NEW}", False)],
+)
+def test_it_needs_its_image_and_the_sites_modules(name, is_needed):
+    with pytest.raises(GpufleetError, match=f"No repository offers {name}") if is_needed else nullcontext():
+        signed_rules.check_kernel_parts([name], OLD)
+
+
+@pytest.mark.parametrize(("reboots", "remedy"), [(True, "Ask for the newest"), (False, "Set gpu_upgrade_reboot")])
+def test_dkms_may_go_and_does_not_come_in_place_of_signed_modules(reboots, remedy):
+    plan._require_still_signed({"nvidia-dkms-570": None, "nvidia-utils-580": "1"}, reboots=reboots)
+    with pytest.raises(GpufleetError, match=f"bring nvidia-dkms-580 .*{remedy}"):
+        plan._require_still_signed({"nvidia-dkms-580": "1"}, reboots=reboots)

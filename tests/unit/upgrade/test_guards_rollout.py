@@ -52,6 +52,7 @@ def test_a_wave_is_cut_to_the_limit_and_to_one_canary():
     assert admitted(*wave, limit=3, width=2) == "ab"
     assert admitted(*wave, limit=3, width=3, has_canary=False) == "a"
     assert admitted(*(Node(host, errand=Errand.DRAIN) for host in "abc"), limit=2, has_canary=False) == "ab"
+    assert admitted(*wave[:2], Node("d", errand=Errand.DRAIN), limit=3, width=1) == "ad"
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,14 @@ def test_who_is_believed_about_a_place():
         ["n9"],
         ["lost"],
     )
+
+
+@pytest.mark.parametrize(
+    ("answers", "absent", "is_held"),
+    [({}, {"n1": False}, False), ({}, {}, True), ({"a": True}, {"n1": False}, True)],
+)
+def test_only_anothers_reason_on_a_silent_node_frees_its_place(answers, absent, is_held):
+    assert bool(places.count([], {"a": Place(["n1"])}, answers, absent).places) == is_held
 
 
 def test_a_node_that_was_down_without_us_holds_no_place():
@@ -138,6 +147,16 @@ def test_one_run_at_a_time_has_the_fleet():
     assert ledger.read().holder is None
     ledger.enter(Claim(B, 60))
     assert ledger.read().holder["run"] == B.run
+
+
+def test_a_renewed_lease_still_says_since_when_and_none_need_be_there_to_leave(monkeypatch):
+    ledger.leave(A.run)
+    ledger.enter(Claim(A, 60))
+    first = ledger.read().holder
+    monkeypatch.setattr(node_lock, "content", lambda *_: {**first, "held_by": "later"})
+    ledger.write(Claim(A, 600), Ledger())
+    renewed = ledger.read().holder
+    assert (renewed["held_by"], renewed["until"] > first["until"]) == (first["held_by"], True)
 
 
 @pytest.mark.parametrize(
