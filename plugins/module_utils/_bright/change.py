@@ -33,8 +33,8 @@ def converge(run: Run, cmsh: Cmsh, plan: Callable[[], Change | None]) -> None:
             raise GpufleetError(f"Bright took the commit, and still differs. Left to do: {'; '.join(left.lines)[:600]}")
 
 
-def act(run: Run, description: str, lines: Sequence[str]) -> bool:
-    return run.act(f"{description}: cmsh -c {shlex.quote('; '.join(lines))}")
+def act(run: Run, description: str, lines: Sequence[str], *, interrupts: bool = False) -> bool:
+    return run.act(f"{description}: cmsh -c {shlex.quote('; '.join(lines))}", interrupts=interrupts)
 
 
 def say_pending(run: Run, line: str) -> None:

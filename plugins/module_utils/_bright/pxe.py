@@ -99,7 +99,7 @@ def reset(run: Run, settings: BrightSettings, names: Sequence[str]) -> None:
         return True
 
     try:
-        _on_each(run, settings, names, work, "reset {}, ending whatever runs there")
+        _on_each(run, settings, names, work, "reset {}, ending whatever runs there", interrupts=True)
     except GpufleetError as error:
         raise GpufleetError(f"{error}\nThey are assigned, and no later run resets them. Do that yourself.") from error
 
@@ -124,7 +124,15 @@ def _system(bmc: Bmc) -> tuple[str, dict[str, Any]]:
     return paths[0], bmc.ask("GET", paths[0])
 
 
-def _on_each(run: Run, settings: BrightSettings, names: Sequence[str], work: Callable[[Bmc], bool], what: str) -> None:
+def _on_each(
+    run: Run,
+    settings: BrightSettings,
+    names: Sequence[str],
+    work: Callable[[Bmc], bool],
+    what: str,
+    *,
+    interrupts: bool = False,
+) -> None:
     if not (bmcs := addresses(settings, names)):
         return
     context = _tls(settings.bmc_ca_file, verifies=settings.bmc_verify_tls)
@@ -138,6 +146,6 @@ def _on_each(run: Run, settings: BrightSettings, names: Sequence[str], work: Cal
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         outcomes = dict(zip(bmcs, pool.map(attempt, bmcs)))
     if changed := [name for name, outcome in outcomes.items() if outcome is True]:
-        run.act(what.format(hostlist.fold(changed)))
+        run.act(what.format(hostlist.fold(changed)), interrupts=interrupts)
     if failures := [outcome for outcome in outcomes.values() if isinstance(outcome, str)]:
         raise GpufleetError("\n".join(failures[:10]))

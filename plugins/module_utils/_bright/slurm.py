@@ -50,7 +50,7 @@ def ensure(run: Run, cmsh: Cmsh, settings: BrightSettings) -> None:
     _extra_lines(run, cmsh, settings, default_rules.overridden(accounting, settings.slurm_settings))
     restart = _RESTART_IN_8 if cmsh.is_before_9 else _RESTART
     is_due = state.load().slurm_awaits_restart or cluster.slurm_config(cmsh, settings.slurm_instance) in run.written
-    if is_due and act(run, "restart Slurm's controller, which keeps its jobs", restart):
+    if is_due and act(run, "restart Slurm's controller, which keeps its jobs", restart, interrupts=True):
         cmsh.run(restart)
         state.update(run, slurm_awaits_restart=False)
 

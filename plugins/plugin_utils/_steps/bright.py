@@ -44,6 +44,7 @@ def add_packages(step: StepAction, packages: list[str]) -> Result:
 
 def configure(step: StepAction, unpacked: Mapping[str, Any], addresses: Mapping[str, str]) -> Result:
     """Give Bright the image as it was built, and then the nodes."""
+    step.concerns_cluster = True
     settings, registry = step.read(BrightSettings), step.read(RegistrySettings)
     build = _notes.load(step.host, in_image=True).progress
     image = Image(**unpacked)._replace(
