@@ -73,7 +73,8 @@ class StepAction(ActionBase):
         except GpufleetError as error:
             result = {"failed": True, "msg": str(error)}
         except AnsibleConnectionFailure as error:
-            self.tell(Kind.UNREACHABLE, str(error), self.host)
+            # An image that cannot be entered has a fault, which the summary is to show.
+            self.tell(Kind.FAILURE if self.in_image else Kind.UNREACHABLE, str(error), self.host)
             self._account_for({})
             raise
         finally:
