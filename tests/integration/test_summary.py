@@ -42,7 +42,8 @@ def test_a_preview_has_each_line_under_the_host_that_it_changes(fleet):
         ["docker1", "would", "restart"],
         ["head", "would", "reconfigure"],
     ]
-    assert any(line.startswith("head for the whole cluster, would edit /etc/slurm/slurm.conf") for line in lines)
+    assert lines[3].startswith("head for the whole cluster, would "), lines
+    assert "edit /etc/slurm/slurm.conf" in lines[3]
     assert any(line.startswith("docker1 would install driver 595.") for line in lines)
     assert any(line.startswith("docker1 pending: a reboot, because") for line in lines)
     assert any(line.startswith("head pending: keeping jobs from each other's GPUs") for line in lines)
