@@ -45,9 +45,14 @@ def load(host: str, in_image: bool = False) -> HostNotes:
 
 
 def save(host: str, in_image: bool, notes: HostNotes) -> None:
+    store(_host_path(host, in_image), shapes.as_data(notes))
+
+
+def store(file: Path, data: object) -> None:
+    """Write JSON in one step, since other tasks may be reading the file."""
     draft = path(f"draft-{os.getpid()}")
-    draft.write_text(json.dumps(shapes.as_data(notes)), encoding="ascii")
-    draft.replace(_host_path(host, in_image))
+    draft.write_text(json.dumps(data), encoding="ascii")
+    draft.replace(file)
 
 
 def mark(event: str) -> bool:

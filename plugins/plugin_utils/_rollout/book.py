@@ -6,7 +6,6 @@ A node's steps write only its own page. The fleet's is written by the steps that
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -111,6 +110,4 @@ def _load(name: str, kind: type) -> Any:
 
 
 def _save(name: str, value: object) -> None:
-    draft = _notes.path(f"draft-{os.getpid()}")
-    draft.write_text(json.dumps(shapes.as_data(value)), encoding="ascii")
-    draft.replace(_notes.path(name))
+    _notes.store(_notes.path(name), shapes.as_data(value))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
@@ -45,9 +44,7 @@ class Opening(NamedTuple):
 
 
 def open_once(opening: Opening) -> None:
-    draft = _notes.path(f"draft-{os.getpid()}")
-    draft.write_text(json.dumps(opening), encoding="ascii")
-    draft.replace(_notes.path(_OPENING))
+    _notes.store(_notes.path(_OPENING), opening)
 
 
 def is_open() -> bool:
