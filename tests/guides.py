@@ -29,11 +29,12 @@ def script(page):
 
 
 def assert_shown(sample, output):
-    """Each line of a page's sample is a whole line of the output. What varies may differ, and "…" stands for any text."""
+    """Each line of the sample is a whole line of the output. What varies may differ, and "…" stands for any text."""
     real = [" ".join(line.split()) for line in output.splitlines()]
     wanted = [" ".join(line.split()) for line in sample.splitlines() if line.strip()]
     missing = [line for line in wanted if not any(map(_pattern(line).fullmatch, real))]
-    assert wanted and not missing, "\n".join(["The output lacks:", *missing, "It ends with:", output[-5000:]])
+    assert wanted
+    assert not missing, "\n".join(["The output lacks:", *missing, "It ends with:", output[-5000:]])
 
 
 def _pattern(line):
