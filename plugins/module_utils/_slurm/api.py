@@ -14,7 +14,7 @@ from . import (
     trial,
 )
 from .cluster import controller, planning, state
-from .cluster.draft_rules import Draft
+from .cluster.draft_rules import Draft, listed
 from .cluster.member_rules import Member
 from .cluster.plan_rules import Activation, Findings, Plan, PlannedNode
 from .cluster.recorded import entries, why_hooks_stay
@@ -49,6 +49,7 @@ __all__ = [
     "identity",
     "image",
     "keys",
+    "listed",
     "name_of",
     "planning",
     "reason_of",
