@@ -12,7 +12,8 @@ from .layout_rules import Layout, Port
 
 ERROR, WARNING = "error", "warning"
 WRONG_LEAF, DISPUTED, DOWN, NARROW, SLOW = "wrong_leaf", "disputed_leaf", "cable_down", "narrow_link", "slow_link"
-_RESEAT = "Reseat the cable at both ends, and replace it if the link stays so."
+_LINK_FROM = "The link from "
+_RESEAT = "Reseat the cable at both ends, and replace it if the link does not recover."
 
 
 class SwitchPort(NamedTuple):
@@ -59,6 +60,14 @@ def as_data(fault: Fault) -> dict[str, object]:
     return {**fault._asdict(), "switches": [end._asdict() for end in fault.switches]}
 
 
+def without_host(summary: str, host: str) -> str:
+    """Reword a fault's summary for a line that begins with its host already."""
+    for lead, own in (("", "its "), (_LINK_FROM, "the link from its ")):
+        if summary.startswith(named := f"{lead}{host} "):
+            return own + summary.removeprefix(named)
+    return summary
+
+
 def _end(layout: Layout, switch: int, port: int) -> SwitchPort:
     return SwitchPort(layout.names[switch], fabric_rules.guid_text(switch), port)
 
@@ -103,7 +112,7 @@ def _misplacement(layout: Layout, case: leaf_rules.Misplaced, partner: Port | No
     port, subject = case.port, _subject(case.port)
     expected = " or ".join(layout.names[leaf] for leaf in case.expected)
     if port.cable is None:
-        where = f", where its neighbours' goes to {expected}" if expected else ""
+        where = f", but on its neighbours that port goes to {expected}" if expected else ""
         fix = "Check the cable and the port at both ends."
         return Fault(DOWN, WARNING, f"{subject} is not on the fabric{where}.", fix, expected, "")
     end = _end(layout, port.cable.switch, port.cable.switch_port)
@@ -114,12 +123,12 @@ def _misplacement(layout: Layout, case: leaf_rules.Misplaced, partner: Port | No
     if partner and partner.cable:
         other = _end(layout, partner.cable.switch, partner.cable.switch_port)
         fix = f"Swap it with the cable of {_subject(partner)}, which is in {other}."
-    summary = f"{subject} goes to {end}, where its neighbours' goes to {expected}."
+    summary = f"{subject} goes to {end}, but on its neighbours that port goes to {expected}."
     return Fault(WRONG_LEAF, ERROR, summary, fix, expected, end.name)
 
 
 def _slow_cable(layout: Layout, port: Port, cable: Cable, usual: str) -> Fault:
-    link = f"The link from {_subject(port)} to {_end(layout, cable.switch, cable.switch_port)}"
+    link = f"{_LINK_FROM}{_subject(port)} to {_end(layout, cable.switch, cable.switch_port)}"
     return _of_port(layout, port, _slow(link, cable.rate, usual))
 
 

@@ -36,7 +36,7 @@ def test_a_fault_names_the_host_the_rail_both_ports_and_the_right_leaf():
     fabric.move("gpu2", 3, "su2-leaf3")
     (fault,) = fault_rules.faults(fabrics.laid_out(fabric))
     assert fault.summary == (
-        "gpu2 rail 3 (mlx5_3 port 1) goes to port 7 of su2-leaf3, where its neighbours' goes to su1-leaf3."
+        "gpu2 rail 3 (mlx5_3 port 1) goes to port 7 of su2-leaf3, but on its neighbours that port goes to su1-leaf3."
     )
     assert (fault.rail, fault.port, int(fault.guid, 16)) == (3, 1, fabric.guid("gpu2", 3))
     assert fault.switches == (("su2-leaf3", "0xfc6a1c0300a00b00", 7),)
@@ -213,3 +213,16 @@ def test_each_cable_that_is_down_is_named_however_many(count):
         fabric.unplug("gpu2", rail)
     named = [(one["kind"], one["host"], one["device"]) for one in topology.report(fabric.parsed())["faults"]]
     assert named == [("cable_down", "gpu2", f"mlx5_{rail}") for rail in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("summary", "host", "worded"),
+    [
+        ("gpu2 rail 3 goes to port 7 of gpu2 x.", "gpu2", "its rail 3 goes to port 7 of gpu2 x."),
+        ("The link from gpu2 rail 3 to port 7 is slow.", "gpu2", "the link from its rail 3 to port 7 is slow."),
+        ("gpu20 rail 3 is not on the fabric.", "gpu2", "gpu20 rail 3 is not on the fabric."),
+        ("The link between port 1 of a and port 2 of b.", "", "The link between port 1 of a and port 2 of b."),
+    ],
+)
+def test_a_line_under_its_host_does_not_name_it_again(summary, host, worded):
+    assert fault_rules.without_host(summary, host) == worded

@@ -56,7 +56,7 @@ def test_miscabling_goes_to_stderr_and_leaves_the_tree(topology):
     fabric.move("gpu2", 3, "su2-leaf3")
     status, out, err = topology(fabric)
     assert (status, out) == (1, sound)
-    assert err.startswith("ERROR gpu2 mlx5_3 port 1 goes to port 7 of su2-leaf3, where")
+    assert err.startswith("ERROR gpu2 mlx5_3 port 1 goes to port 7 of su2-leaf3, but on its neighbours")
     found = json.loads(topology(fabric, "--json")[1])
     assert (found["format"], found["status"], found["topology_conf"]) == (1, "error", sound)
     assert [(one["kind"], one["host"]) for one in found["faults"]] == [("wrong_leaf", "gpu2"), ("cable_down", "gpu7")]

@@ -74,6 +74,7 @@ def test_a_wrong_cable_is_named_under_its_host_and_moves_no_node():
     assert (first.miscabling, draft.after) == ([], first.after)
     ((name, sentence),) = draft.miscabling
     assert (name, "su2-leaf5" in sentence, "su1-leaf5" in sentence) == ("gpu3", True, True)
+    assert sentence.startswith("its rail 5 ")  # the summary puts the host before it
 
 
 def test_a_node_leaves_other_once_it_is_seen_and_follows_its_cables():

@@ -27,7 +27,10 @@ def read(fabric: str, ports: Sequence[HostPort], earlier: Topology) -> Cabled:
     found = tree_rules.tree(layout, switches, earlier.places).switches
     places = {node: _unreserved(one.name) for one in found for node in one.nodes}
     tree = Topology(TREE, places, {_unreserved(one): _unreserved(up.name) for up in found for one in up.switches})
-    faults = [(fault.host or "", f"{fault.summary} {fault.fix}") for fault in fault_rules.faults(layout)]
+    faults = []
+    for fault in fault_rules.faults(layout):
+        host = fault.host or ""
+        faults.append((host, f"{fault_rules.without_host(fault.summary, host)} {fault.fix}"))
     seen = [node for group in layout.groups for node in group.hosts if node in earlier.places]
     return Cabled(tree, faults, _cut_off(seen, earlier, tree))
 
@@ -46,6 +49,6 @@ def _cut_off(nodes: Sequence[str], earlier: Topology, tree: Topology) -> list[st
 
 def in_pieces(cut_off: list[str]) -> str:
     return (
-        f"The fabric is in pieces, and {listed(cut_off)} no longer reach the others. Mend it, or if that is meant, run "
-        "once with slurm_gpu_overwrite_topology."
+        f"The fabric is in pieces, and {listed(cut_off)} no longer reach the other nodes. Mend the cabling. If the "
+        "split is intended, run once with slurm_gpu_overwrite_topology=true."
     )
