@@ -72,7 +72,10 @@ class ByDaemon(Scheduler):
             run.act(f"resume {self.node} in {self.title}")
             self._give_back(purpose)
             if self._is_held(purpose):
-                raise GpufleetError(f"{self.title} still has {self.node} out of service, after it was resumed.")
+                raise GpufleetError(
+                    f"{self.title} still has {self.node} out of service, after it was resumed. Put the node back into "
+                    "service yourself."
+                )
         self._tidy(run, purpose)
         holds.drop(self.title, purpose)
 
@@ -137,9 +140,9 @@ class ByDaemon(Scheduler):
         if not processes.named(cls.daemon):
             gone = f" If the node has left {cls.title} for good, delete {holds.PATH}."
         return GpufleetError(
-            f"{cls.title} ({cls.daemon}) schedules this node, and this run cannot ask or drain it there: {cause} "
-            "Mend that, or give commands of your own in gpufleet_scheduler_drain; or drain the node yourself, wait "
-            f"for its jobs, and set gpufleet_drained_by_site.{gone}"
+            f"{cls.title} ({cls.daemon}) schedules this node, and this run cannot ask or drain it there: {cause} Mend "
+            "that, or give commands of your own in gpufleet_scheduler_drain. Or drain the node yourself, wait for its "
+            f"jobs, and set gpufleet_drained_by_site.{gone}"
         )
 
 

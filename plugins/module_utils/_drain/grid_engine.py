@@ -95,8 +95,8 @@ class GridEngine(by_daemon.ByDaemon):
             result = self._run("qconf", "-Ahgrp", file.name)
         if not result.ok:
             run.warnings.append(
-                f"A run that leaves {self.node} out will not count it among the nodes that we drained, since the host "
-                f"group {group} cannot be made: {printable.line(result.tail(2), 200)}. {self.rights}"
+                f"A run that leaves {self.node} out will not count it among the nodes that gpufleet drained, since the "
+                f"host group {group} cannot be made: {printable.line(result.tail(2), 200)}. {self.rights}"
             )
 
     def kill(self, run: Run) -> None:
@@ -127,8 +127,9 @@ class GridEngine(by_daemon.ByDaemon):
         disabled = [one.name for one in self._own() if one.is_disabled]
         if disabled and not holds.of(self.title, purpose):
             run.pending.append(
-                f"The node stays disabled in Grid Engine, since {holds.PATH} no longer says which queues we took out. "
-                f"Enable those with `qmod -e`, and run `qconf -dhgrp {group}`. Disabled: {', '.join(disabled)}"
+                f"resuming the node, which stays disabled in Grid Engine. {holds.PATH} no longer says which queues "
+                f"gpufleet disabled. Enable those with `qmod -e`, and run `qconf -dhgrp {group}`. Disabled: "
+                f"{', '.join(disabled)}"
             )
         else:
             self._ask("qconf", "-dhgrp", group)

@@ -64,7 +64,7 @@ class Lsf(by_daemon.ByDaemon):
             self._keep(purpose, wanted, {})
             self._ask("badmin", "hclose", "-C", wanted, host.name)
             if _purpose(closed := self._own()) != purpose:
-                raise self._doubt(f"{host.name} is {closed.status} without our comment, after it was closed.")
+                raise self._doubt(f"{host.name} is {closed.status} without gpufleet's comment, after it was closed.")
 
     def kill(self, run: Run) -> None:
         running = [job.id for job in self.jobs() if job.id != UNLISTED]

@@ -37,8 +37,8 @@ def resume(run: Run, shared: SharedSettings, purpose: str) -> None:
         scheduler.resume(run, purpose)
     for title in sorted(set(held) - {scheduler.title for scheduler in reached}):
         run.pending.append(
-            f"The node stays drained in {title}, which this run leaves alone. Run with the variables that drained it, "
-            f"or resume it yourself and delete {holds.PATH}."
+            f"resuming the node, which stays drained in {title}. This run's variables leave that scheduler alone. Run "
+            f"with the variables that drained the node, or resume it yourself and delete {holds.PATH}."
         )
 
 
@@ -50,6 +50,6 @@ def _to_resume(run: Run, kind: type[ByDaemon], *, is_held: bool) -> Scheduler | 
         if found := kind.find():
             found.absence()
     except GpufleetError as error:
-        run.warnings.append(f"Nothing is resumed in {kind.title}, where no drain of ours is noted. {error}")
+        run.warnings.append(f"Nothing is resumed in {kind.title}, where gpufleet has no note of a drain. {error}")
         return None
     return found

@@ -92,7 +92,7 @@ class Pbs(by_daemon.ByDaemon):
         for vnode in due:
             self._mark(vnode, wanted, offline=True, is_alone=len(vnodes) == 1)
         if not all(one.is_offline for one in self._own()):
-            raise self._doubt(f"{self.node} is not offline, after it was set so.")
+            raise self._doubt(f"{self.node} is not offline, although this run has just set it offline.")
 
     def _mark(self, vnode: Vnode, comment: str, *, offline: bool, is_alone: bool) -> None:
         """Set state and comment in one request. pbsnodes wants a host's name, and would change all of its vnodes."""

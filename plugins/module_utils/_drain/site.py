@@ -85,7 +85,9 @@ class Site(Scheduler):
             said = self._run("drain", reason)
         except GpufleetError as error:
             holds.drop(self.title, purpose)  # or the resume might undo someone else's drain
-            raise GpufleetError(f"{error} If it has drained the node all the same, resume that yourself.") from error
+            raise GpufleetError(
+                f"{error} If the command has drained the node all the same, resume the node yourself."
+            ) from error
         if site_text.says_already(said):
             holds.drop(self.title, purpose)
             run.warnings.append(f"{self.node} was out of service already, and stays so until you resume it.")
@@ -110,7 +112,10 @@ class Site(Scheduler):
             return True
 
         if not commands.wait_until(answers, RETURN_SECONDS, 2):
-            raise GpufleetError(f"The node stays drained. After {RETURN_SECONDS} s: {trouble}")
+            raise GpufleetError(
+                f"The node stays drained, because {_variable('busy')} gave no usable answer within {RETURN_SECONDS} s. "
+                f"{trouble}"
+            )
         self._run("resume")
         holds.drop(self.title, purpose)
 
@@ -120,6 +125,7 @@ class Site(Scheduler):
             said = printable.line(result.tail(5), 300).rstrip(".") or "it printed nothing"
             remedy = f"Raise {_variable('timeout')}, or mend" if result.status == commands.TIMED_OUT else "Mend"
             raise GpufleetError(
-                f"{_variable(verb)} failed with the exit status {result.status}: {said}. {remedy} it, and run again."
+                f"{_variable(verb)} failed with the exit status {result.status}: {said}. {remedy} the command, and run "
+                "again."
             )
         return result.stdout

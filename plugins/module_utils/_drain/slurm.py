@@ -85,7 +85,10 @@ class Slurm(Scheduler):
 
     def absences(self) -> list[Absence]:
         if not (nodes := client.nodes(self.config)):
-            raise GpufleetError("`scontrol show nodes` lists no node, so it is not known which are drained.")
+            raise GpufleetError(
+                "`scontrol show nodes` lists no node, so it is not known which nodes are drained. Check that command "
+                "on this host."
+            )
         return [one for name, node in nodes.items() if (one := _absence(name, node))]
 
     def jobs(self) -> list[Job]:
@@ -161,7 +164,8 @@ class Slurm(Scheduler):
             return True
         if not (ran_slurmd or daemons.is_waiting(daemons.NODE)):
             run.pending.append(
-                f"{self.node} stays drained, since its slurmd is stopped. Start that, and resume the node."
+                "resuming the node, which stays drained, since its slurmd is stopped. Start slurmd, and resume the "
+                "node with scontrol."
             )
             return False
         if run.act(f"start {daemons.NODE.name}"):  # it gives up at a boot that has no working driver

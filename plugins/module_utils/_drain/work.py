@@ -34,7 +34,9 @@ def require_known_schedulers(shared: SharedSettings, situation: Situation) -> No
     unknown = _SCHEDULERS.keys() - _DRAINABLE.keys()
     found = _beyond_reach(unknown, allows_kubelet=situation.manages_kubernetes)
     if found and not shared.has_scheduler_commands:
-        raise GpufleetError(f"{_refusal(found)}. Or give commands for it, starting with gpufleet_scheduler_drain.")
+        raise GpufleetError(
+            f"{_refusal(found)}. Or give your own commands for that scheduler, starting with gpufleet_scheduler_drain."
+        )
 
 
 def require_drainable(shared: SharedSettings, situation: Situation) -> None:
@@ -68,8 +70,8 @@ def _beyond_reach(names: Collection[str], *, allows_kubelet: bool) -> list[str]:
 
 def _refusal(found: list[str]) -> str:
     return (
-        f"{', '.join(found)} schedules this node, and this run cannot drain it there. "
-        "Do that yourself, wait for its jobs, and set gpufleet_drained_by_site"
+        f"{', '.join(found)} schedules this node, and this run cannot drain it there. Drain the node yourself, wait "
+        "for its jobs, and set gpufleet_drained_by_site"
     )
 
 

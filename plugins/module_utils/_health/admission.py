@@ -13,6 +13,7 @@ from .._slurm.api import OUR_SCRIPTS, Member, Plan, PlannedNode, client, copies,
 from .._system.settings import AcceptSettings, SharedSettings
 
 _FOR_THE_SITE = f"ready, and {reason_rules.FOR_THE_SITE}"
+_WAITS = "resuming the node, which stays drained"
 
 
 def admit(
@@ -29,7 +30,7 @@ def admit(
     config = daemons.nodes_config()
     is_coming = run.check_mode and (node.is_arriving or not daemons.is_running(daemons.NODE))
     if not is_coming and not daemons.is_running(daemons.NODE):
-        run.pending.append(f"{name} stays drained, since its slurmd does not run. Start it, and run again.")
+        run.pending.append(f"{_WAITS}, since its slurmd does not run. Start slurmd, and run again.")
         return
     live = {} if is_coming else client.node(config, name)
     if live and not running_rules.is_joining(live):
@@ -40,15 +41,18 @@ def admit(
     if not obstacles and (lack := proof.lack(acceptance, shared, doctor_ignores)):
         # accept.yml resumes a node with the first of these reasons.
         lead = reason_rules.AWAITED if member.settings.resume_new_nodes else f"it is {reason_rules.FOR_THE_SITE}"
-        obstacles = [(reason_rules.plain(f"{lead}: {lack}"), "Let it pass accept.yml")]
+        obstacles = [(reason_rules.plain(f"{lead}: {lack}"), "Run accept.yml until the node passes")]
     if not obstacles and member.settings.resume_new_nodes:
         if run.act(f"resume {name}, once the doctor finds it fit"):
             _update(config, name, "State=RESUME" if "DOWN" in live["State"] else "State=UNDRAIN")
         return
     if obstacles:
-        run.pending += [f"{name} stays drained: {cause}. {remedy}, and run again." for cause, remedy in obstacles]
+        run.pending += [f"{_WAITS}: {cause}. {remedy}, and run again." for cause, remedy in obstacles]
     else:
-        run.pending.append(f"{name} is {_FOR_THE_SITE}. Then run `scontrol update NodeName={name} State=RESUME`.")
+        run.pending.append(
+            f"resuming the node, which is {_FOR_THE_SITE}. After those, run `scontrol update NodeName={name} "
+            "State=RESUME`."
+        )
     reason = running_rules.JOINING + printable.line(obstacles[0][0] if obstacles else _FOR_THE_SITE, 200)
     reason = reason.replace('"', "'")
     if reason != running_rules.reason_of(live) and run.act(f"keep {name} drained ({reason})"):
@@ -65,16 +69,19 @@ def _lacks(run: Run, plan: Plan, node: PlannedNode, config: str) -> list[tuple[s
             for key, path in lacking
             if not (path in OUR_SCRIPTS or (plan.config_server and "/" not in path))
         ]
-    found = [(f"it lacks the site's {key} {path}", "Put that there, executable") for key, path in lacking]
+    found = [
+        (f"it lacks the site's {key} {path}", "Copy that script to the node, make it executable")
+        for key, path in lacking
+    ]
     if node.unplaced_in:
         cause = f"it is on no switch and in no block of {node.unplaced_in}"
-        found.append((cause, "Set slurm_gpu_switch or slurm_gpu_like for it"))
+        found.append((cause, "Set slurm_gpu_switch or slurm_gpu_like for the node"))
     return found
 
 
 def _faults(live: Mapping[str, str], request: diagnosis.Request) -> list[tuple[str, str]]:
     if not running_rules.is_responding(live) and "DOWN" not in live["State"]:
-        return [("the controller gets no answer from its slurmd", "Check its address and firewall")]
+        return [("the controller gets no answer from its slurmd", "Check the node's address and firewall")]
     errors = catalogue.draining_errors(diagnosis.diagnose(request))
     return [(report_text.headline(error), "Mend that") for error in errors[:1]]
 

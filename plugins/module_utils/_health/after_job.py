@@ -30,7 +30,11 @@ def check(request: diagnosis.Request, policy: Policy) -> Outcome:
         if not is_ours:
             return Outcome(State.UNKNOWN, "Another job's epilog is checking the GPUs.")
         if os.path.exists(_CAPPED) and time.time() - files.changed_at(_CAPPED) < _CAPPED_SECONDS:
-            return Outcome(State.UNKNOWN, "The cap has just left this node in service, and is not asked again yet.")
+            return Outcome(
+                State.UNKNOWN,
+                "The GPUs were not checked. A recent check found an error, and left this node in service because of "
+                "gpu_health_max_drained_percent.",
+            )
         try:
             outcome: Outcome = shapes.load(
                 Outcome, time_limit.call(lambda: shapes.as_data(_check(request, policy)), _SECONDS)
@@ -57,7 +61,11 @@ def _check(request: diagnosis.Request, policy: Policy) -> Outcome:
 
 def _leave_to_timer(cause: str) -> Outcome:
     started = commands.run(["systemctl", "start", "--no-block", CHECK], _SYSTEMD_SECONDS)
-    sequel = f"{CHECK} goes on with it" if started.ok else f"{CHECK} does not start: {started.tail(1)}"
+    sequel = (
+        f"{CHECK} now checks the node in full."
+        if started.ok
+        else f"{CHECK}, which would check the node in full, does not start: {started.tail(1)}"
+    )
     return Outcome(State.UNKNOWN, "The check after the job was cut short.", warning=f"{cause}. {sequel}")
 
 

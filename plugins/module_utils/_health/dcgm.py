@@ -14,7 +14,10 @@ from .._system.platform import Platform
 from . import units_text
 
 UNITS = units_text.DCGM_UNITS
-_REMEDY = "They are in NVIDIA's CUDA repository, which is added only with a driver from there. Add it yourself"
+_REMEDY = (
+    "DCGM's packages are in NVIDIA's CUDA repository, which is added only with a driver from there. Add that "
+    "repository yourself"
+)
 
 
 def list_needs(here: Platform) -> dict[str, Any]:

@@ -24,8 +24,7 @@ class Policy(NamedTuple):
     def check(self) -> None:
         if not 0 <= self.max_drained_percent <= NO_CAP:
             raise GpufleetError(
-                f"The cap is {self.max_drained_percent}%. In gpu_health_max_drained_percent or --max-drained-percent, "
-                "give 0 to 100."
+                f"gpu_health_max_drained_percent (--max-drained-percent) is {self.max_drained_percent}. Give 0 to 100."
             )
         if min(self.flap_limit, self.flap_window) < 0:
             raise GpufleetError(

@@ -60,7 +60,9 @@ def _set_unit(run: Run, name: str, text: str, *, is_wanted: bool, is_enabled: bo
     unit = systemd.Unit(name)
     state = unit.state()
     if state.enablement.startswith("masked"):
-        run.warnings.append(f"{name} is masked, and was left so.")
+        run.warnings.append(
+            f"{name} is masked, so gpufleet left it alone. To have gpufleet manage it, run `systemctl unmask {name}`."
+        )
         return False
     if not is_wanted:
         units.take_down(run, name)
@@ -84,7 +86,9 @@ def _schedule(run: Run, settings: HealthSettings, *, drains: bool, is_live: bool
         if run.act(f"start {TIMER}"):
             timer.require("start")
     elif f"/etc/systemd/system/{TIMER}" in run.written:
-        run.pending.append("the new gpu_health_interval, which applies from the next boot or daemon-reload.")
+        run.pending.append(
+            "applying the new gpu_health_interval. It takes effect at the next boot or `systemctl daemon-reload`."
+        )
     return units_text.OPTIONS_PATH in run.written or f"start {TIMER}" in run.actions
 
 

@@ -83,7 +83,10 @@ def _with_history(report: Report, draining_errors: Sequence[ReportedFinding], po
 
 def _update_node(report: Report, draining_errors: Sequence[ReportedFinding], policy: Policy, past: Past) -> Outcome:
     if not daemons.program("scontrol"):
-        raise GpufleetError("scontrol is not installed, so this node cannot be drained or resumed.")
+        raise GpufleetError(
+            "scontrol is not installed, so this node cannot be drained or resumed. Install Slurm's commands, or set "
+            "gpu_health_slurm to false."
+        )
     name, main = identity.node()
     with trial.credentials(main):
         if not main.entries and "-N" not in daemons.flags(daemons.NODE):
@@ -127,8 +130,8 @@ class SlurmNode(NamedTuple):
         self._update(slurm_health_rules.arguments(node, None) + cap_rules.comment(node, reason))
         line = (
             f"{self.name} is NOT DRAINED, and takes jobs in spite of {reason.fault}. The cap is reached: "
-            f"{standing.text}. Drain it by hand. If the finding is wrong, see gpufleet_doctor_severity; "
-            "if not, gpu_health_max_drained_percent."
+            f"{standing.text}. Drain the node by hand, or raise gpu_health_max_drained_percent. If the finding is "
+            "wrong, lower it in gpufleet_doctor_severity."
         )
         return Outcome(State.CAPPED, line)
 
@@ -158,8 +161,8 @@ class SlurmNode(NamedTuple):
     def _standing(self) -> cap_rules.Standing:
         if self.name not in (nodes := client.nodes(self.config)):
             raise GpufleetError(
-                f"`scontrol show nodes` does not list {self.name}, so it is not known how many nodes are drained. "
-                "Run this as root, from whom PrivateData hides none."
+                f"`scontrol show nodes` does not list {self.name}, so it is not known how many nodes are drained. Run "
+                "this command as root, because PrivateData can hide nodes from other users."
             )
         return cap_rules.standing(self.name, nodes, self.policy, time.time())
 

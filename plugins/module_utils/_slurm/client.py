@@ -44,8 +44,8 @@ def is_up(config: str) -> bool:
     if daemons.is_running(daemons.CONTROLLER):
         said = run(config, "scontrol", "ping").tail(5) if os.path.exists(config) else "That file does not exist."
         raise GpufleetError(
-            f"slurmctld runs, and gives no answer to a command that reads {config}, so its jobs are not known and "
-            f"nothing was changed. Make `scontrol ping` work on the controller.\n{said}"
+            f"slurmctld runs, and gives no answer to a command that reads {config}. Its jobs are therefore not known, "
+            f"and nothing was changed. Make `scontrol ping` work on Slurm's controller, and run again.\n{said}"
         )
     return False
 

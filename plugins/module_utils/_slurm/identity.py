@@ -31,7 +31,10 @@ def describe(config: str) -> name_rules.Slurmd:
 
 def require_one_node() -> None:
     if len({flags_text.parse("slurmd", one.argv).get("-N") for one in daemons.daemons(daemons.NODE)}) > 1:
-        raise GpufleetError("This host runs several slurmd, as several nodes. Take it out of slurm_nodes, or the play.")
+        raise GpufleetError(
+            "This host runs several slurmd, as several nodes, which gpufleet does not support. Take the host out of "
+            "slurm_nodes, or leave it out with --limit."
+        )
 
 
 def node() -> tuple[str, Document]:

@@ -93,19 +93,29 @@ def _make_configless(run: Run, platform: Platform, config: str, server: str, set
     remove_text(run, f"/etc/systemd/system/{GRES_UNIT}")
     if settings.declares_gpus:
         run.warnings.append(
-            "slurm_gpu_gpus has no effect on a configless image. Put its GPUs in the controller's files."
+            "slurm_gpu_gpus has no effect on a configless image. Declare the nodes' GPUs in the files on Slurm's "
+            "controller."
         )
     if os.path.exists(config):
-        run.warnings.append(f"The image has {config}, which Slurm's commands prefer to the controller's. Remove it.")
+        run.warnings.append(
+            f"The image has {config}, which Slurm's commands read in place of the file from Slurm's controller. Remove "
+            "it from the image."
+        )
     if not server:
         if not daemons.has_config_server():
-            run.warnings.append("Nodes will look for the DNS record _slurmctld._tcp. Or set slurm_gpu_config_server.")
+            run.warnings.append(
+                "slurm_gpu_config_server is not set, so nodes will look for Slurm's controller in the DNS record "
+                "_slurmctld._tcp. Set the variable unless you have that record."
+            )
         return
     path = "/etc/default/slurmd" if platform.system.uses_apt else "/etc/sysconfig/slurmd"
     if daemons.flags(daemons.NODE).get("--conf-server") != server:
         edit_text(run, path, lambda text: _with_server(text, server))
     if not run.check_mode and daemons.flags(daemons.NODE).get("--conf-server") != server:
-        raise GpufleetError(f"slurmd's unit does not heed SLURMD_OPTIONS in {path}. Give it --conf-server={server}.")
+        raise GpufleetError(
+            f"slurmd's unit does not heed SLURMD_OPTIONS in {path}. Add --conf-server={server} to the unit's command "
+            "line."
+        )
 
 
 def _with_server(text: str, server: str) -> str:

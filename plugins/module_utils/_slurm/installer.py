@@ -29,7 +29,10 @@ def controllers_release(platform: Platform, member: Member, supplies: Supplies) 
     if version := daemons.version():
         return {"version": version}
     if not member.is_in_play:
-        raise GpufleetError("The controller has no Slurm. Add it to --limit, and to the first batch.")
+        raise GpufleetError(
+            f"Slurm is not installed on Slurm's controller, {member.name}, which is not in this run. Add that host to "
+            "--limit, and to the first batch."
+        )
     return {"version": Installer(Run(check_mode=True), platform, member, supplies).offered_version()}
 
 
@@ -114,8 +117,8 @@ class Installer(Software):
             part for part in parts if part not in self.sites_packages and (self.sites_packages or not is_packaged)
         ]:
             raise GpufleetError(
-                f"Slurm here is not the distribution's, and lacks its part `{lacking[0]}`. Install that from the same "
-                f"build, or name its packages under {lacking[0]} in slurm_gpu_packages."
+                f"Slurm here is not the distribution's, and lacks its part `{lacking[0]}`. Install that part from the "
+                f"same build, or name its packages under {lacking[0]} in slurm_gpu_packages."
             )
         requests = [name for part in parts for name in self.packages_of(part)]
         if self.missing and "munge" not in packages.installed:
@@ -160,7 +163,7 @@ class Installer(Software):
     def _install(self, packages: Packages, requests: Sequence[str]) -> None:
         packages.offer_from_epel([request.partition("=")[0] for request in requests])
         if not packages.may_install(requests):
-            raise GpufleetError(f"Slurm cannot be set up here yet. Pending is {self.run.pending.pop()}")
+            raise GpufleetError(f"Slurm cannot be set up here yet. This has to wait: {self.run.pending.pop()}")
         config = copies.config_path(self.member)
         samples = [path for path in (config, copies.path_of("cgroup.conf", config)) if not os.path.exists(path)]
         if self.run.check_mode or not self.missing:

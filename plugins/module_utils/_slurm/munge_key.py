@@ -46,7 +46,9 @@ _LEAST_BYTES = 32  # munged takes no shorter key
 
 def check(boot: BootSettings) -> None:
     if sum(map(bool, (boot.munge_key_source, boot.munge_key_command, boot.munge_key_in_image))) > 1:
-        raise GpufleetError("Set only one of slurm_gpu_munge_key_source, _munge_key_command and _munge_key_in_image.")
+        raise GpufleetError(
+            "Set only one of slurm_gpu_munge_key_source, slurm_gpu_munge_key_command and slurm_gpu_munge_key_in_image."
+        )
     if boot.munge_key_source and not os.path.isabs(boot.munge_key_source):
         raise GpufleetError(f"slurm_gpu_munge_key_source is {boot.munge_key_source!r}. Give its whole path on a node.")
     if boot.munge_key_command and re.search(r"\s", boot.munge_key_command[0]):
@@ -108,7 +110,9 @@ def _printed_by(argv: list[str]) -> bytes:
             argv, input=b"", capture_output=True, timeout=_COMMAND_SECONDS, env=environment, check=False
         )
     except subprocess.TimeoutExpired:
-        raise GpufleetError(f"{argv[0]} gave no key within {_COMMAND_SECONDS} s.") from None
+        raise GpufleetError(
+            f"{argv[0]} gave no key within {_COMMAND_SECONDS} s. Check slurm_gpu_munge_key_command."
+        ) from None
     except OSError as error:
         raise GpufleetError(f"{argv[0]}: {error.strerror}. Check slurm_gpu_munge_key_command.") from error
     if result.returncode:

@@ -69,8 +69,9 @@ class _NodeFinder:
             return name
         if name:
             raise GpufleetError(
-                f"{host.name} runs slurmd as the node {name}, which the controller's {self.main.path} does not "
-                "define, so no file of Slurm's was changed. Define it there, or stop slurmd on that host."
+                f"{host.name} runs slurmd as the node {name}, which {self.main.path} on Slurm's controller does not "
+                "define, so no file of Slurm's was changed. Define the node in that file, or stop slurmd on "
+                f"{host.name}."
             )
         raise GpufleetError(
             f"{host.name} runs slurmd, which can no longer find its node in its slurm.conf and would not start "
@@ -99,7 +100,8 @@ class _NodeFinder:
             )
         if short in self.main.nodes:
             raise self.main.nodes[short].entry.fault(
-                f"the node {short} has another NodeHostname, so it is not the host {host.name}. Rename one."
+                f"the node {short} has another NodeHostname, so it is not the host {host.name}. Rename the node or the "
+                "host."
             )
         for address in (host.address, *host.slurmd.addresses, *host.slurmd.aliases):
             name = self.by_address.get(address)

@@ -35,10 +35,14 @@ def check(controller: str | None, version: str | None, *, is_installed: bool) ->
     oldest, newest = oldest_served(controller), release(controller)
     if not oldest <= release(version) <= newest:
         found = f"This host has Slurm {version}" if is_installed else f"This host would get Slurm {version}"
-        remedy = "Install one of those here" if is_installed else "Set slurm_gpu_repo_url or slurm_gpu_packages for one"
+        remedy = (
+            "Install one of those releases here"
+            if is_installed
+            else "Set slurm_gpu_repo_url or slurm_gpu_packages to get one of those releases"
+        )
         raise GpufleetError(
-            f"{found}, which cannot talk to the controller's {controller}, so it was not added. That controller "
-            f"serves the releases {_text(oldest)} to {_text(newest)}. {remedy}."
+            f"{found}, which cannot talk to Slurm {controller} on Slurm's controller, so the host was not added. Slurm "
+            f"{controller} serves the releases {_text(oldest)} to {_text(newest)}. {remedy}."
         )
 
 

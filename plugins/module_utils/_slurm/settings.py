@@ -23,7 +23,7 @@ class ClusterSettings(_Variables):
         "empty queue.",
     )
     cgroup_settings: dict[str, Any] = option({}, "As slurm_gpu_settings, for cgroup.conf.")
-    configless: bool = option(False, "Whether to have nodes that are added fetch their files from the controller.")
+    configless: bool = option(False, "Whether to have nodes that are added fetch their files from Slurm's controller.")
     compute_modes: list[str] = option(
         ["default", "exclusive"],
         "The compute modes that a job may ask for. Empty adds no prolog, and takes ours out again.",
@@ -64,7 +64,7 @@ class InheritedSettings(_Variables):
     shards: int = option(0, "Shards for each GPU of a node, which let jobs share it.")
     mps: int = option(0, "MPS shares for each GPU of a node, usually 100.")
     overwrite_node_files: bool = option(
-        False, "Whether to replace, with a backup, a host's files that differ from the controller's."
+        False, "Whether to replace, with a backup, a host's files that differ from those on Slurm's controller."
     )
     resume_new_nodes: bool = option(
         True, "Whether a new node is resumed once it can run a job. False leaves it drained for the site's own tests."
@@ -127,11 +127,15 @@ class BootSettings(_Variables):
     """How the nodes that boot an image join their cluster."""
 
     config_server: str = option(
-        "", "For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817)."
+        "", "For an image: Slurm's controller, from which its nodes get Slurm's files, as V(head) or V(head:6817)."
     )
     munge_key_source: str = option("", "For an image, the file that its nodes take munge's key from at each boot.")
-    munge_key_command: list[str] = option([], "Or the words of a command that prints the key.")
-    munge_key_in_image: str = option("", "Or a file on the controller with the key, which is then kept in the image.")
+    munge_key_command: list[str] = option(
+        [], "For an image: a command, as a list of words, that prints munge's key at each boot."
+    )
+    munge_key_in_image: str = option(
+        "", "For an image: a file on the Ansible controller with munge's key, which is then kept in the image."
+    )
 
 
 @dataclass(frozen=True)

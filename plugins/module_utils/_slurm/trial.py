@@ -96,7 +96,10 @@ def credentials(main: Document) -> Iterator[None]:
         yield
         return
     if not keys:
-        raise GpufleetError(f"{folder} has neither slurm.key nor slurm.jwks, so no command can reach the controller.")
+        raise GpufleetError(
+            f"{folder} has neither slurm.key nor slurm.jwks, so no command can reach Slurm's controller. Copy the "
+            "cluster's key there."
+        )
     with scratch({"cgroup.conf": inert_cgroups()}) as config, socket.socket() as nobody:
         own = os.path.dirname(config)
         os.symlink(f"{folder}/{keys[0]}", f"{own}/{keys[0]}")

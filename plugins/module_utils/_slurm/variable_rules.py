@@ -105,7 +105,7 @@ def _merged(stated: Stated, name: str) -> dict[str, Any]:
     first: dict[str, tuple[str, str | None]] = {}
     for host, own in stated.items():
         with about(f"slurm_gpu_{name} of {host}"):
-            texts = value_rules.checked(own.get(name, {}), "it")
+            texts = value_rules.checked(own.get(name, {}), "the variable")
         for (key, value), text in zip(own.get(name, {}).items(), texts.values()):
             setting = name_of(str(key))
             if setting not in first:

@@ -121,4 +121,7 @@ def wait_in_rounds(step: StepAction, function: str, arguments: Mapping[str, Any]
             remedy = "Raise gpufleet_drain_timeout, or set gpufleet_drain_kill"
             return {**result, "failed": True, "msg": f"After {spent:.0f} s the node still has {work}. {remedy}."}
         step._display.display(f"{step.variables['inventory_hostname']}: {spent:.0f} of {limit} s, waiting for {work}")
-    return {"failed": True, "msg": "Ansible has ended."}
+    return {
+        "failed": True,
+        "msg": "ansible-playbook has ended, so the wait for the node's work was given up. Run again.",
+    }

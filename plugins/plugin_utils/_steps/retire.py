@@ -18,13 +18,15 @@ def look(step: StepAction) -> Result:
     """Ask each host of the cluster which node it is."""
     names = retirement_rules.asked_names(step.read(RetireSettings).retire)
     if not (controller := slurm.controller_name(step)):
-        raise GpufleetError(f"The inventory names no controller. {UNCHANGED} Put it in slurm_controllers.")
+        raise GpufleetError(
+            f"The group slurm_controllers is empty. {UNCHANGED} Put Slurm's controller into that group."
+        )
     is_used = shared.is_own_host_used(step)
     if is_used:
         host.look_at_any(step)
     result = shared.look(step, "subtracting.describe", shared.members(step))
     if cause := result["causes"].get(controller):
-        raise GpufleetError(f"The controller {controller} cannot be asked. {UNCHANGED} {cause}")
+        raise GpufleetError(f"Slurm's controller {controller} cannot be asked. {UNCHANGED} {cause}")
     return {**result, "names": names, "in_play": [step.host] if is_used else []}
 
 
@@ -57,7 +59,7 @@ def _refuse_locked(step: StepAction, planned: Result) -> None:
         holder = hosts[name]["holder"]
         if holder and not (step.shared.break_lock or _run_identity.is_over(holder)):
             raise GpufleetError(
-                f"{name} is locked by {holder['held_by']}. {UNCHANGED} Let that end. If it was cut short, set "
+                f"{name} is locked by {holder['held_by']}. {UNCHANGED} Let that run end. If it was cut short, set "
                 "gpufleet_break_lock."
             )
 
@@ -77,9 +79,14 @@ def leave(step: StepAction) -> Result:
             step.tell(Kind.PENDING, line, name or node)
             result["pending"].append(f"{name or node}: {line}")
         elif name in causes:
-            notices.append("it cannot be reached. If it comes back, run retire.yml again, which stops its slurmd")
+            notices.append(
+                "this retired host cannot be reached. If it comes back, run retire.yml again, which stops its slurmd"
+            )
         if name in step.variables["groups"].get("slurm_nodes", ()):
-            notices.append("take it out of slurm_nodes in the inventory; until then site.yml names it as pending")
+            notices.append(
+                "this host is retired, so take it out of slurm_nodes in the inventory. Until then, site.yml names it "
+                "as pending"
+            )
         for notice in notices:
             step.tell(Kind.NOTICE, notice, name)
         remarks += [f"{name}: {notice}." for notice in notices]
@@ -95,8 +102,15 @@ def finish(step: StepAction) -> Result:
     staying = {node: name for node, name in planned["asked"].items() if node not in planned["leaving"]}
     lines = [f"{node} still has job {', '.join(planned['busy'][node])}" for node in staying]
     for (node, name), line in zip(staying.items(), lines):
-        step.tell(Kind.PENDING, f"retiring it. It stays drained: {line}", name or node)
+        step.tell(
+            Kind.PENDING,
+            f"retiring the node, which stays drained: {line}. Run again once its jobs have ended.",
+            name or node,
+        )
     if result.get("failed") or not staying:
         return result
-    remedy = "It stays drained. Run again once that has ended, raise gpufleet_drain_timeout, or set gpufleet_drain_kill"
+    remedy = (
+        "A busy node stays drained. Run again once its jobs have ended, raise gpufleet_drain_timeout, or set "
+        "gpufleet_drain_kill"
+    )
     return {**result, "outlasted": f"After {step.shared.drain_timeout} s, {'; '.join(lines[:5])}. {remedy}."}

@@ -104,6 +104,7 @@ def _key_for_image(boot: BootSettings) -> str:
     key = files.read(os.path.expanduser(boot.munge_key_in_image))
     if not key:
         raise GpufleetError(
-            f"{boot.munge_key_in_image}: missing or empty on the controller. Check slurm_gpu_munge_key_in_image."
+            f"{boot.munge_key_in_image}: this file is missing or empty on the Ansible controller. Check "
+            "slurm_gpu_munge_key_in_image."
         )
     return base64.b64encode(key).decode()

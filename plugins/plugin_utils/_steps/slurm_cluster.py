@@ -43,7 +43,11 @@ _KEY = "__slurm_gpu_key"
 _APPLIED = "__slurm_gpu_applied"
 _DONE = "__slurm_gpu_done"
 _DONE_OUTSIDE = "__slurm_gpu_done_outside"
-_UNREACHABLE = "Slurm, since its controller {host} cannot be reached. Run again once it is back."
+_UNREACHABLE = "setting up Slurm, because Slurm's controller {host} cannot be reached. Run again once it is back."
+_CATCH_UP = (
+    "Run again with the host once it is back, before it takes jobs. If the host is retired, take it out of "
+    "slurm_nodes instead."
+)
 _ONLY_CARRIES = "it only carries the tasks"
 _SWITCHES = ("gpufleet_fabric", "gpufleet_enroot", "gpufleet_pyxis")
 _ON_MEMBERS = {
@@ -90,7 +94,8 @@ def plan(step: StepAction, has_installed: bool = False) -> Result:
             step.tell(Kind.NAME, node.name, name)
     for host, fault in (miscabling := result.pop("miscabling", [])):
         step.tell(Kind.NOTICE, fault, host)
-    result["remarks"] = [fault for _host, fault in miscabling]  # for a role that is used alone
+    # For a role that is used alone.
+    result["remarks"] = [f"{host}: {fault}" if host else fault for host, fault in miscabling]
     has_joiners = any(node.is_joining for node in made.nodes.values())
     return {**result, "is_done": not (made.has_work or has_joiners or result["pending"])}
 
@@ -117,7 +122,7 @@ def install(step: StepAction) -> Result:
     """Refuse a release that the controller does not serve, install what the host lacks, and describe it anew."""
     release, earlier = step.variables[_RELEASE], step.variables[_DESCRIBED].get("description")
     if not step.notes.python or release.get("is_unreachable"):
-        return skipped("it has no Python yet, or the controller is dead")
+        return skipped("it has no Python yet, or Slurm's controller cannot be reached")
     wants_spank, version = _agreement(step).cluster.spank, release.get("version")
     if earlier:
         host: Host = shapes.load(Host, earlier)
@@ -197,7 +202,7 @@ def start(step: StepAction) -> Result:
 
 def verify(step: StepAction) -> Result:
     if step.check_mode or not step.variables[_APPLIED]["is_up"]:
-        return skipped("no controller has taken the files")
+        return skipped("slurmctld has not loaded the files")
     arguments = {"plan": _plan(step), "in_play": list(step.variable("ansible_play_batch"))}
     return _call_controller(step, "_slurm.cluster.controller.verify", arguments)
 
@@ -212,7 +217,9 @@ def admit(step: StepAction) -> Result:
 def _agree(step: StepAction) -> Agreement:
     controller, members = slurm.controller_name(step), _members(step)
     if not controller:
-        raise GpufleetError("The inventory names no controller, so nothing was changed. Put it in slurm_controllers.")
+        raise GpufleetError(
+            "The group slurm_controllers is empty, so nothing was changed. Put Slurm's controller into that group."
+        )
     stated = {host: _stated(step, host) for host in sorted({*members, *step.variable("ansible_play_batch")})}
     nodes = set(step.variables["groups"].get("slurm_nodes", []))
     return variable_rules.agree(stated, controller, members, nodes)
@@ -320,9 +327,13 @@ def _tell_of_each(step: StepAction, results: Mapping[str, Result], *, is_check: 
             step.tell(entry.kind, entry.text, name)
         if "unreached" in result:
             step.tell(Kind.UNREACHABLE, result["unreached"], name)
-            step.tell(Kind.PENDING, "Slurm's files. Run on this host once it is back, before it takes jobs.", name)
+            step.tell(Kind.PENDING, f"copying Slurm's files to this host, which cannot be reached. {_CATCH_UP}", name)
         elif result.get("failed"):
-            step.tell(Kind.FAILURE if is_check else Kind.PENDING, f"the change to Slurm. {result['msg']}", name)
+            step.tell(
+                Kind.FAILURE if is_check else Kind.PENDING,
+                f"giving this host the change to Slurm. {result['msg']}",
+                name,
+            )
 
 
 def _summed_up(results: Mapping[str, Result], *, is_check: bool) -> Result:
@@ -333,17 +344,17 @@ def _summed_up(results: Mapping[str, Result], *, is_check: bool) -> Result:
     for name, result in sorted(results.items()):
         for action in result.get("actions", []):
             alike.setdefault(action, []).append(name)
-        pending += result.get("pending", [])
+        pending += [f"{name}: {line}" for line in result.get("pending", [])]
         if "unreached" in result:
             unreached.append(name)
         elif result.get("failed") and is_check:
             refusals.append(f"{name}: {result['msg']}")
         elif result.get("failed"):
-            pending.append(f"{name} has not got the change. Run on that host too. {result['msg']}")
+            pending.append(f"giving {name} the change to Slurm. Run again with that host. {result['msg']}")
     if unreached:
         pending.append(
-            f"Slurm's files on {listed(unreached)}, which could not be reached. Run on each once it is back, before it "
-            f"takes jobs. {unreached[0]}: {results[unreached[0]]['unreached']}"
+            f"copying Slurm's files to {listed(unreached)}, which could not be reached. {_CATCH_UP} {unreached[0]}: "
+            f"{results[unreached[0]]['unreached']}"
         )
     reached = {name: result for name, result in results.items() if "python" in result}
     summary = {

@@ -120,8 +120,13 @@ def _foresee_wait(step: StepAction, trial: Result) -> None:
         seconds = {job: time_text.seconds(time_left.get(job, "")) for job in jobs}
         lasting = [job for job, left in seconds.items() if left is None or left > limit]
         if lasting and not kills:
-            times = ", ".join(f"job {job} has {time_left.get(job, 'an unknown time')}" for job in lasting)
-            step.tell(Kind.PENDING, f"its leaving, unless its work ends early. It would stay drained: {times}", name)
+            times = ", ".join(f"job {job} has {time_left.get(job, 'an unknown time')} left" for job in lasting)
+            step.tell(
+                Kind.PENDING,
+                "taking the node out of Slurm, unless its work ends early. Its jobs may outlast "
+                f"gpufleet_drain_timeout, and it would then stay drained: {times}",
+                name,
+            )
 
 
 def for_change(step: StepAction, planned: Result, earlier: Result, instead: Mapping[str, Any]) -> Result:
@@ -152,7 +157,7 @@ def leave(step: StepAction, function: str, arguments: Mapping[str, Any], names: 
     for name, result in sorted(results.items()):
         left = list(result.get("pending", ()))
         if cause := result.get("unreached") or (result.get("failed") and result["msg"]):
-            left.append(f"stopping its slurmd. Run again. {cause}")
+            left.append(f"stopping its slurmd. Mend the following, and run again. {cause}")
         for entry in telling.entries(name, {**result, "pending": left, "failed": False}):
             step.tell(entry.kind, entry.text, name)
         actions += [f"{action}, on {name}" for action in result.get("actions", ())]

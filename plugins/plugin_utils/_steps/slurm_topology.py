@@ -49,7 +49,10 @@ def survey(step: StepAction, source: str) -> Result:
         notices += [f"{name}: {line}" for line in result.get("digest", {}).get("notices", ())]
     if silent and discovers:
         first = next(iter(silent))
-        notices.append(f"{listed(list(silent))} could not be asked, and stays in its place. {first}: {silent[first]}")
+        notices.append(
+            f"{listed(list(silent))} could not be asked, and keeps its place in Slurm's topology. {first}: "
+            f"{silent[first]}"
+        )
     found, doubts = _with_fabric(step, hosts, pythons)
     _notes.store(_notes.path(slurm_cluster.SURVEY), shapes.as_data(found))
     return {"changed": False, "digest": {"notices": [*notices, *doubts]}}

@@ -103,7 +103,7 @@ def test_a_command_that_fails_stops_the_step(node, cluster, command, reply):
         ("bhosts", SAYS_NOTHING, "shows no host"),
         ("bhosts", "HOST  gpu1\nSTATUS CPUF\nok 1\n", "shows no host"),
         ("bjobs", "batch system daemon not responding\n", "no list of jobs"),
-        ("badmin", SAYS_NOTHING, "without our comment"),
+        ("badmin", SAYS_NOTHING, "without gpufleet's comment"),
         ("badmin", Result(255, "", "User permission denied"), "LSF_ROOT_USER=Y"),
     ],
 )

@@ -93,7 +93,7 @@ def test_any_other_answer_cannot_tell(node, reply):
     [
         ("", "It printed: nothing"),
         ("0\n", "It printed: 0"),
-        (Result(1, "", ""), "it printed nothing. Mend it"),
+        (Result(1, "", ""), "it printed nothing. Mend the command"),
         (SILENCE, "no answer. Raise gpufleet_scheduler_timeout"),
     ],
 )

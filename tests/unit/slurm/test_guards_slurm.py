@@ -46,21 +46,21 @@ def test_a_removal_restarts_no_controller_on_an_untried_plugin(config, monkeypat
     monkeypatch.setattr(client, "settings", lambda _: settings)
     monkeypatch.setattr(client, "is_up", lambda _: is_up)
     config.write_text(line)
-    with pytest.raises(GpufleetError, match="names sched/backfil, where") if is_refused else nullcontext():
+    with pytest.raises(GpufleetError, match="names sched/backfil, but slurmctld") if is_refused else nullcontext():
         removal._refuse_untried_plugin(str(config))
 
 
 def test_a_slurmd_that_stops_after_its_restart_is_a_rejection(node):
     node.unit("slurmd.service", ActiveState="active")
-    with pytest.raises(GpufleetError, match="slurmd has stopped"):
-        reloading._restart(Run(), "gpu1", Watch(1, "", 0, {}))
+    with pytest.raises(GpufleetError, match="slurmd stopped when it loaded"):
+        reloading._restart(Run(), Watch(1, "", 0, {}))
 
 
 def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
     node.answer("ping", "Slurmctld(primary) at head is DOWN")
     assert not client.is_up(str(config))
     node.start("slurmctld")
-    with pytest.raises(GpufleetError, match=r"(?s)jobs are not known.*is DOWN"):
+    with pytest.raises(GpufleetError, match=r"(?s)jobs are therefore not known.*is DOWN"):
         client.is_up(str(config))
     with pytest.raises(GpufleetError, match="does not exist"):
         client.is_up("/none")
@@ -73,7 +73,7 @@ def test_a_controller_that_runs_and_does_not_answer_is_not_down(node, config):
     [
         ({"before": {"slurm.conf": "other"}}, Running(), True, "was edited during the run"),
         ({"needs_idle": True}, Running(True, ["7"]), True, "A job arrived"),
-        ({"activation": Activation.RESTART}, Running(True), False, "A backup controller is in charge"),
+        ({"activation": Activation.RESTART}, Running(True), False, "Slurm's backup controller is in charge"),
         ({"needs_idle": True, "activation": Activation.RESTART}, Running(True), True, None),
         ({"activation": Activation.RESTART}, Running(), False, None),
         ({}, Running(True, ["7"]), False, None),
@@ -97,7 +97,7 @@ def test_a_plan_that_no_longer_holds(config, monkeypatch, planned, running, reac
         ("NodeName=b", "ALLOCATED", "", "no longer defined"),
         ("NodeName=b", "IDLE", "", None),
         ("NodeName=b", "ALLOCATED+DYNAMIC_NORM", "", None),
-        ("NodeName=a\nSelectType=select/linear", "IDLE", "", "SelectType is select/linear there"),
+        ("NodeName=a\nSelectType=select/linear", "IDLE", "", "SelectType is select/linear in the file"),
         ("NodeName=a\nSelectType=select/cons_tres\nTaskPlugin=task/cgroup", "IDLE", "", None),
         ("NodeName=a\nSlurmdSpoolDir=/spool/%n", "IDLE", "", None),
     ],
@@ -122,5 +122,5 @@ def test_slurmd_is_restarted_only_where_its_jobs_outlive_it(member, activity, ki
     if has_job:
         member.start("slurmstepd", title="slurmstepd: [8.0]")
     for run in (Run(check_mode=True), Run()):
-        reloading._restart(run, "gpu1", Watch(1, "", 0, {}))
+        reloading._restart(run, Watch(1, "", 0, {}))
     assert (len(member.called("^systemctl restart")), bool(run.pending)) == (restarts, not restarts)

@@ -106,7 +106,7 @@ def test_what_needs_a_node(work, waits, objection):
         ("Name=p", "Name=q", Queue([Job("1", False, ("a",), partitions=("other",))]), ""),
         ("GresTypes=gpu\n", "", Queue([waiting("gpu:99")]), "too few nodes"),
         ("Name=p", "Name=q", Queue([Job("1", False, ("a",), partitions=("p",))]), "the partition p has job 1"),
-        ("Name=c", "Name=c CPUs=4", Queue([waiting()]), "c would get another size"),
+        ("Name=c", "Name=c CPUs=4", Queue([waiting()]), "c would get another number of CPUs"),
         ("Name=c", "Name=c CPUs=4", Queue(), ""),
     ],
 )
@@ -139,8 +139,8 @@ def test_a_job_that_is_waited_for_keeps_no_partition():
         (["twin"], "may mean any of Slurm's nodes n.2-3."),
         (["n2"], "may mean any of Slurm's nodes n.1-2."),
         (["a"], "may mean any of Slurm's nodes n.1,3."),
-        (["n4"], "n4 is a controller"),
-        (["n3"], "n3 is a controller"),
+        (["n4"], "n4 is one of Slurm's controllers"),
+        (["n3"], "n3 is one of Slurm's controllers"),
     ],
 )
 def test_names_that_are_refused(asked, complaint):
@@ -159,7 +159,7 @@ def test_names_that_are_refused(asked, complaint):
 def test_a_node_on_another_host_than_the_controllers_may_go():
     main = document("SlurmctldHost=boss\nNodeName=n[1-2] NodeHostname=a,boss")
     retirement_rules.check({"n1": "a"}, main, Running(), "boss")
-    with pytest.raises(GpufleetError, match="n2 is a controller"):
+    with pytest.raises(GpufleetError, match="n2 is one of Slurm's controllers"):
         retirement_rules.check({"n2": ""}, main, Running(), "boss")
 
 
@@ -209,7 +209,7 @@ def test_the_gpus_stay_for_a_job_and_the_rest_goes(options, cause):
 def test_the_epilog_stays_for_a_mode_and_a_feature_for_a_job_that_asks():
     draft, outcome, pending = undo(modes=True)
     assert (draft.main.get("Prolog"), draft.main.get("Epilog"), outcome.is_complete) == ("", HOOKS["Epilog"], False)
-    assert "compute mode that it puts back" in pending
+    assert "compute mode, which the epilog has to reset" in pending
     feature = draft.original.main.nodes["a"].values["features"]
     draft, outcome, pending = undo([Job("1", False, ("a",), features=feature)])
     assert (draft.main.nodes["a"].values["features"], outcome.is_complete, pending[-3:]) == (feature, False, ": 1")
@@ -288,7 +288,7 @@ def test_a_dead_node_is_set_down_only_where_that_ends_no_job(node, state, job, i
 
 
 @pytest.mark.parametrize(
-    ("is_up", "work", "complaint"), [(True, [waiting(named=("c",))], "Work has come"), (False, [], "has stopped")]
+    ("is_up", "work", "complaint"), [(True, [waiting(named=("c",))], "New work arrived"), (False, [], "has stopped")]
 )
 def test_the_controller_is_not_given_files_that_a_new_job_would_suffer_from(monkeypatch, is_up, work, complaint):
     plan = SimpleNamespace(is_up=True, config=PATH, before={"slurm.conf": THREE}, texts={"slurm.conf": TWO})
@@ -321,7 +321,7 @@ def test_a_partition_that_slurm_carries_over_loses_the_node_first(node, monkeypa
         (f"Epilog={HOOKS['Epilog']}\n", False, "names them"),
         ("Include gone.conf\n", False, "not known"),
         ("PrologFlags=RunInJob\n", False, "RunInJob"),
-        ("", True, "has not loaded"),
+        ("", True, "still runs with the earlier files"),
     ],
 )
 def test_the_hooks_stay_while_slurmd_may_call_them(node, tmp_path, monkeypatch, text, is_unloaded, cause):

@@ -136,7 +136,7 @@ def test_includes_are_found_in_an_image_and_by_cluster_name(tmp_path):
         ("\ufeffA=1\n", GPUS, "byte order mark"),
         ("A=1\rB=2\r", GPUS, "carriage return"),
         ("A=1\n\xa0B=2\n", GPUS, "line 2: Slurm cannot read '\\xa0B=2'. That is the invisible character U+00A0"),
-        ("Prolog=/a\nProlog=/b\n", {"settings": {"Prolog": "/c"}}, "To add one, give a list"),
+        ("Prolog=/a\nProlog=/b\n", {"settings": {"Prolog": "/c"}}, "To add another, give the value as a list"),
         ("NodeName=DEFAULT Weight=1\nNodeName=a\n", {"nodes": {"a": {"Weight": None}}}, "from a DEFAULT record"),
         (f"{BEGIN}GresTypes=nic\n{END}", GPUS, "line 2: Bright Cluster Manager writes this"),
         (f"{BEGIN}NodeName=a\n{END}", {"nodes": {"a": {"Gres": "gpu:1"}}}, "gpufleet.core.bright"),

@@ -49,9 +49,9 @@ def test_our_epilog_comes_before_the_sites_and_our_prolog_after():
     ("flags", "loaded", "loss"),
     [
         ("", {"State": "UP", "Nodes": "a"}, None),
-        ("", {"State": "DOWN", "Nodes": "a"}, "the partition p is DOWN only in the controller"),
+        ("", {"State": "DOWN", "Nodes": "a"}, "the partition p is DOWN"),
         ("ReconfigFlags=KeepPartState", {"State": "DOWN", "Nodes": "a"}, None),
-        ("", {"State": "UP", "Nodes": "a,b"}, "the partition p has b only in the controller"),
+        ("", {"State": "UP", "Nodes": "a,b"}, "the partition p has b"),
     ],
 )
 def test_what_a_reconfiguration_would_take_from_a_partition(flags, loaded, loss):

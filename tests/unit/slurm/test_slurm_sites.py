@@ -82,7 +82,7 @@ class TestWhichNode:
         ("text", "hosts", "cause"),
         [
             ("NodeName=x", [machine(runs=True)], "can no longer find its node"),
-            ("NodeName=x", [machine(runs=True, given_name="y")], "as the node y, which the controller's"),
+            ("NodeName=x", [machine(runs=True, given_name="y")], "as the node y, which .* on Slurm's controller"),
             ("NodeName=st-1 NodeAddr=10.0.0.1", [machine()], "line 1: the node st-1 has the address of g1"),
             ("NodeName=g1 NodeHostname=h", [machine()], "has another NodeHostname"),
             ("", [machine(), replace(machine(), name="twin")], "g1 and twin would both be"),
@@ -287,7 +287,7 @@ class TestLiveValues:
     def test_a_node_that_scontrol_took_out_of_a_partition_is_not_put_back(self, nodes):
         main = document(f"NodeName=a,b\nPartitionName=p Nodes={nodes}\n")
         loss = drift_rules.of_partitions(main, {"p": {"State": "UP", "Nodes": "a"}}, main, is_restart=False)
-        assert loss == "the partition p lacks b only in the controller"
+        assert loss == "the partition p lacks b"
 
     def test_no_password_is_stored(self):
         text = "AccountingStoragePass=secret\nNodeName=a\nsuspendexcnodes = a\n"

@@ -77,7 +77,7 @@ def test_the_size_is_that_of_the_smallest_block_that_slurm_counts(version, size)
         ("xxyy", {}, "block", ""),
         ("wxyz", {}, "tree", ""),
         ("xxyy", {"topology_blocks": False}, "tree", ""),
-        ("xxyy", {"version": (23, 11)}, "tree", "needs Slurm 24.05"),
+        ("xxyy", {"version": (23, 11)}, "tree", "blocks need Slurm 24.05"),
     ],
 )
 def test_domains_win_over_the_tree_where_slurm_can_have_them(domains, options, plugin, notice):

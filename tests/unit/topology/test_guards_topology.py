@@ -40,8 +40,8 @@ def grown(texts, last):
     ("options", "cause"),
     [
         ({"problems": ["It was cut."], "sightings": {"gpu1": {"switches": ["rack9"]}}}, "It was cut."),
-        ({}, "no node that answers is on an InfiniBand switch"),
-        ({"topology": "inventory"}, "no node has slurm_gpu_switch"),
+        ({}, "No node that answers is on an InfiniBand switch"),
+        ({"topology": "inventory"}, "No node has slurm_gpu_switch"),
     ],
 )
 def test_a_discovery_that_fails_or_finds_nothing_changes_nothing(texts, options, cause):
@@ -65,14 +65,14 @@ def test_a_fabric_that_has_fallen_apart_is_taken_only_on_request():
 @pytest.mark.parametrize(
     ("more", "files", "words"),
     [
-        (TREE, {CONF: OWN.replace("1-2", "1-3").replace("3-4", "4")}, "groups gpu3 otherwise"),
-        (TREE, {CONF: OWN.replace("gpu[3-4]", "gpu3")}, "groups gpu4 otherwise"),
-        (TREE, {CONF: "Include more\n", "/s/more": "SwitchName=x Nodes=gpu[1-4]\n"}, "groups gpu[3-4] otherwise"),
-        (TREE, {CONF: our_tree()[CONF].replace("gpu[1-2]", "gpu1")}, "groups gpu2 otherwise"),
+        (TREE, {CONF: OWN.replace("1-2", "1-3").replace("3-4", "4")}, "groups gpu3 differently"),
+        (TREE, {CONF: OWN.replace("gpu[3-4]", "gpu3")}, "groups gpu4 differently"),
+        (TREE, {CONF: "Include more\n", "/s/more": "SwitchName=x Nodes=gpu[1-4]\n"}, "groups gpu[3-4] differently"),
+        (TREE, {CONF: our_tree()[CONF].replace("gpu[1-2]", "gpu1")}, "groups gpu2 differently"),
         ("", {CONF: OWN}, "no plugin reads it"),
         ("TopologyPlugin=topology/3d_torus\n", {}, "of another kind"),
         ("TopologyPlugin=topology/block\n", {CONF: "BlockName=b Nodes=gpu[1-4]\n"}, "of another kind"),
-        ("", {YAML: OWN_YAML}, "own in /s/topology.yaml is the site's own, and groups gpu[3-4] otherwise"),
+        ("", {YAML: OWN_YAML}, "own in /s/topology.yaml is the site's own, and groups gpu[3-4] differently"),
     ],
 )
 def test_a_sites_own_is_replaced_only_on_request(more, files, words):
@@ -115,11 +115,14 @@ def test_our_file_stays_ours_with_other_line_ends():
 def test_records_that_name_a_topology_keep_it_from_being_replaced():
     texts = {**site(more=f"{TREE}NodeName=gpu5 Topology=default:x\n"), CONF: OWN.replace("3-4", "3")}
     draft = with_topology(texts, fabric=FABRIC, overwrite_topology=True)
-    assert (draft.after, "take Topology out of /s/slurm.conf" in draft.pending[0]) == (texts, True)
+    assert (draft.after, "Topology= from every node and partition, as in /s/slurm.conf" in draft.pending[0]) == (
+        texts,
+        True,
+    )
 
 
 def test_the_plugin_is_set_in_one_place():
-    with pytest.raises(GpufleetError, match="Take one of them out"):
+    with pytest.raises(GpufleetError, match="Remove TopologyPlugin from slurm_gpu_settings"):
         with_topology(site(), fabric=FABRIC, settings={"topologyplugin": "topology/tree"})
 
 
@@ -149,7 +152,7 @@ def test_a_dynamic_node_has_a_place_and_keeps_it_while_it_is_deleted():
     texts = site(more="MaxNodeCount=9\n")
     draft = with_topology(texts, in_domains("xxyy"), FABRIC, running=running, topology_with_dynamic_nodes=True)
     assert (groups(draft)[0], draft.main.get("TopologyPlugin")) == ("dyn1", "topology/tree")
-    assert "with dynamic nodes that needs Slurm 25.05" in draft.notices[0]
+    assert "with dynamic nodes need Slurm 25.05" in draft.notices[0]
     assert with_topology(draft.after, fabric=FABRIC).after == draft.after
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._base.errors import GpufleetError
 from .host_rules import Host
 
-_REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/hosts, or set slurm_gpu_address for"
+_REMEDY = "so no file of Slurm's was changed. Put the name into DNS or /etc/hosts"
 
 
 def with_needed_address(host: Host) -> Host:
@@ -25,13 +25,18 @@ def with_needed_address(host: Host) -> Host:
     if by_name and host.is_controller:  # enough for a cluster of one machine
         return replace(host, address="")
     names = " or ".join(dict.fromkeys((host.host_name, host.address)))
-    raise GpufleetError(f"The controller finds no address for {names}, {_REMEDY} {host.name}.")
+    raise GpufleetError(
+        f"Slurm's controller finds no address for {names}, {_REMEDY}, or set slurm_gpu_address for {host.name}."
+    )
 
 
 def check_controller_is_known(node: str, controller: str) -> None:
     """Refuse a joining node that cannot resolve the controller's name."""
     if not _addresses(controller):
-        raise GpufleetError(f"{node} finds no address for the controller, {controller}, {_REMEDY} a new controller.")
+        raise GpufleetError(
+            f"{node} finds no address for Slurm's controller, {controller}, {_REMEDY}. In a new cluster, you can "
+            "instead set slurm_gpu_address for Slurm's controller."
+        )
 
 
 def _addresses(name: str) -> list[str]:

@@ -35,7 +35,9 @@ def with_inventory(cabled: Topology, asked: Mapping[str, Sequence[str]]) -> Topo
 
 
 def _refusal(node: str, fault: str) -> GpufleetError:
-    return GpufleetError(f"slurm_gpu_switch of the node {node} {fault}. No file of Slurm's was changed. Correct it.")
+    return GpufleetError(
+        f"slurm_gpu_switch of the node {node} {fault}. No file of Slurm's was changed. Correct that variable."
+    )
 
 
 def whole_tree(found: Topology, earlier: Topology, nodes: Collection[str], models: Mapping[str, str]) -> Topology:

@@ -76,7 +76,10 @@ def _add_what_gpus_need(draft: Draft, cluster: Cluster, *, has_cgroups: bool) ->
         name_of(key) == "constraindevices" and not value_rules.is_true(v or "") for key, v in asked.items()
     )
     if not has_cgroups:
-        draft.pending.append("jobs can use each other's GPUs, as Slurm before 22.05 has no cgroup v2. Upgrade it.")
+        draft.pending.append(
+            "keeping jobs from each other's GPUs. These nodes use cgroup v2, which Slurm supports only from 22.05 on. "
+            "Upgrade Slurm, and run again."
+        )
     elif not constrains and not is_decided and draft.may(_CONSTRAIN):
         settings["TaskPlugin"] = "task/cgroup"
         draft.cgroup = edit_rules.apply(draft.cgroup, {"ConstrainDevices": "yes"})
@@ -92,19 +95,24 @@ def _check_together(draft: Draft, nodes: Mapping[str, Host]) -> None:
     main, lines = draft.main, gres_edit_rules.Lines(draft.gres)
     if main.get("AccountingStorageTRES") and not _has_database(main):
         entry = main.definitions["accountingstoragetres"][-1]
-        raise entry.fault("slurmctld does not start with AccountingStorageTRES and no slurmdbd. Take it out.")
+        raise entry.fault(
+            "slurmctld does not start with AccountingStorageTRES and no slurmdbd. Remove AccountingStorageTRES, or "
+            "set up slurmdbd first."
+        )
     for name in nodes.keys() & main.nodes.keys():
         record = main.nodes[name]
         have = record.values.get("gres", "")
         for kind in (item.partition(":")[0] for item in value_rules.items(have)):
             if not value_rules.has(main.get("GresTypes"), kind):
                 raise record.entry.fault(
-                    f"{name} has {kind}, which GresTypes does not list. Add it in slurm_gpu_settings."
+                    f"{name} has {kind}, which GresTypes does not list. Add {kind} to GresTypes in slurm_gpu_settings."
                 )
         files = [file for file in lines.gpu_files(name) if file]
         is_changed = draft.original.main.nodes.get(name, record).values.get("gres") != record.values.get("gres")
         if is_changed and files and not lines.autodetect(name) and len(files) != gres_rules.gpu_count(have):
-            raise record.entry.fault(f"{name} has Gres={have}, but gres.conf gives it {len(files)} GPUs. Correct one.")
+            raise record.entry.fault(
+                f"{name} has Gres={have}, but gres.conf gives it {len(files)} GPUs. Make the two files agree."
+            )
 
 
 def activation(draft: Draft) -> Activation:

@@ -56,14 +56,15 @@ def commit(run: Run, plan: Plan, findings: list[Findings]) -> None:
 def _require_plan_holds(plan: Plan, running: running_rules.Running, findings: Sequence[Findings]) -> None:
     if any(copies.read(copies.path_of(name, plan.config)) != text for name, text in plan.before.items()):
         raise GpufleetError(
-            f"{plan.config} or a file beside it was edited during the run, so none was changed. Run again."
+            f"{plan.config} or a file beside it was edited during the run, so none of Slurm's files was changed. Run "
+            "again."
         )
     if plan.needs_idle and not running.is_idle:
         raise GpufleetError("A job arrived during the run, so none of Slurm's files was changed. Run again.")
     if plan.activation and running.is_up and not any(found.runs_slurmctld for found in findings):
         raise GpufleetError(
-            "A backup controller is in charge, and the run does not reach its host, so none of Slurm's files was "
-            "changed. List that host in slurm_controllers, or start the primary controller."
+            "Slurm's backup controller is in charge, and the run does not reach its host, so none of Slurm's files "
+            "was changed. List that host in slurm_controllers, or start slurmctld on the first host of that group."
         )
 
 
@@ -74,7 +75,9 @@ def apply(run: Run, plan: Plan) -> dict[str, Any]:
         if starts or (plan.activation and plan.is_up):
             _activate(run, plan, starts=starts)
         elif plan.activation:
-            run.pending.append("slurmctld is stopped, and takes the change when it is next started.")
+            run.pending.append(
+                "loading Slurm's new files. slurmctld is stopped, and loads them when you next start it."
+            )
     except GpufleetError as error:
         return {"is_up": False, "rejection": str(error)}
     new = [node.name for node in plan.nodes.values() if node.is_arriving]
@@ -107,7 +110,7 @@ def _activate(run: Run, plan: Plan, *, starts: bool) -> None:
         return client.answers(plan.config) or (is_local and not daemons.is_running(unit))
 
     if not (worked and commands.wait_until(has_ended, _SECONDS, 0.2) and client.answers(plan.config)):
-        raise GpufleetError(f"slurmctld does not take the new files. {said}\n{unit.log(since)}")
+        raise GpufleetError(f"slurmctld rejects the new files. {said}\n{unit.log(since)}")
     _set_again(run, plan.kept, plan.config)  # at once, or power saving could stop a node that was excluded from it
 
 
@@ -116,7 +119,10 @@ def _set_again(run: Run, kept: Kept, config: str) -> None:
         return
     for arguments in live_rules.updates(kept, state.running(config)):
         if not (result := client.run(config, "scontrol", "update", *arguments)).ok:
-            line = f"`scontrol update {' '.join(arguments)}`, which was set before and now fails: {result.tail(1)}"
+            line = (
+                "restoring a value that was set with scontrol before Slurm loaded its new files. Set it again "
+                f"yourself, because `scontrol update {' '.join(arguments)}` failed: {result.tail(1)}"
+            )
             run.pending.append(line)
 
 
@@ -153,7 +159,10 @@ def recover(run: Run, plan: Plan) -> None:
 def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
     """Wait for the nodes to come into service, and resume those that Slurm drained for reporting too early."""
     if not commands.wait_until(lambda: client.answers(plan.config), _SECONDS, 0.3):
-        raise GpufleetError("Slurm has the new files, but no controller answers. See `journalctl -u slurmctld`.")
+        raise GpufleetError(
+            "Slurm has the new files, but slurmctld does not answer. See `journalctl -u slurmctld` on Slurm's "
+            "controller."
+        )
     stored = state.load()
     if plan.activation is Activation.RESTART and not daemons.is_running(daemons.CONTROLLER):
         _set_again(run, plan.kept, plan.config)  # the backup has only now restarted
@@ -167,7 +176,8 @@ def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
     lost = sorted({node.name for node in plan.nodes.values()} & {*stored.in_service} - done)
     if lost:
         run.pending.append(
-            f"{listed(lost)} dropped out of the run, and Slurm may have drained them. Run on them again."
+            f"finishing the change to Slurm on {listed(lost)}, which dropped out of the run. Slurm may have drained "
+            "those nodes. Run again with them."
         )
     stored.missed = sorted({*stored.missed, *lost} - done)
     stored.end_change()
@@ -201,7 +211,7 @@ def _await_nodes(
         name = next(iter(faults))
         raise GpufleetError(
             f"Slurm has the new files, but {listed(list(faults))} did not come into service. {name}: {faults[name]}. "
-            "See `journalctl -u slurmd` there."
+            f"See `journalctl -u slurmd` on {name}."
         )
 
 

@@ -70,8 +70,8 @@ class Draft:
         if self.is_new or (self.running.is_idle and (is_asked or self.allows_unsafe)):
             self.needs_idle = not self.is_new
             return True
-        remedy = "Run again" if is_asked or self.allows_unsafe else "Run with slurm_gpu_allow_unsafe_changes"
-        self.pending.append(f"{change}. That is unsafe under jobs. {remedy} once the queue is empty.")
+        remedy = "Run again" if is_asked or self.allows_unsafe else "Run with slurm_gpu_allow_unsafe_changes=true"
+        self.pending.append(f"{change}. That change is unsafe while Slurm has jobs. {remedy} once the queue is empty.")
         return False
 
     def with_asked(self, document: Document, settings: Mapping[str, Any]) -> Document:

@@ -19,19 +19,19 @@ def under_jobs(main: Document, settings: Mapping[str, str], nodes: Loaded) -> st
     for key in _ENDING_JOBS:
         on_disk, running = _words(main.get(key)), _words(settings.get(key.lower(), ""))
         if running and not on_disk <= running and "%" not in main.get(key):
-            return f"{key} is {main.get(key)} there, and the controller runs with {settings[key.lower()]}"
+            return f"{key} is {main.get(key)} in the file, but slurmctld runs with {settings[key.lower()]}"
     busy = [
         name
         for name, node in nodes.items()
         if node["State"].startswith(("ALLOC", "MIX")) and "DYNAMIC" not in node["State"]
     ]
     if gone := [name for name in busy if name not in main.nodes]:
-        return f"{listed(gone)} run jobs, and are no longer defined there"
+        return f"{listed(gone)} run jobs, and are no longer defined in the file"
     counts = {name: gres_rules.gpu_count(nodes[name].get("Gres", "")) for name in busy}
     resized = [
         name for name in busy if counts[name] not in (0, gres_rules.gpu_count(main.nodes[name].values.get("gres", "")))
     ]
-    return f"{listed(resized)} run jobs, and have another number of GPUs there" if resized else None
+    return f"{listed(resized)} run jobs, and have another number of GPUs in the file" if resized else None
 
 
 def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
@@ -39,7 +39,7 @@ def untried_plugin(main: Document, settings: Mapping[str, str]) -> str | None:
     for key in (key for key in main.definitions if key.endswith(("type", "plugin"))):
         running = _words(settings.get(key, ""))
         if running and not _words(main.get(key)) <= running:
-            return f"{main.get(key)}, where the controller runs with {settings[key]}"
+            return f"{main.get(key)}, but slurmctld runs with {settings[key]}"
     return None
 
 
@@ -53,19 +53,19 @@ def of_partitions(
     members, earlier_members = partition_members(main), partition_members(earlier) if earlier else {}
     for name, loaded in partitions.items():
         if name not in main.partitions:
-            return f"the partition {name} exists only in the controller"
+            return f"the partition {name} exists"
         records = [one.partitions[name] for one in (main, earlier) if one and name in one.partitions]
         states = [record.values.get("state", "UP").upper() for record in records]
         if loaded["State"] not in states and not value_rules.has(flags, "KeepPartState"):
-            return f"the partition {name} is {loaded['State']} only in the controller"
+            return f"the partition {name} is {loaded['State']}"
         if loaded.get("NodeSets", "(null)") != "(null)":  # its nodes follow from the sets, and were not listed by hand
             continue
         running, were = set(hostlist.expand(loaded["Nodes"].replace("(null)", ""))), earlier_members.get(name, set())
         if extra := (running & main.nodes.keys()) - members[name] - were:
-            return f"the partition {name} has {listed(list(extra))} only in the controller"
+            return f"the partition {name} has {listed(list(extra))}"
         gone = (members[name] & were & main.nodes.keys()) - running
         if taken_out := [node for node in gone if main.nodes[node].values.get("state", "").upper() != "FUTURE"]:
-            return f"the partition {name} lacks {listed(taken_out)} only in the controller"
+            return f"the partition {name} lacks {listed(taken_out)}"
     return None
 
 

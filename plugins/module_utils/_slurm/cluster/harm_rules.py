@@ -185,4 +185,4 @@ def _of_resources(found: Document, planned: Document, queue: Queue, before: _Off
         if any(found.nodes[name].values.get(key) != planned.nodes[name].values.get(key) for key in _SIZE)
     ]
     if resized and queue.jobs:
-        yield f"{listed(resized)} would get another size, which needs an empty queue"
+        yield f"{listed(resized)} would get another number of CPUs or amount of memory, which needs an empty queue"

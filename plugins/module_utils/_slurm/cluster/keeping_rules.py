@@ -56,8 +56,8 @@ class Keeper:
         """Edit the draft, and say whether the topology is ours. If not, it stays as it is."""
         if any(name_of(key) == name_of(_PLUGIN) for key in self.cluster.settings):
             raise GpufleetError(
-                f"slurm_gpu_settings has {_PLUGIN}, which slurm_gpu_topology sets by itself, so no file of Slurm's "
-                "was changed. Take one of them out."
+                f"slurm_gpu_settings has {_PLUGIN}, which slurm_gpu_topology sets by itself, so no file of Slurm's was "
+                f"changed. Remove {_PLUGIN} from slurm_gpu_settings, or set slurm_gpu_topology to keep."
             )
         blocks = self._blocks(found)
         tree = self._tree(found, is_needed=not blocks)
@@ -85,13 +85,14 @@ class Keeper:
         if not arrangement_rules.has_domain(blocks):
             return None
         if self.draft.version < default_rules.FIRST_WITH_BLOCK_SIZES:
-            lack = "that needs Slurm 24.05 on every host"
+            lack = "blocks need Slurm 24.05 on every host"
         elif self.has_dynamic_nodes and not is_lenient:  # a block that loses one stops slurmctld
-            lack = "with dynamic nodes that needs Slurm 25.05 on every host"
+            lack = "blocks with dynamic nodes need Slurm 25.05 on every host"
         else:
             return arrangement_rules.within_reach(blocks, partition_members(self.draft.main).values())
         self.notices.append(
-            f"The NVLink domains are not made blocks, as {lack}. Upgrade it, or set slurm_gpu_topology_blocks to false."
+            f"The NVLink domains are not made blocks, because {lack}. Upgrade Slurm, or set slurm_gpu_topology_blocks "
+            "to false."
         )
         return None
 
@@ -101,21 +102,26 @@ class Keeper:
         if not is_needed:
             self.notices += [f"The cabling was not checked. {problem}" for problem in found.problems]
             return None
-        cause = "no node has slurm_gpu_switch. Give each its leaf switch there."
+        cause = "No node has slurm_gpu_switch. Set it to each node's leaf switch."
         if self.cluster.topology == "discover":
-            cause = "no node that answers is on an InfiniBand switch. On Ethernet, give each its slurm_gpu_switch."
-        self.draft.pending.append(f"Slurm's topology, which stays as it is: {' '.join(found.problems) or cause}")
+            cause = "No node that answers is on an InfiniBand switch. On Ethernet, set slurm_gpu_switch for each node."
+        self.draft.pending.append(
+            f"updating Slurm's topology, which stays as it is. {' '.join(found.problems) or cause}"
+        )
         return None
 
     def _may_turn_on(self) -> bool:
         draft = self.draft
         if draft.main.get("SelectType").lower().endswith("linear"):
-            draft.pending.append("Slurm's topology, which needs SelectType=select/cons_tres. Set that first.")
+            draft.pending.append(
+                "turning on Slurm's topology, which needs SelectType=select/cons_tres. Set that in slurm_gpu_settings "
+                "first."
+            )
             return False
         if self.has_dynamic_nodes and not (self.is_in_use or self.cluster.topology_with_dynamic_nodes):
             draft.pending.append(
-                "Slurm's topology, since a dynamic node that registers later would get no job until the next run. To "
-                "accept that, set slurm_gpu_topology_with_dynamic_nodes."
+                "turning on Slurm's topology. With a topology, a dynamic node that registers later would get no job "
+                "until the next run. To accept that, set slurm_gpu_topology_with_dynamic_nodes to true."
             )
             return False
         return True
@@ -123,13 +129,15 @@ class Keeper:
     def _may_have(self, wanted: Topology) -> bool:
         if not self._needs_empty_queue(wanted):
             return True
-        change = "giving Slurm the NVLink domains as blocks" if wanted.kind == BLOCK else "giving Slurm the tree"
+        change = (
+            "giving Slurm the NVLink domains as blocks" if wanted.kind == BLOCK else "giving Slurm the tree of switches"
+        )
         if self.present and self.present.kind == wanted.kind:
             grown = self._grown(wanted)
             moved = [node for node, unit in wanted.places.items() if grown.places.get(node) != unit]
             changes = [f"a new place for {listed(moved)}"] if moved else []
             changes += [f"BlockSizes={wanted.block_size}"] if wanted.block_size != grown.block_size else []
-            change = f"{' and '.join(changes) or 'new switches'} in {self.path}"
+            change = f"writing {' and '.join(changes) or 'new switches'} into {self.path}"
         return self.draft.may(change, is_asked=True)
 
     def _needs_empty_queue(self, wanted: Topology) -> bool:
@@ -172,25 +180,36 @@ class Keeper:
         groups = topology.nodes_by_unit()
         if OTHER in groups and not is_same:
             where = "in no NVLink domain" if topology.kind == BLOCK else "on no known switch"
-            self.notices.append(f"{listed(groups[OTHER])} is {where}, and takes jobs under the name {OTHER}.")
+            self.notices.append(
+                f"{listed(groups[OTHER])} is {where}, so Slurm's topology lists it under the name {OTHER}. It still "
+                "takes jobs."
+            )
         largest = max((len(nodes) for unit, nodes in groups.items() if unit != OTHER), default=0)
         if 0 < topology.block_size < largest and not is_same:
             self.notices.append(
-                f"BlockSizes is only {topology.block_size}, for a small block or a partition with few nodes in each. A "
-                "larger job may be spread over several domains."
+                f"BlockSizes is only {topology.block_size}, because one block is that small, or a partition has few "
+                "nodes in each block. A larger job may be spread over several NVLink domains."
             )
 
     def compare(self, found: Found, named: Mapping[str, Units] | None) -> None:
         """Say how the site's own topology differs. `named` holds the topologies of topology.yaml."""
         draft = self.draft
         if self.naming:
-            remedy = f"To have it replaced, take Topology out of {self.naming.path} and its other records first."
+            remedy = (
+                "To have the topology replaced, first remove Topology= from every node and partition, as in "
+                f"{self.naming.path}."
+            )
         elif self.cluster.overwrite_topology:
             return  # what holds the replacement up is pending already
         else:
-            remedy = "Correct it, or set slurm_gpu_overwrite_topology, which keeps a backup."
+            remedy = (
+                "Correct your topology, or set slurm_gpu_overwrite_topology to true, which replaces it and keeps a "
+                "backup."
+            )
         if not self.is_in_use:
-            draft.pending.append(f"Slurm's topology. {self.path} is the site's own, and no plugin reads it. {remedy}")
+            draft.pending.append(
+                f"turning on Slurm's topology. {self.path} is the site's own, and no plugin reads it. {remedy}"
+            )
             return
         if named is None:
             theirs = [(self.path, self.plugin, topology_rules.units_in(topology_rules.document_of(draft)))]
@@ -205,13 +224,16 @@ class Keeper:
         }
         compared = [(name, kind, units) for name, kind, units in theirs if ours.get(kind)]
         if not compared and any(ours.values()):
-            draft.pending.append(f"Slurm's topology. The site's own is of another kind than what was found. {remedy}")
+            draft.pending.append(
+                "updating Slurm's topology. The site's own topology is of another kind (tree or block) than the one "
+                f"that this run found. {remedy}"
+            )
         for name, kind, units in compared:
             source = "the NVLink domains" if kind == BLOCK else "the switches that were found"
             if nodes := arrangement_rules.differing(self._places_in(units), ours[kind]):
                 draft.pending.append(
-                    f"Slurm's topology. {name} is the site's own, and groups {listed(nodes)} otherwise than {source}. "
-                    f"{remedy}"
+                    f"updating Slurm's topology. {name} is the site's own, and groups {listed(nodes)} differently from "
+                    f"{source}. {remedy}"
                 )
             else:
                 self.notices.append(f"{name} is the site's own, and groups the nodes as {source} do.")

@@ -134,9 +134,12 @@ class Pruner:
 
         def obstacle() -> str | None:
             if _BY_HAND.fullmatch(name):
-                return "Slurm's daemons depend on it. Give the value that you want in slurm_gpu_settings."
+                return "Slurm's daemons depend on this setting. Give the value that you want in slurm_gpu_settings."
             if value_rules.has(now or "", _CONFIGLESS) and not value_rules.has(leftover.value or "", _CONFIGLESS):
-                return f"nodes may get their files by {_CONFIGLESS}. Once each has its own, take that out by hand."
+                return (
+                    f"nodes may get their files by {_CONFIGLESS}. Once each node has its own slurm.conf, remove "
+                    f"{_CONFIGLESS} by hand."
+                )
             return self._unless_idle() if name in default_rules.UNSAFE else None
 
         is_pruned = self.should_prune(f"{leftover.key} in {path}", obstacle)
@@ -144,7 +147,11 @@ class Pruner:
         return is_pruned
 
     def _unless_idle(self) -> str | None:
-        return None if self.draft.running.is_idle else "that is unsafe under jobs. Run again once the queue is empty."
+        return (
+            None
+            if self.draft.running.is_idle
+            else "that change is unsafe while Slurm has jobs. Run again once the queue is empty."
+        )
 
     def _partitions(self, was: Past) -> None:
         draft = self.draft
@@ -208,7 +215,7 @@ class Pruner:
 
         def obstacle() -> str | None:
             if name == "features" and any(feature in job for feature in going for job in self.draft.running.jobs):
-                return "jobs ask for them, and Slurm would hold those. Run again once they have ended."
+                return "jobs ask for these features, and Slurm would hold those jobs. Run again once they have ended."
             return self._unless_idle() if is_unsafe else None
 
         kinds = sorted({item.partition(":")[0] for item in going})

@@ -23,7 +23,8 @@ def plan(run: Run, draft: Draft, nodes: Mapping[str, Host], cluster: Cluster) ->
     if run.prunes:
         paths = (*draft.main.texts, *draft.cgroup.texts, *([topology.path] if topology else ()))
         run.digest.notices += [
-            f"{path} was edited where gpufleet had, so its leftovers are not known, and were not pruned."
+            f"{path} was not pruned. Someone has edited lines that gpufleet wrote, so its leftovers are not known. "
+            "Remove them by hand."
             for path in paths
             if path in entries and entries[path].get("is_tangled")
         ]

@@ -83,7 +83,8 @@ def write(run: Run, plan: Plan, member: Member, found: Findings, key: str = "") 
         names = [name for name in delivery.changing if name not in found.shared]
         if delivery.share.foreign:
             run.pending.append(
-                f"{member.name} has its own {', '.join(delivery.share.foreign)}, which was left. Run on that host too."
+                f"updating {', '.join(delivery.share.foreign)}. This host's copy differs from the one on Slurm's "
+                "controller, and was left alone. Run again with this host in --limit."
             )
         run.backup = any(_is_hosts_own(plan, name, delivery.have) for name in names if name in plan.texts)
         for name in names:
@@ -153,7 +154,10 @@ def _await_shared(run: Run, plan: Plan, config: str, names: Collection[str]) -> 
         return all(copies.read(copies.path_of(name, config)) == plan.texts.get(name) for name in names)
 
     if not run.check_mode and not commands.wait_until(have_come, _NFS_SECONDS, 1):
-        raise GpufleetError(f"{', '.join(names)} here is read-only, and does not follow the controller's. Update it.")
+        raise GpufleetError(
+            f"This host's {', '.join(names)} is read-only, and still differs from the copy on Slurm's controller. "
+            "Check the mount, or update the file yourself."
+        )
 
 
 def _is_hosts_own(plan: Plan, name: str, have: Digests) -> bool:

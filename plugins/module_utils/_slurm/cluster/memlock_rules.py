@@ -24,7 +24,7 @@ def plan(draft: Draft, asked: Mapping[str, Any]) -> None:
     if against := [key for key in changes if name_of(key) in stated and (key == _ONLY or not stated[name_of(key)])]:
         draft.warnings.append(
             f"{against[0]} in slurm_gpu_settings gives each job the submit host's limit of locked memory, with which "
-            "RDMA may fail. Take it out, or set gpu_fabric_unlimited_memlock to false."
+            "RDMA may fail. Remove that setting, or set gpu_fabric_unlimited_memlock to false."
         )
     else:
         draft.main = edit_rules.apply(draft.main, changes)

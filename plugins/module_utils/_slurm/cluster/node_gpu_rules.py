@@ -67,8 +67,10 @@ def give_gpus(draft: Draft, nodes: Mapping[str, Host]) -> None:
             if gres_rules.gpu_count(have) and not _has_nothing_to_lose(draft, name, host, whole):
                 unsafe.append(name)
     for why, names in unknown.items():
-        draft.pending.append(f"the GPUs of {listed(names)} are not known yet: {why}. Run again once they are.")
-    if unsafe and not draft.may(f"correcting the GPUs of {listed(unsafe)}, which are not as Slurm has them"):
+        draft.pending.append(
+            f"giving Slurm the GPUs of {listed(names)}, which are not known yet: {why}. Run again once that is mended."
+        )
+    if unsafe and not draft.may(f"correcting the GPUs of {listed(unsafe)}, which differ from those in Slurm's files"):
         for name in unsafe:
             wanted.pop(name, None)
             del values[name]
@@ -82,8 +84,8 @@ def _write(draft: Draft, wanted: Mapping[str, gres_request_rules.Node], values: 
         draft.gres = gres_request_rules.apply(draft.gres, draft.main, wanted, draft.dynamic_nodes)
     if draft.dynamic_nodes and gres_edit_rules.Lines(draft.gres).records("") != general:
         draft.warnings.append(
-            f"The lines of {draft.gres.path} that served every node now name those that they serve. A dynamic node "
-            "with a new name needs a line of its own there."
+            f"The lines of {draft.gres.path} that had no NodeName now list their nodes. If you add a dynamic node with "
+            "a new name, give it a line of its own in that file."
         )
     kinds = list(dict.fromkeys(item.partition(":")[0] for value in values.values() for item in value.split(",")))
     settings = {"GresTypes": list(dict.fromkeys(["gpu", *kinds]))} if values else {}
@@ -103,17 +105,20 @@ def _advise_dynamic(draft: Draft, name: str, whole: str) -> None:
     live = draft.running.nodes.get(name)
     if live and gres_rules.gpu_count(live.get("Gres", "")) != gres_rules.gpu_count(whole):
         draft.pending.append(
-            f"the GPUs of {name}, which is a dynamic node. Give its slurmd --conf 'Gres={whole}', and gres.conf a line "
-            "for them. Once it is idle, delete the node with scontrol and restart slurmd."
+            f"giving Slurm the GPUs of {name}, which is a dynamic node. Start its slurmd with --conf 'Gres={whole}', "
+            "and add a line for the GPUs to gres.conf. Once the node is idle, delete it with scontrol and restart its "
+            "slurmd."
         )
 
 
 def _node(host: Host, present: Mapping[str, str]) -> gres_request_rules.Node:
     method = host.settings.autodetect
     if method == "nvml" and host.is_installed and not host.discovered["has_nvml"]:
-        raise ContentError("its Slurm has no NVML plugin. Install that, or set slurm_gpu_autodetect to auto.")
+        raise ContentError(
+            "this node's Slurm has no NVML plugin. Install the plugin, or set slurm_gpu_autodetect to auto."
+        )
     if method == "nvidia" and versions.parse(host.version) < default_rules.FIRST_WITH_NVIDIA_DETECTION:
-        raise ContentError("AutoDetect=nvidia came with Slurm 24.11. Set slurm_gpu_autodetect to auto.")
+        raise ContentError("AutoDetect=nvidia needs Slurm 24.11 or newer. Set slurm_gpu_autodetect to auto.")
     if not host.settings.declares_gpus:
         return gres_request_rules.discovered(host.discovered, present, method)
     return gres_request_rules.Node(
@@ -143,7 +148,9 @@ def _sharing(draft: Draft, host: Host) -> gres_rules.Sharing:
             f"For {host.name}, set one of slurm_gpu_shards and slurm_gpu_mps to a number for each GPU, or neither."
         )
     if sharing.shards and draft.version < default_rules.FIRST_WITH_SHARDS:
-        raise GpufleetError("Shards came with Slurm 22.05. Use slurm_gpu_mps, or neither.")
+        raise GpufleetError(
+            "slurm_gpu_shards needs Slurm 22.05 or newer on every host. Unset it, or use slurm_gpu_mps."
+        )
     usual = "cons_tres" if draft.version >= default_rules.FIRST_WITHOUT_OLD_RECIPES else "linear"
     if any(sharing) and not draft.main.get("SelectType", usual).lower().endswith("cons_tres"):
         raise GpufleetError("Shards and MPS need SelectType=select/cons_tres. Set that in slurm_gpu_settings first.")

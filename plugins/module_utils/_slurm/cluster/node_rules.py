@@ -48,8 +48,8 @@ def with_models(main: Document, nodes: Mapping[str, Host]) -> dict[str, Host]:
         model = asked if asked in main.nodes else by_host.get(asked, "")
         if asked and not model and name not in main.nodes:  # the model of an older node may have been retired
             raise GpufleetError(
-                f"slurm_gpu_like of {host.name} is {asked}, which {main.path} does not define, so no file of "
-                "Slurm's was changed. Give Slurm's name for a node that is there already."
+                f"slurm_gpu_like of {host.name} is {asked}, which {main.path} does not define, so no file of Slurm's "
+                "was changed. Give Slurm's name for a node that the file already has."
             )
         found[name] = replace(host, settings=replace(host.settings, like=model)) if host.settings.like else host
     return found

@@ -31,7 +31,10 @@ def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubs
         if not any(wanted) and not covered:
             homeless.append(name)
     if homeless:
-        draft.pending.append(f"a partition for {listed(homeless)}, as there is no default one. Add them to one.")
+        draft.pending.append(
+            f"putting {listed(homeless)} into a partition. Slurm has no default partition, so add the nodes to a "
+            "PartitionName line of slurm.conf yourself."
+        )
     values = {partition: {"Nodes": hostlist.fold(names)} for partition, names in joiners.items()}
     if not present and values:
         default = default if default in values else next(iter(values))
@@ -41,7 +44,9 @@ def plan(draft: Draft, new: Mapping[str, Host], oversubscribe: Sequence[Oversubs
             values.setdefault(partition, {})["OverSubscribe"] = value
         else:
             named = f"partition {partition}" if partition else "default partition"
-            draft.pending.append(f"OverSubscribe, as Slurm has no {named}. Name one in slurm_gpu_partition.")
+            draft.pending.append(
+                f"setting OverSubscribe. Slurm has no {named}. Name an existing partition in slurm_gpu_partition."
+            )
     draft.main = edit_rules.apply(draft.main, partitions=values)
 
 

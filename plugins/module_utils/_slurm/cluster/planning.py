@@ -57,7 +57,10 @@ def plan_with(
     config = cluster.config_path or daemons.config_path(daemons.CONTROLLER)
     stored = state.load()
     if not controller and copies.read(config) is None:
-        raise GpufleetError(f"The controller has no {config}. Add it to --limit, and to the first batch.")
+        raise GpufleetError(
+            f"Slurm's controller has no {config}, and is not in this run, so the cluster cannot be set up. Add that "
+            "host to --limit, and to the first batch."
+        )
     running = state.running(config)
     # The nodes outside the play count too, or the files would depend on --limit.
     found = [version, *(host.version for host in hosts), *(node.get("Version") for node in running.nodes.values())]
@@ -184,7 +187,8 @@ def named_topologies(draft: Draft) -> dict[str, topology_rules.Units] | None:
         return None
     if not draft.running.is_up:
         raise GpufleetError(
-            f"No controller runs, so what {draft.beside('topology.yaml')} holds is not known. Start it."
+            f"slurmctld does not run, so the topologies in {draft.beside('topology.yaml')} are not known. Start "
+            "slurmctld, and run again."
         )
     names = (topology_rules.DEFAULT, *topology_rules.names_in(text, draft.beside("topology.yaml")))
     return {name: client.topology(draft.path, name) for name in names}
@@ -197,7 +201,10 @@ def _other_files(draft: Draft, texts: Mapping[str, str], nodes: Mapping[str, Hos
     paths = {name: path for name, path in paths.items() if path not in draft.deleted}
     private = [name for name in paths if name in spread_rules.COMPANIONS and copies.privacy(paths[name])]
     if private and any(_is_new(draft, name) for name in nodes):
-        draft.pending.append(f"copying {', '.join(private)} to the new nodes. It is private, so that is left to you.")
+        draft.pending.append(
+            f"copying {', '.join(private)} to the new nodes. A file that not everyone may read can hold a password, so "
+            "copy it yourself."
+        )
     return {name: files.read_text(path) for name, path in paths.items() if name not in private}
 
 
@@ -211,8 +218,9 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
         share = copies.share(made, host, have, wanted, keeps_copies=not host.is_configless)
         if share.foreign:
             raise GpufleetError(
-                f"{', '.join(share.foreign)} on {host.name} says something other than the controller's, so no file "
-                "of Slurm's was changed. Make them agree, or set slurm_gpu_overwrite_node_files, which keeps a backup."
+                f"{', '.join(share.foreign)} on {host.name} differs from the copy on Slurm's controller, so no file of "
+                "Slurm's was changed. Make the two agree, or set slurm_gpu_overwrite_node_files to true, which "
+                f"replaces the copy on {host.name} and keeps a backup."
             )
         for name in share.own:
             leaving.setdefault(name, []).append(host.name)
@@ -224,8 +232,8 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
         if host.runs_slurmd and any(name not in have or have[name].meaning != wanted[name].meaning for name in loaded):
             made.activation = max(made.activation, _reloading(draft))
     draft.warnings += [
-        f"{name} on {listed(names)} is not as the controller's, and was left so. Make them agree, or set "
-        "slurm_gpu_overwrite_node_files, which keeps a backup."
+        f"{name} on {listed(names)} differs from the copy on Slurm's controller, and was left alone. Make the "
+        "copies agree, or set slurm_gpu_overwrite_node_files to true, which replaces the file and keeps a backup."
         for name, names in leaving.items()
     ]
     return are_outdated
@@ -245,14 +253,15 @@ def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:
         if node and running_rules.is_responding(node):
             return False
         raise GpufleetError(
-            f"{host.name} runs slurmd with another key than the controller's, so it may belong to another "
-            "cluster. No file of Slurm's was changed. Stop slurmd there, or take it out of slurm_nodes."
+            f"{host.name} runs slurmd with another key than Slurm's controller has, so it may belong to another "
+            f"cluster. No file of Slurm's was changed. Stop slurmd on {host.name}, or take that host out of "
+            "slurm_nodes."
         )
     if host.runs_slurmctld:
         return False
     if not key.digest and not keys.is_to_be_made(key):
         raise GpufleetError(
-            f"{host.name} needs the cluster's key, and the controller has none in {key.path}. No file of Slurm's "
+            f"{host.name} needs the cluster's key, and Slurm's controller has none in {key.path}. No file of Slurm's "
             "was changed. Put the key there."
         )
     return True
@@ -264,20 +273,20 @@ def _check_running(draft: Draft, activation: Activation, stored: state.State) ->
     if running.jobs and (hazard := drift_rules.under_jobs(found, running.settings, running.nodes)):
         raise GpufleetError(
             f"{draft.path} has an edit that is not in effect yet, and could end jobs: {hazard}. No file of Slurm's was "
-            "changed. Take that edit back, or apply it yourself."
+            "changed. Undo that edit, or have Slurm load it yourself."
         )
     loaded = stored.loaded_document(running, found)
     is_restart = activation is Activation.RESTART
     if loss := drift_rules.of_partitions(draft.main, running.partitions, loaded, is_restart=is_restart):
         raise GpufleetError(
-            f"Reading its files would make Slurm forget that {loss}, so none of them was changed. Write that into "
-            f"{draft.path} too, or take it back with scontrol."
+            f"Reloading would make Slurm forget that {loss}, which {draft.path} does not say. No file of Slurm's was "
+            "changed. Write the same into that file, or undo it with scontrol."
         )
     kept, displaced = live_rules.kept(running, loaded, found, draft.main)
     if displaced:
         draft.warnings.append(
-            f"{draft.path} states other values than the controller runs with, and they now take effect. To have an "
-            f"earlier one back, run `scontrol update` with: {'; '.join(displaced[:20])}"
+            f"{draft.path} has other values than slurmctld runs with, and the file's values now take effect. To get an "
+            f"earlier value back, run `scontrol update` with: {'; '.join(displaced[:20])}"
         )
     return live_rules.with_unfinished(kept, stored.kept) if stored.kept and loaded is found else kept
 
@@ -289,7 +298,8 @@ def _name_the_unreached(draft: Draft, nodes: Mapping[str, Host], inventory: Sequ
     others = [name for name in draft.main.nodes if name not in reached]
     if others and not _is_configless(draft):
         draft.pending.append(
-            f"copying Slurm's files to {listed(others)}, unless the inventory has them by other names."
+            f"copying Slurm's files to {listed(others)}. No host in the inventory has such a name. Add those nodes to "
+            "slurm_nodes, or copy the files yourself, unless the inventory has them by other names."
         )
 
 
@@ -322,7 +332,9 @@ def _planned_node(draft: Draft, name: str, host: Host, joining: Sequence[str]) -
     is_arriving = is_new or (is_bare and is_to_start and name in draft.main.nodes)
     is_joining = is_arriving or name in joining or running_rules.is_joining(live)
     if name in draft.unplaced and not is_joining:
-        draft.pending.append(f"a switch or block for {name} in {draft.unplaced[name]}. Set slurm_gpu_switch for it.")
+        draft.pending.append(
+            f"putting {name} on a switch or into a block in {draft.unplaced[name]}. Set slurm_gpu_switch for that node."
+        )
     return PlannedNode(
         name=name,
         gpus=gres_rules.gpu_count(have),

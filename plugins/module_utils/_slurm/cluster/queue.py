@@ -55,7 +55,10 @@ def _rows(config: str, program: str, fields: Sequence[str], *options: str) -> li
     for line in client.require(config, program, "--noheader", "--all", *options, f"--Format={layout}").splitlines():
         row = line.strip().removesuffix(";").split(";", len(fields) - 1)
         if len(row) != len(fields):
-            raise GpufleetError(f"{program} has printed {line[:200]!r}, so the jobs are not known. Nothing is changed.")
+            raise GpufleetError(
+                f"{program} printed a line that gpufleet cannot read, so the jobs are not known and the run stops. The "
+                f"line is {line[:200]!r}."
+            )
         rows.append([field.strip() for field in row])
     return rows
 

@@ -37,12 +37,12 @@ def why_hooks_stay(*, is_preview: bool) -> str | None:
     try:
         main = Document(daemons.nodes_config(), copies.read)
         if not is_preview and names_hooks(main):
-            return f"{main.path} names them. Give this host the controller's"
+            return f"{main.path} still names them. Copy that file from Slurm's controller to this host"
         runs_in_job = value_rules.has(main.get("PrologFlags"), "RunInJob")
     except GpufleetError as error:
         return f"it is not known whether Slurm needs them. {error}".rstrip(".")
     if not is_preview and any(one.instance in files.peek(_UNLOADED) for one in running):
-        return "slurmd has not loaded the files without them. Restart it"
+        return "slurmd still runs with the earlier files, which name them. Restart slurmd"
     if runs_in_job and daemons.has_jobs():
-        return "with RunInJob, a job that runs here calls the epilog that it began with. Let it end"
+        return "a running job still calls that epilog (PrologFlags has RunInJob). Let the job end"
     return None

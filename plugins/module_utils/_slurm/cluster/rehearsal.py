@@ -65,5 +65,5 @@ def _try_slurmd(plan: Plan, config: str, node: PlannedNode | None) -> None:
     if node and node.is_checkable and found != node.gpus:
         raise GpufleetError(
             f"With the planned files, slurmd finds {found} of {node.gpus} GPUs here, {_UNCHANGED}. Check "
-            f"slurm_gpu_gpus, slurm_gpu_autodetect and what it says:\n{tried.complaints}"
+            f"slurm_gpu_gpus and slurm_gpu_autodetect. slurmd says:\n{tried.complaints}"
         )

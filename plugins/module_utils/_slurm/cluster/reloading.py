@@ -41,7 +41,7 @@ def reload(run: Run, plan: Plan, member: Member, found: Findings) -> dict[str, s
             _restart_backup(run)
         if plan.activation and found.slurmd and not _has_lost_a_gpu(run, plan, member):
             if plan.activation is Activation.RESTART:
-                _restart(run, member.name, found.slurmd)
+                _restart(run, found.slurmd)
             elif not run.check_mode:
                 _confirm(plan, found.slurmd)
     except (GpufleetError, OSError) as error:
@@ -59,7 +59,7 @@ def revive(run: Run, plan: Plan, member: Member, found: Findings) -> None:
         if run.act(f"start {daemons.NODE.name}"):
             daemons.NODE.require("start")
     elif found.slurmd and plan.activation is Activation.RESTART:
-        _restart(run, member.name, found.slurmd)
+        _restart(run, found.slurmd)
 
 
 def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
@@ -68,9 +68,12 @@ def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
         return
     is_coming = run.check_mode and not daemons.NODE.state().exists
     if node.is_joining and not controller_is_up:
-        run.pending.append("starting slurmd, as no controller runs that could drain this new node first.")
+        run.pending.append(
+            "starting slurmd. A new node has to be drained first, and slurmctld does not run. Start slurmctld, and "
+            "run again."
+        )
     elif not (node.will_run or is_coming):
-        run.pending.append("slurmd is stopped, and takes the change when it is next started.")
+        run.pending.append("loading Slurm's new files. slurmd is stopped, and loads them when you next start it.")
     elif run.act(f"start {daemons.NODE.name}"):
         daemons.NODE.require("start")
 
@@ -92,16 +95,21 @@ def _has_lost_a_gpu(run: Run, plan: Plan, member: Member) -> bool:
     devices = lines.gpu_files(node.name if node else identity.node()[0])
     gone = [path for device in devices for path in device.split(",") if path and not os.path.exists(path)]
     if gone:
-        run.pending.append(f"slurmd on {member.name} keeps its earlier settings, as it lacks {gone[0]}. Mend the GPU.")
+        run.pending.append(
+            f"loading Slurm's new files. slurmd keeps its earlier settings, because {gone[0]} is missing. Mend that "
+            "GPU, and restart slurmd."
+        )
     return bool(gone)
 
 
-def _restart(run: Run, host: str, before: Watch) -> None:
+def _restart(run: Run, before: Watch) -> None:
     state = daemons.NODE.state()
     if not state.active:
-        run.pending.append(f"restarting slurmd on {host}, which systemd has not started. Restart it yourself.")
+        run.pending.append("restarting slurmd, which systemd has not started. Restart it yourself.")
     elif hazard := daemons.has_jobs() and systemd.kill_mode_hazard(state):
-        run.pending.append(f"restarting slurmd on {host}, which would end its jobs: {hazard}.")
+        run.pending.append(
+            f"restarting slurmd, which would end its jobs: {hazard}. Restart it yourself once they have ended."
+        )
     elif run.act(f"restart {daemons.NODE.name}, keeping its jobs", interrupts=True):
         daemons.NODE.require("restart")
         _require_to_stay(before)
@@ -134,7 +142,7 @@ def _require_to_stay(before: Watch) -> None:
         return not daemons.NODE.state().pid and not daemons.is_running(daemons.NODE)
 
     if commands.wait_until(has_stopped, _SETTLING_SECONDS, 0.3):
-        raise GpufleetError(f"slurmd has stopped on the new files.\n{_complaints(before)}")
+        raise GpufleetError(f"slurmd stopped when it loaded the new files.\n{_complaints(before)}")
 
 
 def _log(before: Watch) -> str:

@@ -38,7 +38,8 @@ from .removal_rules import Outcome, Texts
 from .standing_rules import Standing, by_node
 
 _KEEPS_LAYOUT = (
-    "Slurm keeps its nodes and their GPUs. Only the prolog, epilog, plugin and their features are taken out."
+    "Slurm keeps its nodes and their GPUs. Only gpufleet's prolog, epilog and plugin, and the nodes' features for "
+    "compute modes, are taken out."
 )
 
 
@@ -77,7 +78,9 @@ def plan(
         left_out = _left_out(draft, hosts, in_play, controller)
         if hindrance := _hindrance(draft, undone, stored, controller, in_play):
             if any(name not in left_out for name in in_play):
-                run.pending.append(f"Slurm's files and hooks, which are the whole cluster's. {hindrance}")
+                run.pending.append(
+                    f"undoing the changes to Slurm's files and hooks, which the whole cluster shares. {hindrance}"
+                )
             return {
                 "files_stay": True,
                 "hooks_stay": recorded.names_hooks(draft.main) or bool(stored.unapplied),
@@ -109,7 +112,7 @@ def _hindrance(
 ) -> str | None:
     is_undone = not recorded.names_hooks(draft.main) and all(draft.read(p) == t for p, t in (undone or {}).items())
     if controller not in in_play and not (is_undone and not stored.unapplied):
-        return f"Run again with the controller {controller} too."
+        return f"Run again with Slurm's controller {controller} in --limit too."
     # It may have failed on the files of a run that was cut short, and is then started.
     if not (draft.running.is_up or (is_undone and daemons.is_waiting(daemons.CONTROLLER))):
         return "slurmctld is stopped, so its jobs are not known. Start it, and run again."
@@ -167,8 +170,8 @@ def _plan_of(
     lines = harm_rules.objections(found, draft.main, running, work, outcome.leaving, waits=waits)
     if made.has_work and lines:
         raise GpufleetError(
-            f"{draft.path} has an edit that is not in effect yet, and would do harm: {'; '.join(lines)}. Take that "
-            "edit back, or run again once that has passed."
+            f"{draft.path} has an edit that is not in effect yet, and would do harm: {'; '.join(lines)}. Undo that "
+            "edit, or run again once those jobs and reservations are gone."
         )
     for path in outcome.deleted:
         made.texts.pop(name := copies.name_of(path, draft.path), None)
@@ -180,7 +183,10 @@ def _refuse_untried_plugin(config: str) -> None:
     settings = client.settings(config) if client.is_up(config) else {}
     is_edited = running_rules.other_hash(settings)
     if is_edited and (plugin := drift_rules.untried_plugin(Document(config, copies.read), settings)):
-        raise GpufleetError(f"{config} names {plugin}, so a restart may fail. Apply that edit, or take it back.")
+        raise GpufleetError(
+            f"{config} names {plugin}, so a restart of slurmctld may fail. Have Slurm load that edit yourself, or undo "
+            "it."
+        )
 
 
 def _undone(noted: Mapping[str, entry_rules.Entry], main: Document, running: running_rules.Running) -> Texts | None:

@@ -43,7 +43,8 @@ def draw_up(
     modes_stay = without_modes.pending
     if asking := [job.id for job in queue.jobs if mode_rules.FEATURE in job.features]:
         modes_stay.append(
-            f"taking out the features for compute modes. Run again once no job asks for one: {', '.join(asking[:5])}"
+            "taking out the features for compute modes. Run again once no job asks for one. These jobs do: "
+            f"{', '.join(asking[:5])}"
         )
     draft.pending += modes_stay
     if undone is None:
@@ -53,7 +54,10 @@ def draw_up(
     leaving = sorted(draft.main.nodes.keys() - target.main.nodes.keys())
     objections = harm_rules.objections(draft.main, target.main, draft.running, queue, leaving, waits=waits)
     if outside := [name for name in leaving if name not in in_play]:
-        objections.append(f"{listed(outside)} would leave Slurm, and is not in the play; if it is dead, retire it")
+        objections.append(
+            f"{listed(outside)} would leave Slurm, and is not in the play (add it to --limit, or if it is dead, use "
+            "retire.yml)"
+        )
     if reason := topology_undo_rules.obstacle(draft, target.main, undone):
         objections.append(reason)
     stack = draft.main.get("PlugStackConfig") or draft.beside("plugstack.conf")
@@ -61,15 +65,16 @@ def draw_up(
         objections.append("the queue has jobs, which may need Pyxis")
     if objections:
         draft.pending.append(
-            f"taking out the GPUs, nodes and partitions that gpufleet gave Slurm. Run again once none of this holds: "
-            f"{'; '.join(objections)}."
+            "taking out the GPUs, nodes and partitions that gpufleet gave Slurm. Run again once nothing is in the "
+            f"way. For now, {'; '.join(objections)}."
         )
     is_restored = not (objections or modes_stay)
     unsafe = _unsafe(draft, target) if queue.jobs else set()
     if unsafe:
         names = sorted(_spelled(name, *draft.original, *target) for name in unsafe)
         draft.pending.append(
-            f"putting back {', '.join(names)}. That is unsafe under jobs. Run again with an empty queue."
+            f"putting back {', '.join(names)}. That change is unsafe while Slurm has jobs. Run again once the queue is "
+            "empty."
         )
     if not is_restored:
         _without_modes(draft, without_modes.main)
@@ -121,7 +126,9 @@ def _needed_by_configless(draft: Draft, target: Document, nodes: list[str]) -> s
     )
     if not (nodes and was_on) or will_be:
         return set()
-    draft.warnings.append(f"SlurmctldParameters stays, since {listed(nodes)} gets its files from the controller.")
+    draft.warnings.append(
+        f"SlurmctldParameters stays, since {listed(nodes)} gets its files from Slurm's controller by enable_configless."
+    )
     return {"slurmctldparameters"}
 
 

@@ -43,9 +43,9 @@ def left_out(draft: Draft, hosts: Sequence[Host]) -> list[Host]:
     }
     if found:
         draft.pending.append(
-            f"adding {listed(list(found))} to Slurm is left undone, as retire.yml has taken that out. "
-            "Take it out of slurm_nodes, or "
-            "set slurm_gpu_rejoin for it and run `systemctl enable --now slurmd` there."
+            f"adding {listed(list(found))} to Slurm, from which retire.yml has removed it. Take the host out of "
+            "slurm_nodes. To add it again instead, set slurm_gpu_rejoin to true for it, and run `systemctl enable "
+            "--now slurmd` there."
         )
     return [
         replace(host, is_node=False, runs_slurmd=False, slurmd_is_waiting=False) if host.name in found else host

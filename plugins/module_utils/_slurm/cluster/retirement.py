@@ -27,7 +27,10 @@ def plan(
     config = config or daemons.config_path(daemons.CONTROLLER)
     running = state.running(config)
     if not running.is_up:
-        raise GpufleetError(f"No controller answers for {config}, so the jobs are not known. {UNCHANGED} Start it.")
+        raise GpufleetError(
+            f"slurmctld does not answer a command that reads {config}, so the jobs are not known. {UNCHANGED} Start "
+            "slurmctld, and run again."
+        )
     work = queue.read(config)
     version = release_rules.oldest([daemons.version(), *(node.get("Version") for node in running.nodes.values())])
     with edited_files.opened(Run(check_mode=True)) as group:
@@ -65,8 +68,8 @@ def _refuse_harm(draft: Draft, work: harm_rules.Queue, leaving: Collection[str],
     lines = harm_rules.objections(draft.original.main, draft.main, draft.running, work, leaving, waits=waits)
     if lines := [*lines, *retirement_rules.of_block_size(draft, work)]:
         raise GpufleetError(
-            f"Retiring {listed(list(leaving))} would do harm: {'; '.join(lines)}. {UNCHANGED} Change those with "
-            "`scontrol update`, or let them end, and run again."
+            f"Retiring {listed(list(leaving))} would do harm: {'; '.join(lines)}. {UNCHANGED} Change those jobs or "
+            "reservations with `scontrol update`, or let them end, and run again."
         )
 
 
@@ -116,7 +119,9 @@ def leave(run: Run, plan: Plan, member: Member, leaving: list[str]) -> None:
     try:
         write(run, plan, member, subtracting.AS_A_BYSTANDER, leaving)
     except GpufleetError as error:
-        run.warnings.append(f"It keeps its copy of Slurm's files, which it no longer needs. {error}")
+        run.warnings.append(
+            f"This retired host keeps its earlier copy of Slurm's files, which it no longer needs. {error}"
+        )
 
 
 def finish(run: Run, plan: Plan, leaving: list[str]) -> None:

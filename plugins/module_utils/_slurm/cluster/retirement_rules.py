@@ -24,7 +24,7 @@ def asked_names(asked: Sequence[str]) -> list[str]:
         # Ansible splits a text at every comma, also between brackets.
         names = hostlist.expand(",".join(asked).replace("\n", ","))
     if not names:
-        raise GpufleetError("gpufleet_retire names no node. Give it some, as in -e gpufleet_retire=gpu[03-04].")
+        raise GpufleetError("gpufleet_retire names no node. Name the nodes, as in -e gpufleet_retire=gpu[03-04].")
     return list(dict.fromkeys(names))
 
 
@@ -97,11 +97,14 @@ def check(nodes: Mapping[str, str], main: Document, running: Running, controller
     on_heads = heads | {node for other, named in others.items() if other.partition(".")[0] in heads for node in named}
     if own := [node for node, host in nodes.items() if host == controller or node in on_heads]:
         raise GpufleetError(
-            f"{listed(own)} is a controller of the cluster. {UNCHANGED} Take it out of gpufleet_retire; to keep jobs "
+            f"{listed(own)} is one of Slurm's controllers. {UNCHANGED} Take it out of gpufleet_retire; to keep jobs "
             "off it, drain it with scontrol."
         )
     if not {*main.nodes, *running.nodes} - nodes.keys():
-        raise GpufleetError(f"Slurm would have no node left, and does not start so. {UNCHANGED} Keep one.")
+        raise GpufleetError(
+            f"Slurm would have no node left, and does not start without one. {UNCHANGED} Leave at least one node out "
+            "of gpufleet_retire."
+        )
 
 
 def activation(version: Version) -> Activation:
@@ -124,4 +127,7 @@ def remarks(found: Document, planned: Document) -> Iterator[str]:
         yield f"a partition has no node in slurm.conf any more: {', '.join(emptied)}"
     excluded = {name for item in planned.get("SuspendExcNodes").split(":")[:-1] for name in hostlist.expand(item)}
     if left := list(excluded & (found.nodes.keys() - planned.nodes.keys())):
-        yield f"SuspendExcNodes still has {listed(left)}, as its range has a count and cannot be split. Rewrite it."
+        yield (
+            f"SuspendExcNodes still has {listed(left)}, as its range has a count and cannot be split. Edit that line "
+            "of slurm.conf yourself."
+        )

@@ -80,7 +80,7 @@ def give(run: Run, plan: Plan, member: Member, found: Findings, own: Mapping[str
 def stop_slurmd(run: Run) -> None:
     """Stop and disable the slurmd of a node that Slurm no longer has."""
     if not run.check_mode and (jobs := daemons.local_jobs()):
-        run.pending.append(f"stopping slurmd, while jobs have processes here: {', '.join(jobs)}")
+        run.pending.append(f"stopping slurmd. Run again once these jobs have no processes left here: {', '.join(jobs)}")
         return
     is_the_units = daemons.NODE.state().active
     units.take_down(run, daemons.NODE.name)
@@ -106,7 +106,9 @@ def _refuse_harm(plan: Plan, leaving: list[str]) -> None:
     if not running.is_up:
         raise GpufleetError("slurmctld has stopped during the run, so its jobs are not known. Start it, and run again.")
     if lines := harm_rules.objections(found, planned, running, queue.read(plan.config), leaving, waits=False):
-        raise GpufleetError(f"Work has come during the run, so slurmctld was not given them: {lines[0]}. Run again.")
+        raise GpufleetError(
+            f"New work arrived during the run, so slurmctld was not given the new files: {lines[0]}. Run again."
+        )
     if "keeppartinfo" in planned.get("ReconfigFlags").lower():
         _leave_partitions(plan.config, found, planned)
 
@@ -129,7 +131,8 @@ def verify(run: Run, plan: Plan, in_play: set[str]) -> None:
     drained = [name for name in serving if nodes.get(name, {}).get("Reason", "").startswith("gres/")]
     if invalid := [name for name in drained if "INVALID" in nodes[name]["State"]]:
         run.pending.append(
-            f"{listed(invalid)} in service, whose GPUs are not as Slurm's files have them. See `sinfo -R`."
+            f"resuming {listed(invalid)}, whose GPUs differ from those in Slurm's files. See `sinfo -R`, and correct "
+            "the files or mend the GPUs."
         )
     if (names := [name for name in drained if name not in invalid]) and run.act(f"resume {listed(names)}"):
         client.require(plan.config, "scontrol", "update", f"NodeName={','.join(names)}", "State=RESUME")

@@ -28,7 +28,7 @@ def look(
     try:
         domain = nvlink_domain.find()
     except GpufleetError as error:
-        run.digest.notices.append(f"Its NVLink domain is not known: {error}. Run doctor.yml on it.")
+        run.digest.notices.append(f"The node's NVLink domain is not known: {error}. Run doctor.yml on the node.")
     ports = [HostPort(host, **port) for port in own_ports.describe(replace(shared, rails=rails))["ports"]]
     can_read = bool(commands.which("ibnetdiscover"))
     return {"sighting": Sighting(node=node, ports=ports, can_read=can_read, domain=domain)}

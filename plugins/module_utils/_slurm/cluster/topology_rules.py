@@ -75,7 +75,9 @@ def _plan_file(draft: Draft, nodes: Mapping[str, Host]) -> None:
             continue
         _check_known(host, units, document.path)
         if len(_asked(host)) > 1:
-            raise GpufleetError(f"slurm_gpu_switch of {host.name} names several places in {document.path}. Keep one.")
+            raise GpufleetError(
+                f"slurm_gpu_switch of {host.name} names several places in {document.path}. Name only one."
+            )
         for unit in _asked(host) or places.get(host.settings.like, []):
             joiners.setdefault(unit, []).append(name)
         if not _asked(host) and host.settings.like not in places:

@@ -64,7 +64,10 @@ def _earlier_plugin(draft: Draft, earlier_main: Document | None, path: str, text
 
 
 def _remedy(reason: str | None) -> str | None:
-    return reason and f"{reason}. Run again once that no longer holds, or edit the file, which makes it yours."
+    return reason and (
+        f"{reason}. Run again once that has changed. To keep the topology instead, edit its file, which gpufleet then "
+        "leaves alone."
+    )
 
 
 def obstacle(draft: Draft, main: Document, texts: Texts) -> str | None:

@@ -23,8 +23,8 @@ RECORDS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname", 
 PARALLEL = ("nodeaddr", "nodehostname", "bcastaddr", "port")
 _MAX_DEPTH = 50
 _BRIGHT = (
-    "Bright Cluster Manager writes this, and would undo the change, so nothing was written. "
-    "Make it with the role gpufleet.core.bright, or in cmsh."
+    "Bright Cluster Manager writes this part of the file, and would undo the change, so nothing was written. Make the "
+    "change with the role gpufleet.core.bright, or in cmsh."
 )
 
 
@@ -71,7 +71,9 @@ class Document:
         for entry in self.entries:
             if entry.statement.pairs and entry.statement.kind not in RECORDS:
                 if len(entry.statement.pairs) > 1:
-                    raise entry.fault("Slurm takes one setting on a line. Give each its own, or quote the value.")
+                    raise entry.fault(
+                        "Slurm takes one setting on a line. Give each setting its own line, or quote the value."
+                    )
                 found[entry.statement.kind].append(entry)
         return dict(found)
 
@@ -187,7 +189,9 @@ class Document:
             for name in record.names:
                 if name in found:
                     first = found[name].entry
-                    raise entry.fault(f"{name} is also defined in {first.path}, line {first.statement.line}. Keep one.")
+                    raise entry.fault(
+                        f"{name} is also defined in {first.path}, line {first.statement.line}. Keep one definition."
+                    )
                 found[name] = record
             if len(found) > hostlist.MAX_NAMES:
                 raise entry.fault("the host lists have over a million names by here. Check their ranges.")

@@ -93,7 +93,8 @@ def _set_settings(document: Document, settings: Mapping[str, Any], replace: Coll
             missing = [line for line in dict.fromkeys(lines) if line not in wanted.get(name, [])]
             if missing and not is_list:
                 raise entries[-1].fault(
-                    f"{key} stands {len(entries)} times, and each may count. To add one, give a list."
+                    f"{key} is set {len(entries)} times, and Slurm may use every one. To add another, give the value "
+                    "as a list."
                 )
             new_lines = [slurm_text.line_of({key: line}) for line in missing]
             if entries:
@@ -119,7 +120,10 @@ def _changes(record: Record, present: Changes, asked: Changes, replace: Collecti
         values = {key: value_rules.merged(key, present.get(name_of(key)), v, replace) for key, v in asked.items()}
     for key, value in values.items():
         if value is None and name_of(key) in present.keys() - record.entry.statement.values.keys():
-            raise record.entry.fault(f"{key} comes from a DEFAULT record above, so it cannot be removed here. Set it.")
+            raise record.entry.fault(
+                f"{key} comes from a DEFAULT record above, so it cannot be removed here. Give it a value instead, or "
+                "edit the DEFAULT record."
+            )
     return tuple((key, value) for key, value in values.items() if value != present.get(name_of(key)))
 
 
@@ -223,5 +227,6 @@ def _verify(path: str, found: Mapping[str, Any], wanted: Mapping[str, Any], new:
         inherits = name in new and got is not None and meant is not None and meant.items() <= got.items()
         if got != meant and not inherits:
             raise GpufleetError(
-                f"{path}: after the edit, {name} would be {got} and not {meant}, so nothing was written."
+                f"{path}: after the edit, {name} would be {got} and not {meant}, so nothing was written. Make this "
+                "change by hand."
             )

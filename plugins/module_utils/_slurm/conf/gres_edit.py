@@ -45,10 +45,12 @@ def edit(run: Run, request: Request) -> dict[str, dict[str, dict[str, str]]]:
 
 def _this_node(request: Request, main: Document) -> dict[str, Node]:
     if request.root != "/":
-        raise ContentError("an image has no GPUs to discover. Declare them in nodes.")
+        raise ContentError("an image has no GPUs to discover. Declare them in the option `nodes`.")
     found = discover()
     if found["problem"]:
-        raise ContentError(f"this node's GPUs cannot be discovered: {found['problem']}. Declare them in nodes.")
+        raise ContentError(
+            f"this node's GPUs cannot be discovered: {found['problem']}. Declare them in the option `nodes`."
+        )
     name = identity.name_in(main)
     values = main.nodes[name].values if name in main.nodes else {}
     return {name: gres_request_rules.discovered(found, values, request.autodetect)}

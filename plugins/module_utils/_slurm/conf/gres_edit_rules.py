@@ -92,7 +92,8 @@ def apply(
             method = autodetect.get(node, "") if node in wanted else lines.autodetect(node)
             if _by_name(after.records(node)) != _by_name(records) or after.autodetect(node) != method:
                 raise GpufleetError(
-                    f"{document.path}: the edit would not give {node} what is meant, so nothing was written."
+                    f"{document.path}: the edit would leave {node} with the wrong records, so nothing was written. "
+                    "Make this change by hand."
                 )
     return edited
 
@@ -134,7 +135,7 @@ def _plan(
     flags = {lines.values[index].get("flags") for index in own} if names == ("gpu",) else set()
     if len(flags) > 1:
         raise lines.entries[own[0]].fault(
-            f"the GPUs of {node} have differing Flags, which would be lost. Edit it by hand."
+            f"the GPUs of {node} have differing Flags, which would be lost. Edit these lines by hand."
         )
     flag = next(iter(flags), None)
     kept = {"Flags": flag} if flag else {}

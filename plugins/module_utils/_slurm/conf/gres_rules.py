@@ -61,7 +61,9 @@ def declared(gpus: Any, owner: str) -> list[Gpu]:
     if len({gpu.minor for gpu in found}) < len(found):
         raise ContentError(f"two GPUs of {owner} have the same minor. Give each its own.")
     if len({bool(gpu.type) for gpu in found}) > 1:
-        raise ContentError(f"only some GPUs of {owner} have a type, which Slurm does not take. Give all one, or none.")
+        raise ContentError(
+            f"only some GPUs of {owner} have a type, which Slurm does not take. Give a type to all or to none."
+        )
     if any(gpu.links and (len(gpu.links) != len(found) or gpu.links[n] != -1) for n, gpu in enumerate(found)):
         raise ContentError(f"the links of each GPU of {owner} need a number for every GPU, and -1 for itself.")
     return found
@@ -182,7 +184,10 @@ def _cores(gpu: Gpu, shape: Geometry, owner: str) -> str:
     total = shape.sockets * size
     if not total:
         if gpu.socket is not None:
-            raise ContentError(f"slurm.conf gives {owner} no Sockets and CoresPerSocket, so a socket means nothing.")
+            raise ContentError(
+                f"slurm.conf gives {owner} no Sockets and CoresPerSocket, so a GPU cannot name a socket. Add them, or "
+                "leave the socket out."
+            )
         return gpu.cores
     if gpu.cores:
         asked = numbers(gpu.cores)

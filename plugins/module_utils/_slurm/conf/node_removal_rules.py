@@ -67,8 +67,8 @@ def _main_without(main: Document, gone: set[str]) -> Document:
     found = edit_rules.meanings(edited.nodes)
     if other := [name for name in found.keys() | wanted.keys() if found.get(name) != wanted.get(name)]:
         raise main.nodes[min(other)].entry.fault(
-            f"without those nodes, {min(other)} would get other values, so nothing was written. Give it a line of "
-            "its own."
+            f"without the nodes that leave, {min(other)} would get other values, so nothing was written. Give it a "
+            "line of its own."
         )
     return edited
 
@@ -150,7 +150,7 @@ def _check_block(document: Document, entry: Entry, count: int, gone: set[str], v
     if count < max(least, 1):
         raise entry.fault(
             f"this block would have {count} nodes, and Slurm does not start on fewer than {max(least, 1)}, so nothing "
-            "was written. Arrange the blocks without those nodes first."
+            "was written. Arrange the blocks without the nodes that leave, and run again."
         )
 
 

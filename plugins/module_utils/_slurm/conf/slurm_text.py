@@ -74,7 +74,7 @@ def name_of(key: str) -> str:
 
 def parse(text: str) -> list[Statement]:
     if stray := re.search(r"\r(?!\n|\Z)", text):
-        raise ContentError(f"Slurm cannot read this.{lookalike_hint(stray[0])}", line_number(text, stray.start()))
+        raise ContentError(f"Slurm cannot read this line.{lookalike_hint(stray[0])}", line_number(text, stray.start()))
     statements = []
     for line in _logical_lines(text):
         if included := _INCLUDE.fullmatch(line.content):

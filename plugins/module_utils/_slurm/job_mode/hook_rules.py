@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _NOTE = "# gpufleet's {0} also runs: "
 _FEATURES = [mode_rules.FEATURE + mode for mode in mode_rules.NUMBERS]
 _NEEDED = "A node that is reimaged or added later fails its jobs until site.yml has run on it. "
-_HARMLESS = "The controller sends them to configless nodes. Any other node needs them beside its slurm.conf. "
+_HARMLESS = "Slurm's controller sends them to configless nodes. Any other node needs them beside its slurm.conf. "
 
 
 class _Purpose(NamedTuple):
@@ -172,8 +172,8 @@ def _take_out_epilog(draft: Draft, has_job_modes: Mapping[str, bool]) -> None:
     holding += [name for name in draft.running.busy_nodes if name not in has_job_modes]
     if holding and has_epilog(draft.main):
         draft.pending.append(
-            f"taking gpufleet's epilog out, as jobs on {listed(holding)} may have a compute mode that it puts back. "
-            "Run again with those nodes, once such jobs have ended."
+            f"taking gpufleet's epilog out. Jobs on {listed(holding)} may have set a compute mode, which the epilog "
+            "has to reset. Run again with those nodes, once such jobs have ended."
         )
     else:
         _take_out(draft, "Epilog")
@@ -208,15 +208,16 @@ def _note(key: str) -> re.Pattern[str]:
 def _can_turn_on(draft: Draft, surveyed: Collection[str], purpose: _Purpose) -> bool:
     if others := [name for name in (*draft.main.nodes, *draft.dynamic_nodes) if name not in surveyed]:
         draft.pending.append(
-            f"{purpose.name}, as a node without the {purpose.script} would be drained. Run on {listed(others)} too, "
-            f"in one batch, or {purpose.how_to_decline}."
+            f"setting up {purpose.name}. Every node needs gpufleet's {purpose.script} first, or Slurm would drain it. "
+            f"Run on {listed(others)} too, in one batch, or {purpose.how_to_decline}."
         )
         return False
     present = [value for key in purpose.keys for value in draft.main.values(key)[-1:]]
     shipped = [value for value in present if value and not value.startswith("/")]
     if shipped and draft.version < FIRST_WITH_SEVERAL_PROLOGS:
         draft.pending.append(
-            f"{purpose.name}, since {shipped[0]} has no whole path for our {purpose.script} to run it by."
+            f"setting up {purpose.name}. gpufleet's {purpose.script} has to run your script {shipped[0]}, and needs "
+            f"its full path. Write that path into slurm.conf, or {purpose.how_to_decline}."
         )
         return False
     return True

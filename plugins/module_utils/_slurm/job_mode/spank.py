@@ -38,8 +38,8 @@ def build(run: Run, source: str, version: str | None) -> None:
     if not run.check_mode:
         if not has_headers(version):
             raise GpufleetError(
-                f"{_headers()}/slurm lacks the headers of Slurm {version}, so the SPANK plugin was not built. Name "
-                "their package under headers in slurm_gpu_packages."
+                f"{_headers()}/slurm lacks the headers of Slurm {version}, so the SPANK plugin was not built. Name the "
+                "headers' package under headers in slurm_gpu_packages."
             )
         with tempfile.TemporaryDirectory(prefix="gpufleet-") as scratch:
             files.replace(f"{scratch}/plugin.c", source.encode())
