@@ -40,7 +40,7 @@ def run(lab, playbook, node, **variables):
 
 
 def test_a_new_node_awaits_its_acceptance(lab):
-    assert "Let it pass accept.yml" in " ".join(admit(lab).listed("pending"))
+    assert "Run accept.yml until the node passes" in " ".join(admit(lab).listed("pending"))
     assert drained(lab["head"]) == f"{AWAITED}it has not been tested"
 
 

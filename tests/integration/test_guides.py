@@ -61,7 +61,7 @@ def test_slurm(lab):
 
 def test_a_name_that_only_ssh_knows_is_refused(lab):
     assert "finds no address for gpu01, so no file of Slurm's was changed" in lab.refusals[0]
-    assert "gpu01 finds no address for the controller, head" in lab.refusals[1]
+    assert "gpu01 finds no address for Slurm's controller, head" in lab.refusals[1]
 
 
 def test_mitogen_finds_and_mends_drift(lab):

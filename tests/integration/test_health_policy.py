@@ -158,7 +158,7 @@ def test_a_driver_that_does_not_answer_holds_no_epilog_and_is_left_to_the_timer(
         assert node.sh("systemctl is-active gpufleet-health || systemctl stop gpufleet-health") == "activating"
     finally:
         faults.run(node, faults.HANGS["NVML"].mend)
-    wait_for(node, "journalctl -t gpufleet -p warning | grep 'gpufleet-health.service goes on with it'")
+    wait_for(node, "journalctl -t gpufleet -p warning | grep 'gpufleet-health.service now checks the node in full'")
 
 
 @pytest.mark.parametrize("comment", ["", "rack 7, it's the site's"])

@@ -194,7 +194,7 @@ def lab(tmp_path_factory):
 class TestCluster:
     def test_a_node_whose_connection_drops_in_mid_change_is_resumed_by_the_next_run(self, lab):
         cuts.arm(lab["gpu2"], at="^/etc/slurm/")
-        assert "gpu2 dropped out" in " ".join(site(lab, *lab.groups).listed("pending"))
+        assert "gpu2, which dropped out" in " ".join(site(lab, *lab.groups).listed("pending"))
         wait_for(lab["head"], "scontrol show node gpu2 | grep Reason=gres/")
         site(lab, *lab.groups, "-l", "gpu2").ok()
         assert (drained(lab["head"]), as_user(lab["head"], "srun -I60 -w gpu2 --gres=gpu:2 hostname")) == ("", "gpu2")
@@ -266,7 +266,7 @@ class TestCluster:
         head.sh("cp /etc/slurm/slurm.conf /root; echo SchedulerType=sched/backfil >>/etc/slurm/slurm.conf")
         played = run(lab, "remove")
         head.sh("cp /root/slurm.conf /etc/slurm")
-        assert ("names sched/backfil, where" in played.failure, played.changed) == (True, False)
+        assert ("names sched/backfil, but slurmctld" in played.failure, played.changed) == (True, False)
         run(lab, "remove").ok()
         assert as_user(head, "! grep -i gres /etc/slurm/slurm.conf; srun -I60 -N2 hostname | sort").split() == [
             "gpu1",

@@ -94,7 +94,7 @@ def test_dead_nodes_go_in_or_out_of_the_inventory(site):
     assert (played.status, sorted(played.listed("actions"))) == (0, sorted(preview.listed("actions")))
     assert site.files(*hosts) == [site.expected(THE_LIVE)] * 4
     assert (site.nodes(), site.states()) == (["n1", "n2", "n3"], site.busy)
-    assert "take it out of slurm_nodes" in played.summary
+    assert "is retired, so take it out of slurm_nodes" in played.summary
     assert site.head.sh("sinfo -h -n n2 -o '%l %w'") == "7-00:00:00 7"
     assert not site.run("retire", **asked).ok().changed
     del site.hosts["gpu4"]
@@ -123,7 +123,7 @@ def test_a_live_node_goes_once_nothing_needs_it(site):
         "disabled",
         "inactive",
     ]
-    assert "as retire.yml has taken that out" in site.run("site", "-l", "gpu3").ok().summary
+    assert "from which retire.yml has removed it" in site.run("site", "-l", "gpu3").ok().summary
     assert site.nodes() == ["n1", "n2"]
 
 

@@ -117,7 +117,7 @@ class TestRelease2205:
 
     def test_an_unsafe_setting_waits_for_an_empty_queue(self, lab):
         played = role(lab, slurm_gpu_settings={"SelectType": "select/cons_tres"}).ok()
-        assert "setting SelectType=select/cons_tres. That is unsafe" in played.listed("pending")[0]
+        assert "setting SelectType=select/cons_tres. That change is unsafe" in played.listed("pending")[0]
         assert not played.changed
 
     def test_the_sites_own_unapplied_edit_is_not_brought_in(self, lab):
@@ -134,7 +134,7 @@ class TestRelease2205:
 
     def test_a_copy_that_the_site_has_edited_is_replaced_only_when_asked(self, lab):
         lab["a"].sh("echo SlurmdDebug=debug >> /etc/slurm/slurm.conf")
-        assert "slurm.conf on a says something other" in role(lab).failure
+        assert "slurm.conf on a differs from the copy" in role(lab).failure
         role(lab, slurm_gpu_overwrite_node_files=True).ok()
         assert files(lab["a"]) == files(lab["head"])
         lab["a"].sh("grep -q SlurmdDebug /etc/slurm/slurm.conf.*~")
@@ -179,7 +179,7 @@ class TestConfigless:
         head.sh("scontrol create PartitionName=course Nodes=a; scontrol update PartitionName=work MaxTime=77")
         failure = role(lab, **asked).failure
         head.sh("scontrol delete PartitionName=course")
-        assert "course exists only in the controller" in failure
+        assert "forget that the partition course exists, which" in failure
         assert role(lab, **asked).ok().changed
         assert head.sh("sinfo -h -p work -o %l") == "1:17:00"
 
@@ -216,7 +216,7 @@ def test_the_sites_cluster_is_adopted_under_a_job_and_then_grows(tmp_path):
         inventory, untouched = slurm.inventory(tmp_path, "head", ["old1", "aged"]), head.fingerprint()
         for mode in (["--check"], []):
             failure = site(lab, *inventory, "--limit", "aged", *mode).failure
-            assert "would get Slurm 22.05.8, which cannot talk to the controller's 24.11" in failure
+            assert "would get Slurm 22.05.8, which cannot talk to Slurm 24.11" in failure
         lab["aged"].sh("test ! -e /etc/slurm; test ! -e /etc/munge")
         assert [line for line in head.fingerprint() if line not in untouched and line.startswith("/etc")] == []
 

@@ -135,7 +135,7 @@ def test_the_cabling_becomes_a_tree_under_jobs_and_follows_it(site, fabric):
     site.host_variables["d"] = {"ansible_port": 1, "ansible_ssh_extra_args": "-o ControlPath=none"}
     played = site.run("-l", "head,a,b,c").ok()
     summary = played.output[played.output.index("Fleet summary") :]
-    assert re.search(r"\bc +c rail 1 .* where its neighbours' goes to", summary), summary
+    assert re.search(r"\bc +its rail 1 .* but on its neighbours that port goes to", summary), summary
     assert "d could not be asked" in summary
     assert site.read("head", "topology.conf") == tree
 
@@ -191,7 +191,7 @@ def test_nvlink_domains_become_blocks_that_nodes_join_and_leave(site):
 
     played = site.run(**ROLE).ok()
     assert not played.changed
-    assert "as blocks. That is unsafe under jobs" in said(played)
+    assert "as blocks. That change is unsafe while Slurm has jobs" in said(played)
     let_go(site)
     site.converge(**ROLE)
     assert groups(site) == ["a c", "b d"]
@@ -255,7 +255,7 @@ def test_a_sites_own_is_compared_and_replaced_only_on_request(site, fabric):
     played = site.run(**ROLE).ok()
     assert not played.changed
     assert "is the site's own, and groups" in said(played)
-    assert "otherwise than the switches that were found" in said(played)
+    assert "differently from the switches that were found" in said(played)
 
     site.run(slurm_gpu_overwrite_topology=True, **ROLE).ok()
     assert groups(site) == ["a c", "b d"]

@@ -34,7 +34,7 @@ def test_what_is_safe_is_pruned_under_jobs_and_the_rest_after_them(site):
     assert (played.changed, sum("Left over" in line for line in played.listed("summary"))) == (False, 6)
 
     (pending,) = site.converge(playbook=ROLE, gpufleet_prune=True).listed("pending")
-    assert pending.startswith("pruning Gres shard of a,b: that is unsafe under jobs")
+    assert pending.startswith("pruning Gres shard of a,b: that change is unsafe while Slurm has jobs")
     assert live()[:-1] == before[:-1]
     site.finish()
 

@@ -20,7 +20,7 @@ argument_specs:
         type: dict
         default: {}
       slurm_gpu_configless:
-        description: Whether to have nodes that are added fetch their files from the controller.
+        description: Whether to have nodes that are added fetch their files from Slurm's controller.
         type: bool
         default: false
       slurm_gpu_compute_modes:
@@ -84,7 +84,7 @@ argument_specs:
         type: int
         default: 0
       slurm_gpu_overwrite_node_files:
-        description: Whether to replace, with a backup, a host's files that differ from the controller's.
+        description: Whether to replace, with a backup, a host's files that differ from those on Slurm's controller.
         type: bool
         default: false
       slurm_gpu_resume_new_nodes:
@@ -159,7 +159,8 @@ argument_specs:
         type: str
         default: ''
       slurm_gpu_config_server:
-        description: For an image, the controller that its nodes get Slurm's files from, as V(head) or V(head:6817).
+        description: 'For an image: Slurm''s controller, from which its nodes get Slurm''s files, as V(head) or
+          V(head:6817).'
         type: str
         default: ''
       slurm_gpu_munge_key_source:
@@ -167,11 +168,12 @@ argument_specs:
         type: str
         default: ''
       slurm_gpu_munge_key_command:
-        description: Or the words of a command that prints the key.
+        description: 'For an image: a command, as a list of words, that prints munge''s key at each boot.'
         type: list
         elements: str
         default: []
       slurm_gpu_munge_key_in_image:
-        description: Or a file on the controller with the key, which is then kept in the image.
+        description: 'For an image: a file on the Ansible controller with munge''s key, which is then kept in the
+          image.'
         type: str
         default: ''
