@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,12 @@ def _write(fleet: dict[str, Any], drawing: str, directory: str, *, is_preview: b
     return f"Wrote {_NAMES} in {directory}"
 
 
+def _own_fault_line(host: str, fault: Mapping[str, Any]) -> str:
+    """Leave the host's name out, since the summary puts it before the line."""
+    summary = re.sub(rf"(?<!\S){re.escape(host)} ", "", fault["summary"], count=1)
+    return _fleet.fault_line({**fault, "summary": summary})
+
+
 def _entries(fleet: Mapping[str, Any]) -> Iterator[Entry]:
     for node in fleet["nodes"]:
         name = node["name"]
@@ -65,6 +72,6 @@ def _entries(fleet: Mapping[str, Any]) -> Iterator[Entry]:
             else:
                 yield Entry(name, Kind.NOTICE, f"warning {text}")
         yield from (Entry(name, Kind.NOTICE, f"differs by {one['summary']}") for one in node["differences"])
-        yield from (Entry(name, Kind.NOTICE, _fleet.fault_line(one)) for one in node.get("cabling", ()))
+        yield from (Entry(name, Kind.NOTICE, _own_fault_line(name, one)) for one in node.get("cabling", ()))
     lines = [*_fleet.tallies(fleet), *_fleet.remarks(fleet["nodes"]), *_fleet.fabric_lines(fleet, with_hosts=False)]
     yield from (Entry("", Kind.OF_FLEET, line) for line in lines)
