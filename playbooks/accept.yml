@@ -113,7 +113,7 @@
     - name: Fail a run that had no node to test  # noqa: run-once[task]
       ansible.builtin.fail:
         msg: >-
-          No host has a GPU{{ ', but for the partners' if gpufleet_accept_partners | default([]) else '' }}, so nothing
-          was accepted. Check the limit, or set gpufleet_expected_gpus.
+          No host has a GPU{{ ' apart from the partners' if gpufleet_accept_partners | default([]) else '' }}, so nothing
+          was accepted. Check --limit, or set gpufleet_expected_gpus.
       run_once: true
       when: not __accept_fleet.has_nodes

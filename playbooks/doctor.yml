@@ -36,6 +36,6 @@
 
     - name: Fail if a node is not usable, or gave no report  # noqa: run-once[task]
       ansible.builtin.fail:
-        msg: "Not usable, or not reached: {{ __doctor_fleet.unusable }}"
+        msg: "These nodes are not usable, or gave no report: {{ __doctor_fleet.unusable }}. The summary above says why."
       run_once: true
       when: __doctor_fleet.must_fail

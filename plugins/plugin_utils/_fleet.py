@@ -64,7 +64,7 @@ def selected(nodes: list[Node], expression: str) -> list[Node]:
         import jmespath
     except ImportError as error:
         raise GpufleetError(
-            "gpufleet_doctor_select needs jmespath on the controller. Run: pip install jmespath"
+            "gpufleet_doctor_select needs jmespath on the Ansible controller. Run: pip install jmespath"
         ) from error
     try:
         if expression.lstrip().startswith("["):
@@ -77,7 +77,10 @@ def selected(nodes: list[Node], expression: str) -> list[Node]:
     entries = found if isinstance(found, list) else [found]
     names = [one.get("name") if isinstance(one, dict) else one for one in entries]
     if not all(isinstance(name, str) for name in names):
-        raise GpufleetError("gpufleet_doctor_select gives neither nodes nor names. Write a condition on one node.")
+        raise GpufleetError(
+            "gpufleet_doctor_select gives neither nodes nor names. Write it as a condition on one node, such as "
+            "status == 'error'."
+        )
     kept = set(names)
     return [one for one in nodes if one["name"] in kept or one["status"] in UNANSWERED]
 

@@ -56,7 +56,7 @@ _FABRIC_STYLE = """
 """
 _FABRIC_KEY = (
     "Switches are blue and nodes green. Red is a wrong or slow cable, amber a missing one, and a dashed line shows "
-    "where a cable belongs. Point at one for more."
+    "where a cable belongs. Point at a switch, a node or a marked cable for details."
 )
 _FAULT_HEADINGS = {
     "wrong_leaf": "On the wrong leaf",
@@ -197,14 +197,14 @@ def _differences(nodes: Sequence[Node]) -> list[_Markup]:
         heading = _tag("h3", f"{title[0].upper()}{title[1:]}: {_counted(len({name for name, _one in found}), 'node')}")
         cases = [_case([name], one["summary"].removeprefix(f"{title}: "), _if_several(one)) for name, one in found]
         sections.append(_tag("section", heading, *_folding(cases), class_="differs"))
-    hint = _tag("p", "This is a comparison: it drains no node, and fails nothing.", class_="dim")
+    hint = _tag("p", "These differences are only reported. They drain no node, and fail no run.", class_="dim")
     return [_tag("h2", "Unlike the others of their model"), hint, *sections] if sections else []
 
 
 def _fabric(fabric: Mapping[str, Any], drawing: str) -> list[_Markup]:
     parts = [_tag("h2", "Fabric"), _tag("p", f"{_fleet.fabric_tally(fabric)}.")]
     if notes := [*fabric["problems"], *fabric["doubts"]]:
-        heading = _tag("h3", "Not all of it was read")
+        heading = _tag("h3", "Not all of the fabric was read")
         parts.append(_tag("section", heading, *(_tag("p", note) for note in notes), class_="unreachable"))
     for kind, title in _FAULT_HEADINGS.items():
         if faults := [one for one in fabric["faults"] if one["kind"] == kind]:
@@ -308,7 +308,7 @@ def _matrix(nodes: Sequence[Node], anchors: Mapping[str, str], layouts: Sequence
     upright = (_tag("span", name) for name in (*checks, "GPUs", *["Differs"] * compares))
     headings = ["Node", "Status", *["Acceptance"] * accepts, *upright]
     legend = "   ".join(f"{mark} {_MEANINGS.get(status, status)}," for status, mark in _MARKS.items())
-    hint = _tag("p", f"{legend[:-1]}. The worst come first; point at a mark for its reason.", class_="dim")
+    hint = _tag("p", f"{legend[:-1]}. The worst nodes come first. Point at a mark for its reason.", class_="dim")
     parts = [hint, _table(headings, rows[:_OPEN_ROWS], "matrix")]
     if rest := rows[_OPEN_ROWS:]:
         parts.append(_more(len(rest), _table(headings, rest, "matrix")))
@@ -343,7 +343,7 @@ def _versions(nodes: Sequence[Node]) -> _Markup:
             which = _hosts(names) if index or (len(by_version) > 1 and len(names) <= _OPEN_ROWS) else ""
             cells = (_tag("td", "" if index else part), _tag("td", version, class_="warning" if index else ""))
             rows.append(_tag("tr", *cells, _tag("td", f"{len(names):,}"), _tag("td", which, class_="dim")))
-    return _table(("Part", "Version", "Nodes", "Where they differ"), rows)
+    return _table(("Part", "Version", "Nodes", "Which nodes, if versions differ"), rows)
 
 
 def _layouts(nodes: Sequence[Node]) -> list[list[Node]]:

@@ -31,7 +31,10 @@ def checked(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def with_layout(arguments: dict[str, Any]) -> dict[str, Any]:
     path, name = arguments.pop("config_file", ""), arguments.pop("config_name", "")
     if path and arguments.get("layout"):
-        raise GpufleetError("Give a MIG layout or a file with one, and not both.")
+        raise GpufleetError(
+            "Give a MIG layout or a file with one, and not both. They are gpu_config_mig and gpu_config_mig_file in "
+            "the role, and layout and config_file in the module."
+        )
     return {**arguments, "layout": layout_in(path, name)} if path else arguments
 
 
@@ -41,13 +44,15 @@ def resolved(entry: Mapping[str, Any], gpus: Sequence[Mapping[str, Any]]) -> dic
     if not (query := entry.get("query")):
         return rest
     if entry.get("gpus") is not None:
-        raise GpufleetError("Give gpus or query, and not both.")
+        raise GpufleetError("An entry of GPU settings chooses its GPUs twice. Give gpus or query, and not both.")
     if not gpus or not all(gpu["responding"] for gpu in gpus):
-        raise GpufleetError("A query needs GPUs that answer. Run again once the driver is loaded, or name indexes.")
+        raise GpufleetError(
+            "A query needs GPUs that answer. Run again once the driver is loaded, or list the GPUs' indexes under gpus."
+        )
     try:
         import jmespath
     except ImportError as error:
-        raise GpufleetError("A query needs jmespath on the controller. Run: pip install jmespath") from error
+        raise GpufleetError("A query needs jmespath on the Ansible controller. Run: pip install jmespath") from error
     try:
         found = jmespath.search(query if query.lstrip().startswith("[") else f"[?{query}]", gpus) or []
         return {**rest, "gpus": [gpu["uuid"] if isinstance(gpu, dict) else gpu for gpu in found]}
@@ -58,7 +63,7 @@ def resolved(entry: Mapping[str, Any], gpus: Sequence[Mapping[str, Any]]) -> dic
 def layout_in(path: str, name: str) -> list[Any]:
     path = os.path.expanduser(path)
     if not os.path.isfile(path):
-        raise GpufleetError(f"{path}: no such file on the controller. Check the path.")
+        raise GpufleetError(f"{path}: no such file on the Ansible controller. Check the path.")
     try:
         content = yaml.safe_load(files.read_text(path))
     except yaml.YAMLError as error:
@@ -66,7 +71,7 @@ def layout_in(path: str, name: str) -> list[Any]:
     layouts = content.get("mig-configs") if isinstance(content, dict) and content.get("version") == "v1" else None
     if not isinstance(layouts, dict):
         raise GpufleetError(
-            f"{path}: not nvidia-mig-parted's, which has `version: v1` and mig-configs. Check the path."
+            f"{path}: not a file of nvidia-mig-parted, which has `version: v1` and mig-configs. Check the path."
         )
     if not isinstance(layouts.get(name), list):
         raise GpufleetError(f"{path} has no layout {name!r}. Name one of: {', '.join(map(str, layouts))}.")

@@ -44,7 +44,10 @@ def _overlaps(docker: Iterable[Named], site: Iterable[Named]) -> list[str]:
     try:
         from netaddr import AddrFormatError, IPNetwork
     except ImportError:
-        return ["The controller's Python lacks netaddr, which checks Docker's networks. Run: pip install netaddr"]
+        return [
+            "The Ansible controller's Python lacks netaddr, so Docker's networks cannot be checked for overlaps with "
+            "yours. Run: pip install netaddr"
+        ]
 
     faults = []
 

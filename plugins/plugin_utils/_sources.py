@@ -98,7 +98,9 @@ def library_sources(name: str, required: bool = False) -> dict[str, str]:
     spec = importlib.util.find_spec(name)
     if spec is None or spec.origin is None:
         if required:
-            raise GpufleetError(f"The controller's Python lacks {name}. Run: pip install {_DISTRIBUTIONS[name]}")
+            raise GpufleetError(
+                f"The Ansible controller's Python lacks {name}. Run: pip install {_DISTRIBUTIONS[name]}"
+            )
         return {}
     if spec.submodule_search_locations is None:
         return {name: Path(spec.origin).read_text(encoding="utf-8")}

@@ -294,7 +294,7 @@ class StepAction(ActionBase):
         if own.removeprefix("ansible.builtin.") == "local":
             raise GpufleetError(
                 f"A step for {other} would run on {name}, since both have a local connection. With ansible-pull, "
-                "run gpufleet.core.node, and set Slurm, Kubernetes and the registry up from a controller."
+                "run gpufleet.core.node, and set Slurm, Kubernetes and the registry up from an Ansible controller."
             )
 
     def _warn_of_typos(self) -> None:

@@ -24,7 +24,7 @@ def work_out(templar: Any, variables: Mapping[str, Any], name: str) -> Any:
         value = templar.copy_with_new_env(available_variables=with_defaults).template(variables[name])
     omit = variables.get("omit")
     if isinstance(omit, str) and value == omit:
-        raise AnsibleError("it is omit. Leave the variable out instead.")
+        raise AnsibleError("its value is omit. Leave the variable out instead.")
     return _plain(value, omit if isinstance(omit, str) else None)
 
 

@@ -50,13 +50,15 @@ def look(shared: SharedSettings, situation: Situation, settings: AcceptSettings,
 def require_no_other_work(outlook: drain.Outlook) -> None:
     upgrade = state_file.load(UPGRADE_STATE, 1, {"has_begun": bool})
     if (upgrade and upgrade["has_begun"]) or os.path.exists(UPGRADE_DRAINING):
-        raise GpufleetError("An upgrade has begun here. First finish it with upgrade.yml, or call it off.")
+        raise GpufleetError(
+            "An upgrade has begun here. First run upgrade.yml to finish it, or call it off with gpu_upgrade_cancel."
+        )
     if outlook.purpose not in _YIELDING:
         raise GpufleetError(f"Another playbook has drained the node ({outlook.reason}). First let that finish.")
 
 
 def busy_with(found: list[str]) -> str:
-    return f"It is busy with {', '.join(found[:5])}. Run again once it is idle."
+    return f"The node is busy with {', '.join(found[:5])}. Run again once it is idle."
 
 
 def take(
@@ -142,7 +144,7 @@ def _put_into_service(run: Run, shared: SharedSettings, settings: AcceptSettings
             _say_why_it_stays(run, reason)
     drain.resume_beside_slurm(run, PURPOSE, shared)
     for absence in filter(None, (scheduler.absence() for scheduler in work.other_schedulers(shared))):
-        run.digest.notices.append(f"it stays out of service in {absence.scheduler}: {absence.reason}")
+        run.digest.notices.append(f"the node stays out of service in {absence.scheduler}: {absence.reason}")
 
 
 def _ends_with_pass(reason: str, found_reason: str, settings: AcceptSettings) -> bool:
@@ -151,9 +153,9 @@ def _ends_with_pass(reason: str, found_reason: str, settings: AcceptSettings) ->
 
 def _say_why_it_stays(run: Run, reason: str) -> None:
     if reason.startswith(running_rules.JOINING) and reason_rules.FOR_THE_SITE not in reason:
-        run.pending.append(f"its admission to Slurm, which site.yml makes ({reason})")
+        run.pending.append(f"putting the node into service in Slurm ({reason}). Run site.yml, which does that.")
     else:
-        run.digest.notices.append(f"it stays drained after a pass, as someone else has taken it out: {reason}")
+        run.digest.notices.append(f"the node stays drained after a pass, as someone else has taken it out: {reason}")
 
 
 def keep_out(run: Run, shared: SharedSettings, why: str) -> None:

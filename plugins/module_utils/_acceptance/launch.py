@@ -19,11 +19,17 @@ from .plan_rules import Plan
 def require_means(plan: Plan) -> None:
     """Refuse what is sure not to run, before a node is drained for it."""
     if not (systemd.is_running() and commands.which("systemd-run")):
-        raise GpufleetError("The tests run as a unit of systemd, which does not run this host.")
+        raise GpufleetError(
+            "The tests run as a unit of systemd, which is not running on this host. Test a node that systemd has "
+            "booted."
+        )
     for command in plan.commands:
         if not commands.which(command.argv[0]):
             remedy = "Give one entry for each argument" if " " in command.argv[0] else "Install it, or give its path"
-            raise GpufleetError(f"The test {command.name} names {command.argv[0]!r}, which is no program. {remedy}.")
+            raise GpufleetError(
+                f"The test {command.name} names {command.argv[0]!r}, which is no program on this host. {remedy} in "
+                "gpufleet_accept_commands."
+            )
     if plan.level:
         _require_dcgm(plan)
 
@@ -31,14 +37,14 @@ def require_means(plan: Plan) -> None:
 def _require_dcgm(plan: Plan) -> None:
     otherwise = "or set gpufleet_accept_level to 0"
     if not commands.which("dcgmi"):
-        raise GpufleetError(f"dcgmi is not installed. Run site.yml with gpu_health_dcgm, {otherwise}.")
+        raise GpufleetError(f"dcgmi is not installed. Run site.yml with gpu_health_dcgm set to true, {otherwise}.")
     if not (listed := commands.run(["dcgmi", "discovery", "-l"], 60)).ok:
         said = printable.line(listed.tail(2), 200).rstrip(".")
         raise GpufleetError(f"DCGM's host engine gives no answer: {said}. Start nvidia-dcgm.service, {otherwise}.")
     gpus = facts.gpu_state(plan.doctor.timeout)["gpus"]
     layouts = [mig["instances"] for gpu in gpus if (mig := gpu["mig"]) and mig["enabled"]]
     if layouts and (len(gpus) > 1 or len(layouts[0]) != 1):
-        raise GpufleetError(f"dcgmi diag cannot test GPUs that MIG divides. Turn that off, {otherwise}.")
+        raise GpufleetError(f"dcgmi diag cannot test GPUs that MIG divides. Turn MIG off, {otherwise}.")
 
 
 def inherited(plan: Plan, max_age: int) -> str:

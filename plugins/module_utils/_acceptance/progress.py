@@ -31,7 +31,7 @@ def is_shutting_down() -> bool:
 
 def require() -> state.Acceptance:
     if not (acceptance := state.load()):
-        raise GpufleetError(f"{state.PATH} is gone, as when a node without a disk restarts. Run again.")
+        raise GpufleetError(f"{state.PATH} is gone, as when a node without a disk restarts. Run the playbook again.")
     return acceptance
 
 

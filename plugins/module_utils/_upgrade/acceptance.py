@@ -28,7 +28,9 @@ def start(
     # What was cut short says nothing of the side that the node has now.
     if inherits != "running" and not (inherits and progress.require().has_ended):
         if left := drain.in_the_way(shared, situation, every=False):
-            raise GpufleetError(f"The node has work again: {', '.join(left)}.")
+            raise GpufleetError(
+                f"The node has work again: {', '.join(left)}. Someone may have resumed it. Run upgrade.yml again."
+            )
         run.act(f"run the acceptance tests: {plan.wording}")
         launch.start(plan, "upgrade.yml")
     return {"is_tested": True}

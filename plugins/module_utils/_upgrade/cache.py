@@ -30,7 +30,7 @@ def fill(packages: Packages, upgrade: state.Upgrade, sides: Sequence[str]) -> No
         try:
             _fetch(packages, upgrade, side)
         except GpufleetError as error:
-            raise GpufleetError(f"The {side} packages cannot be had, so no node was drained. {error}") from error
+            raise GpufleetError(f"The {side} packages cannot be downloaded, so no node was drained. {error}") from error
 
 
 def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> None:
@@ -50,10 +50,10 @@ def refill(run: Run, packages: Packages, upgrade: state.Upgrade, goal: str) -> N
             if side == goal or not is_installed(packages, upgrade.side(goal).packages):
                 remedy = f"Have a repository offer them{', or set gpu_upgrade_cancel' if side == 'new' else ''}"
                 raise GpufleetError(
-                    f"The {side} packages are gone from {state.folder(side)}, and cannot be had again, so the node was "
-                    f"left as it is. {remedy}. {error}"
+                    f"The {side} packages are gone from {state.folder(side)}, and cannot be downloaded again, so the "
+                    f"node was left as it is. {remedy}. {error}"
                 ) from error
-            run.warnings.append("The old packages cannot be had again, so this upgrade has no way back.")
+            run.warnings.append("The old packages cannot be downloaded again, so this upgrade has no way back.")
 
 
 def _fetch(packages: Packages, upgrade: state.Upgrade, side: str) -> None:
@@ -69,7 +69,8 @@ def _fetch(packages: Packages, upgrade: state.Upgrade, side: str) -> None:
         repack.make(name, state.folder(side))
     if gone and (unsound := package_files.lacking(True, state.folder(side), wanted)):
         raise GpufleetError(
-            f"dpkg cannot read the copy that was made of {', '.join(unsound)}. Have a repository offer it."
+            f"dpkg cannot read the copy that was made of {', '.join(unsound)}. Have a repository offer the installed "
+            "version, which the way back needs."
         )
 
 

@@ -38,7 +38,9 @@ def begin(platform: Platform, owner: node_lock.Owner, *, reboots: bool, cancels:
 
 def _require_own(upgrade: state.Upgrade, run_id: str) -> None:
     if not upgrade.has_begun and upgrade.prepared_by != run_id:
-        raise GpufleetError("Another run has prepared an upgrade here since this one did. Let that end, and run again.")
+        raise GpufleetError(
+            "Another run has prepared an upgrade here since this one did. Wait until that run has ended, and run again."
+        )
 
 
 def set_aside() -> Begun:

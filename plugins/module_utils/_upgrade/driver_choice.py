@@ -20,8 +20,9 @@ def choose(packages: Packages, old: str | None, asked: str, release: str, *, reb
     if not old:
         if asked:
             raise GpufleetError(
-                "This node's driver is not one of packages, but a runfile's or a container's. Upgrade it by those "
-                "means, and set gpu_upgrade_driver to keep here."
+                "This node's driver was not installed from packages, so upgrade.yml cannot move it. Upgrade it the "
+                "way that it was installed, such as with a runfile or a container, and set gpu_upgrade_driver to keep "
+                "for this node."
             )
         return [], Move(release, {}, [])
     installed, branch = packages.installed, successor_rules.branch_of(old, asked)

@@ -11,7 +11,7 @@ from .._driver.api import dependents
 from .._system import hardware, kernel
 from .state import Upgrade
 
-_WAY_PAST = "To go on without it, unload it before the upgrade."
+_WAY_PAST = "To go on without that module, unload it before the upgrade."
 
 
 def as_found() -> dict[str, Any]:

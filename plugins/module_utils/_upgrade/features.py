@@ -52,7 +52,7 @@ def _rows(config: str, program: str, *arguments: str) -> list[list[str]]:
     if strange := [row for row in rows if len(row) != 4]:
         raise GpufleetError(
             f"{program} has printed {' '.join(strange[0])!r}, so it is not known which jobs wait for this node's "
-            "driver. Unset Slurm's format variables for root, and run again."
+            "driver. Unset any SQUEUE_* and SINFO_* variables in root's environment, and run again."
         )
     return rows
 

@@ -92,7 +92,9 @@ def _take(claim: Claim) -> None:
     if lease and not is_own and lease["run"] != claim.displaced and lease["until"] > now:
         raise VerdictError(f"The fleet is locked by {lease['held_by']}.", {"holder": lease})
     if claim.is_late and not is_own:
-        raise VerdictError("This run's lock on the fleet has run out, and another may have had it.", {"is_lost": True})
+        raise VerdictError(
+            "This run's lock on the fleet has run out, and another run may have upgraded nodes.", {"is_lost": True}
+        )
     content = lease if lease and is_own else node_lock.content(claim.owner, "upgrade.yml")
     files.replace(LEASE_PATH, state_file.dumps(1, {**content, "until": now + claim.seconds}).encode())
 

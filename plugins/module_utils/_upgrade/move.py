@@ -104,7 +104,9 @@ def _prepare_reboot(run: Run, platform: Platform, upgrade: state.Upgrade, side: 
     version = upgrade.side(side).driver
     release = _kernel_to_run(platform, upgrade, side)
     if version and not has_module(release, version):
-        raise GpufleetError(f"Kernel {release} has no module of {version}, so it was not booted.")
+        raise GpufleetError(
+            f"Kernel {release} has no module of driver {version}, so it was not booted. See `dkms status`."
+        )
     _require_idle(platform, every=True)
     if old != new and trial_boot.is_possible(platform):
         _hold_old_kernel(run, upgrade)
@@ -129,7 +131,9 @@ def _require_default(platform: Platform, release: str) -> None:
 def _require_idle(platform: Platform, *, every: bool) -> None:
     """Refuse a node that has work, since someone who had drained it may have resumed it."""
     if left := drain.in_the_way(platform.settings, platform.situation, every=every):
-        raise GpufleetError(f"The node has work again: {', '.join(left)}.")
+        raise GpufleetError(
+            f"The node has work again: {', '.join(left)}. Someone may have resumed it. Run upgrade.yml again."
+        )
 
 
 def _as_found() -> dict[str, Any]:
@@ -167,10 +171,11 @@ def _require_signed_module(release: str, version: str, own_kernel: str) -> None:
     if has_module(release, version):
         return
     if release == own_kernel:
-        remedy = "They are linked as they are installed, unless debconf's linux/nvidia/latelink is false"
+        remedy = "Their package links them unless debconf's linux/nvidia/latelink is false, so check that setting"
     else:
         remedy = (
-            f"Have the next boot start {own_kernel}, state that in gpufleet_next_kernel, and set gpu_upgrade_cancel"
+            f"Have the next boot start {own_kernel}, set gpufleet_next_kernel to that release, and run upgrade.yml "
+            "with gpu_upgrade_cancel"
         )
     raise GpufleetError(f"Kernel {release} has none of Canonical's modules of driver {version}. {remedy}.")
 
@@ -195,11 +200,17 @@ def bring_up(run: Run, platform: Platform, side: str, timeout: int, ignore: Sequ
     if errors := report_rules.errors(verdict):
         raise VerdictError("\n".join(report_text.explained(errors[0])), {"report": verdict})
     if version and verdict["versions"].get("driver") != version:
-        raise GpufleetError(f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}.")
+        raise GpufleetError(
+            f"Driver {verdict['versions'].get('driver')} is loaded, and not {version}. See `modinfo nvidia` for the "
+            "module that is on disk."
+        )
     rails.require_back(upgrade.found.get("rails", ()), platform.settings.rails, timeout, ignore)
     if upgrade.is_on_trial and side == "old":
         if not _take_kernel_back(run, platform, upgrade):
-            run.pending.append(f"kernel {upgrade.new.kernel}. The default is now {upgrade.old.kernel}.")
+            run.pending.append(
+                f"booting kernel {upgrade.new.kernel}. The default is now {upgrade.old.kernel}. To try again, run "
+                "upgrade.yml with gpu_upgrade_reboot. On a node with grubby, first make the new kernel the default."
+            )
     elif upgrade.reboots and (upgrade.is_on_trial or boot_loader.held_kernel_file()):
         trial_boot.keep(run, kernel.running())
     return {"has_failed_acceptance": _has_failed_acceptance()}
@@ -223,7 +234,7 @@ def _take_kernel_back(run: Run, platform: Platform, upgrade: state.Upgrade) -> b
         try:
             package_files.remove(True, present, platform.settings.package_lock_timeout)
         except GpufleetError as error:  # the node works, and the old kernel stays the default
-            run.warnings.append(f"Remove {' '.join(present)} yourself. {error}")
+            run.warnings.append(f"The new kernel could not be removed. Remove {' '.join(present)} yourself. {error}")
             return False
     if platform.next_boot(heeds_hold=False)[0] != upgrade.old.kernel:
         return False
@@ -250,7 +261,9 @@ def _reload(run: Run, platform: Platform, noted: Sequence[str] = ()) -> None:
     if hardware.loaded_module():
         result = dependents.unload_driver()
         if not result.ok:
-            raise GpufleetError(f"The module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true.")
+            raise GpufleetError(
+                f"The driver's kernel module cannot be unloaded: {result.tail(2)}. Set gpu_upgrade_reboot to true."
+            )
     load_module(run, platform.machine())
     for name in companions:
         commands.run(["modprobe", name], 180)

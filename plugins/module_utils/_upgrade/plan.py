@@ -170,7 +170,10 @@ def _plan(packages: Packages, settings: UpgradeSettings, origin: Origin, begun: 
     if package_rules.is_prebuilt(installed):
         _require_still_signed(changes, reboots=settings.reboot)
     elif new.kernel != old.kernel and not _can_have_module(new.kernel, is_same_driver=new.driver == old.driver):
-        raise GpufleetError(f"The next boot starts {new.kernel}, which has no module and no headers. Install those.")
+        raise GpufleetError(
+            f"The next boot starts {new.kernel}, which has no module of the driver and no headers to build one. "
+            "Install that kernel's headers."
+        )
     old.packages = {name: installed[name] for name in changes if name in installed}
     new.packages = {name: version for name, version in changes.items() if version}
     return _Plan(upgrade, on_offer=on_offer)
@@ -223,7 +226,10 @@ def _changes(
     for name, version in changes.items():
         is_asked = name in requests and kernel_package_rules.release_of(name, "", "") in (None, release)
         if (kernel_package_rules.is_kernel(name) and not is_asked) or not (version or package_rules.is_of_family(name)):
-            raise GpufleetError(f"The upgrade would also {'bring' if version else 'remove'} {name}. Do that first.")
+            raise GpufleetError(
+                f"The upgrade would also {'bring' if version else 'remove'} {name}, which is not part of it. Make that "
+                "change yourself first."
+            )
         if ":" in name:
             raise GpufleetError(f"The upgrade cannot move {name}, which is of another architecture. Remove it first.")
     return changes

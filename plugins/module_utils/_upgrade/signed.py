@@ -64,7 +64,7 @@ class Archive:
         if not self.reboots and following in kernels and not self._build(following, driver):
             raise GpufleetError(
                 f"Driver {driver} has no signed modules for kernel {following}, which the next boot starts. "
-                "Make another the default, or set gpu_upgrade_reboot to true."
+                "Make another kernel the default, or set gpu_upgrade_reboot to true."
             )
         requests = signed_rules.module_requests(chosen, self.installed, self.offered, self.stem)
         unasked = (name for name in signed_rules.parts(self.installed) if name not in requests)
@@ -75,7 +75,7 @@ class Archive:
         """Give the kernel that the site has installed the modules of the node's driver."""
         if not (build := self._build(self.goal, driver)):
             others = [one.driver for one in self.builds if one.kernel == self.goal]
-            remedy = f"It has them for {others[0]}: upgrade to that" if others else "Make another kernel the default"
+            remedy = f"Upgrade to driver {others[0]}, which has them" if others else "Make another kernel the default"
             raise GpufleetError(
                 f"The next boot starts {self.goal}, for which driver {driver} has no signed modules. {remedy}."
             )

@@ -150,7 +150,7 @@ def check_kernel_parts(lacking: Sequence[str], old: str) -> None:
     if needed := [name for name in lacking if name.startswith("linux-image-") or not name.startswith("linux-")]:
         raise GpufleetError(
             f"No repository offers {', '.join(needed)}, which the new kernel needs to do what {old} does. "
-            "Have one offer that, or remove the old kernel's package of that name."
+            "Add a repository that does, or remove the old kernel's package of that name."
         )
 
 

@@ -57,7 +57,10 @@ def within_reach(offered: Collection[str], old: str, asked: str) -> list[str]:
 
 def not_on_offer(names: Collection[str], asked: str, offered: Collection[str]) -> GpufleetError:
     listed = ", ".join(sorted(offered, key=versions.parse)[-8:]) or "none"
-    return GpufleetError(f"No repository offers {', '.join(sorted(names))} at {asked}. On offer: {listed}.")
+    return GpufleetError(
+        f"No repository offers {', '.join(sorted(names))} at {asked}. On offer: {listed}. Ask for a version that is on "
+        "offer, or add a repository that has yours."
+    )
 
 
 def successors(installed: Mapping[str, str], old: str, asked: str, offers: Offers) -> tuple[list[str], Requests]:

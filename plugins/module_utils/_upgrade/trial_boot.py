@@ -37,13 +37,15 @@ def aim(platform: Platform, upgrade: Upgrade) -> None:
     if not brought_kernel(upgrade):
         upgrade.new.kernel = goal(platform, upgrade.old.kernel)
     elif not upgrade.has_moved and (cause := obstacle_to_bringing(platform, upgrade.old.kernel, upgrade.new.kernel)):
-        raise GpufleetError(f"Kernel {upgrade.new.kernel} can no longer be tried, since {cause}.")
+        raise GpufleetError(
+            f"Kernel {upgrade.new.kernel} can no longer be tried, since {cause}. Mend that, and run upgrade.yml again."
+        )
 
 
 def obstacle_to_bringing(platform: Platform, old: str, new: str) -> str:
     """Say why a kernel that is yet to be installed could not be tried once, and then become the default."""
     if not is_possible(platform):
-        return "gpufleet_next_kernel states another"
+        return "gpufleet_next_kernel states another kernel"
     if "BOOT_IMAGE=" not in files.peek(sysfs.at("/proc/cmdline")) or boot_loader.uses_grubby():
         return "this node is not started from the menu that update-grub writes"
     if machine_rules.next_kernel("", [*kernel.installed(), new], None, uses_apt=True) != new:

@@ -50,8 +50,8 @@ class Lock(NamedTuple):
         if others:
             names = " and ".join(entries.narrowest(groups, members))
             raise GpufleetError(
-                f"{self.name}: this host is in the groups {names}, whose {part} versions differ. Give it an entry "
-                "under hosts there, or make those agree."
+                f"{self.name}: this host is in the groups {names}, whose {part} versions differ. Give the host an "
+                "entry under hosts in the lock, or give those groups the same version."
             )
         return version
 

@@ -34,7 +34,7 @@ def in_force(step: StepAction) -> Lock | None:
 def named_file(step: StepAction) -> str:
     named = step.variable("gpufleet_lock_file") or ""
     if not isinstance(named, str):
-        raise GpufleetError(f"gpufleet_lock_file is {named!r}. Give the path of a file on the controller.")
+        raise GpufleetError(f"gpufleet_lock_file is {named!r}. Give the path of a file on the Ansible controller.")
     return named and os.path.abspath(os.path.expanduser(named))
 
 

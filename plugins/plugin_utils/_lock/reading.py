@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 def from_file(step: StepAction, path: str) -> Lock:
     if not os.path.isfile(path):
-        raise GpufleetError(f"{path}: this is no file, or a link to none. Put the lock there, or remove it.")
+        raise GpufleetError(
+            f"{path}: this is no file, or is a broken link. Put the lock there, or remove what is there."
+        )
     try:
         data = step._loader.load_from_file(path)
     except (AnsibleError, OSError, UnicodeError) as error:

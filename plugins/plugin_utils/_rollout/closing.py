@@ -38,7 +38,7 @@ def entries(fleet: Book, pages: Sequence[Page], now: float, *, is_preview: bool)
         elif pending := _pending(fleet, page, now):
             yield Entry(page.host, Kind.PENDING, pending)
     for failure in fleet.ledger.failures if fleet.is_halted else ():
-        yield Entry(failure.host, Kind.FAILURE, f"in the run of {failure.time}. {failure.cause}")
+        yield Entry(failure.host, Kind.FAILURE, f"Its upgrade failed in the run of {failure.time}. {failure.cause}")
     for note in _notes(fleet, pages):
         yield Entry("", Kind.OF_FLEET, note)
 
@@ -75,25 +75,29 @@ def _pending(fleet: Book, page: Page, now: float) -> str:
     if page.left_out:
         return f"the upgrade, since {page.left_out}"
     if page.standing is Standing.DRAINING and not page.is_due:
-        whose = "a later run does" if page.only_waits else "is yours to do"
-        return f"resuming it, which {whose}: {page.reason or 'an upgrade has cordoned it'}"
+        remedy = "A later run of upgrade.yml resumes it" if page.only_waits else "Resume it yourself once it is sound"
+        why = page.reason or "an upgrade has cordoned it"
+        return f"resuming the node, which needs no upgrade. {remedy}. It is out of service for: {why}"
     if not page.is_open:
         return ""
     if fleet.stop:
-        stopped = f"stopped with the rollout: {page.move}"
-        return f"draining, and {stopped}" if page.standing is Standing.DRAINING else stopped
+        node = "a draining node" if page.standing is Standing.DRAINING else "a node"
+        return f"the upgrade of {node} in a stopped rollout. Once the rollout goes on, a run will {page.move}"
     if page.work and not page.wanted_by:
         return _busy("draining" if page.standing is Standing.DRAINING else "busy", page, now)
-    return _wanted(page) or f"free, and left for a later run: {page.move}"
+    return _wanted(page) or f"the upgrade of a node that is free. A later run will {page.move}"
 
 
 def _wanted(page: Page) -> str:
     jobs = printable.line(", ".join(page.wanted_by), 100)
-    return jobs and f"kept for waiting jobs that ask for its driver's feature: {page.move}. They are: {jobs}"
+    kept = "the upgrade of a node that is kept for waiting jobs that ask for its driver's feature"
+    return jobs and f"{kept}. A later run will {page.move}. The jobs are: {jobs}"
 
 
 def _busy(word: str, page: Page, now: float) -> str:
-    return f"{word} for {_span(page, now)}: {page.move}. {in_the_way(page)}"
+    return (
+        f"the upgrade of a node that is {word} for {_span(page, now)}. A later run will {page.move}. {in_the_way(page)}"
+    )
 
 
 def _span(page: Page, now: float) -> str:
@@ -129,9 +133,9 @@ def _elsewhere(fleet: Book, pages: Sequence[Page]) -> str:
     if not names:
         return ""
     return (
-        f"Out of service for the upgrade, and beyond this run's reach: {_folded(list(names))}. "
-        f"That counts against gpu_upgrade_max_unavailable, which is {fleet.limit}. "
-        "To free a dead node's place, give it a reason of your own in its scheduler."
+        f"These nodes are out of service for the upgrade, and beyond this run's reach: {_folded(list(names))}. "
+        f"They count against gpu_upgrade_max_unavailable, which is {fleet.limit}. "
+        "To stop a dead node from counting, drain it in its scheduler with a reason of your own."
     )
 
 
@@ -149,13 +153,13 @@ def refusal(fleet: Book, pages: Sequence[Page], *, is_preview: bool) -> str:
     if fleet.is_halted or (fleet.stop and not any(page.standing is Standing.FAILED for page in pages)):
         return fleet.stop
     if all(page.standing is Standing.UNREACHABLE for page in pages):
-        return "No host has answered."
+        return "No host has answered, so nothing was upgraded. Check the inventory and the connection."
     if fleet.stop or is_preview:
         return ""
     if fleet.other_run and any(page.left_out and page.waits for page in pages):
         return (
-            f"The fleet is locked by {fleet.other_run}. Let that end. If it was cut short, run again from its "
-            "controller, or with gpufleet_break_lock."
+            f"The fleet is locked by {fleet.other_run}. Wait until that run has ended. If it was cut short, run "
+            "again from the same Ansible controller, or with gpufleet_break_lock."
         )
     if not (left := [page for page in pages if page.is_open and page.waits]):
         return ""

@@ -7,7 +7,7 @@ runs meet on them, and one of the two may be dead or reboot.
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -64,7 +64,9 @@ def enter(step: StepAction, fleet: Book, hosts: Sequence[str]) -> None:
             if not step.check_mode:
                 return
         if result.get("failed"):
-            raise GpufleetError(f"{host} keeps the rollout's ledger, and cannot give it. {result['msg']}")
+            raise GpufleetError(
+                f"The rollout's lock and state cannot be read on {host}, which keeps them. {result['msg']}"
+            )
         if "unreached" not in result:
             fleet.keepers[host] = result["python"]
             copies.append(shapes.load(Ledger, result["ledger"]))
@@ -102,16 +104,19 @@ def write(step: StepAction, fleet: Book, waiting: int = 0) -> None:
     seconds = _LEASE_SECONDS + waiting
     claim = {"owner": _run_identity.owner(), "seconds": seconds, "is_late": time.time() > fleet.lease_ends}
     results = ask(step, fleet.keepers, "_upgrade.ledger.write", {"claim": claim, "ledger": fleet.ledger})
-    _require_lease(results.values())
+    _require_lease(results)
     fleet.lease_ends = time.time() + seconds
 
 
-def _require_lease(results: Collection[Result]) -> None:
-    if taken := [result for result in results if result.get("holder")]:
-        raise GpufleetError(f"Another run has taken over. {taken[0]['msg']}")
-    if not any("unreached" not in result and not result.get("failed") for result in results):
-        causes = " ".join(dict.fromkeys(result.get("unreached") or result["msg"] for result in results))
-        raise GpufleetError(f"No host has taken the rollout's ledger, so the limit cannot be kept. Run again. {causes}")
+def _require_lease(results: Mapping[str, Result]) -> None:
+    if taken := [result for result in results.values() if result.get("holder")]:
+        raise GpufleetError(f"Another run has taken over the rollout, so this run stops. {taken[0]['msg']}")
+    if not any("unreached" not in result and not result.get("failed") for result in results.values()):
+        causes = " ".join(dict.fromkeys(result.get("unreached") or result["msg"] for result in results.values()))
+        raise GpufleetError(
+            f"The rollout's state cannot be saved on {' or '.join(results) or 'any host'}, so the run stops rather "
+            f"than exceed gpu_upgrade_max_unavailable. Run again. {causes}"
+        )
 
 
 def leave(step: StepAction, fleet: Book) -> None:

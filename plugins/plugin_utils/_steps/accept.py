@@ -76,7 +76,7 @@ def look_for_pods(step: StepAction) -> Result:
             if not sheet.taken:
                 sheet.was_cordoned = found["is_out"]
             if found["work"] and not sheet.inherits:
-                raise GpufleetError(f"It is busy with {', '.join(found['work'][:5])}. Run again once it is idle.")
+                raise GpufleetError(f"The node is busy with {', '.join(found['work'][:5])}. Run again once it is idle.")
     return {"changed": False}
 
 
@@ -165,7 +165,8 @@ def ask_doctor(step: StepAction) -> Result:
 def write_reports(step: StepAction) -> Result:
     sheets = {name: sheet for name, sheet in accept_sheet.load_all(step).items() if sheet.is_reported}
     if not step.check_mode and sheets:
-        unfinished = result_rules.untested("Ansible has dropped it. See the error above.", printable.moment())
+        why = "A task failed on this host before its tests had a result. See that task's error in Ansible's output."
+        unfinished = result_rules.untested(why, printable.moment())
         results = {
             name: {
                 **(sheet.doctor or {"msg": "the doctor was not asked"}),

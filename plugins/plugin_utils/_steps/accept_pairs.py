@@ -59,8 +59,9 @@ def survey(step: StepAction) -> Result:
             return {"changed": False}
         if "lonely" in share:
             raise GpufleetError(
-                f"No other idle node of this run can test {listed(share['lonely'])} with it. Add two like nodes to "
-                "--limit and to gpufleet_accept_partners, or leave that test out of gpufleet_accept_pairs."
+                f"No other idle node of this run can test {listed(share['lonely'])} with this node. Add two nodes "
+                "of the same kind to --limit and to gpufleet_accept_partners, or leave that test out of "
+                "gpufleet_accept_pairs."
             )
         if not (share or sheet.inherits):
             sheet.is_skipped = True

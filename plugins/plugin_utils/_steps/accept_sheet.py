@@ -87,8 +87,8 @@ def editing(step: StepAction) -> Iterator[Sheet]:
         said = printable.line(error, 300)
         if step.host == name:
             sheet.doctor = {"unreachable": True, "msg": said}
-        then = "with it as a partner, which gives it back" if sheet.is_lent else "which takes up its tests"
-        rest = f" It stays drained. Run accept.yml again, {then}." if sheet.taken else ""
+        then = "with the same partners, which resumes it" if sheet.is_lent else "which takes up its tests"
+        rest = f" The node stays drained. Once it answers, run accept.yml again, {then}." if sheet.taken else ""
         _note_setback(sheet, f"{step.host} cannot be reached: {said}{rest}")
     except GpufleetError as error:
         _note_setback(sheet, str(error))
@@ -100,7 +100,8 @@ def _note_setback(sheet: Sheet, cause: str) -> None:
     if sheet.acceptance or (sheet.is_lent and stays_lent):
         sheet.trouble = cause
     if not sheet.acceptance:
-        sheet.acceptance = result_rules.untested("it was lent" if sheet.trouble else cause, printable.moment())
+        why = "it was only a partner in other nodes' tests" if sheet.trouble else cause
+        sheet.acceptance = result_rules.untested(why, printable.moment())
 
 
 def passed(result: Result) -> Result:
@@ -150,4 +151,4 @@ def follow(step: StepAction, function: str, arguments: Mapping[str, Any] | None 
             return result
         step._display.display(f"{step.host}: {result['progress']}")
         seconds = _ROUND_SECONDS
-    raise GpufleetError("Ansible has ended.")
+    raise GpufleetError("ansible-playbook has ended while the tests were running. Run it again.")

@@ -32,12 +32,12 @@ def ask(step: StepAction) -> Result:
     try:
         lacks_python = bool(host.probe_for_gpus(step)["actions"])
         if lacks_python or notes.is_taken:
-            raise GpufleetError("it has no Python 3.9" if lacks_python else notes.skip)
+            raise GpufleetError("it has no Python 3.9. Run site.yml to install one." if lacks_python else notes.skip)
         result = {"versions": {}} if notes.skip else step.call("_node.present.versions", keeps_record=False)
         if result.get("failed"):
             raise GpufleetError(result["msg"])
     except GpufleetError as error:
-        return {"changed": False, "pending": [f"locking its versions, which cannot be told: {error}"]}
+        return {"changed": False, "pending": [f"locking the node's versions, which cannot be read: {error}"]}
     notes.present = result["versions"]
     return {"changed": False, "versions": notes.present}
 
@@ -49,7 +49,10 @@ def write(step: StepAction) -> Result:
     path, earlier = _file_and_lock(step)
     made = writing.make(step, earlier)
     if not any(entries.fleet or entries.groups or entries.hosts for entries in made.pins.values()):
-        raise GpufleetError(f"No host that answered has a driver or a toolkit, so {path} was not written.")
+        raise GpufleetError(
+            f"No host that answered has a driver or a toolkit, so {path} was not written. Run site.yml first, or check "
+            "--limit."
+        )
     is_new = not os.path.exists(path)
     result = writing.save(step, path, made.pins, earlier)
     if result.get("failed"):
@@ -60,11 +63,12 @@ def write(step: StepAction) -> Result:
     verb = ("Would write" if step.check_mode else "Wrote") if result["changed"] else "No change to"
     step.tell(Kind.OF_FLEET, f"{verb} {path}.")
     if is_new and not _is_found(step, path):
-        step.tell(Kind.OF_FLEET, "Other runs find it there only if they have gpufleet_lock_file too.")
-    for names, fate in ((made.kept, "keep their earlier versions"), (made.unknown, "get their groups' or the fleet's")):
+        step.tell(Kind.OF_FLEET, "Other runs find the lock in that file only if they set gpufleet_lock_file too.")
+    fates = (made.kept, "keep their earlier versions"), (made.unknown, "get their groups' or the fleet's versions")
+    for names, fate in fates:
         if names:
             listed = hostlist.fold(hostlist.in_order(names))
-            step.tell(Kind.OF_FLEET, f"These were not asked or did not answer, and in the lock {fate}: {listed}")
+            step.tell(Kind.OF_FLEET, f"These hosts were not asked or did not answer, and in the lock {fate}: {listed}")
     return {**result, "path": path}
 
 
@@ -76,13 +80,16 @@ def _file_and_lock(step: StepAction) -> tuple[str, Lock | None]:
     if named and not os.path.lexists(named):
         if hidden := _hidden_by(os.path.dirname(named)):
             raise GpufleetError(
-                f"{named}: with that folder there, Ansible would no longer read {hidden}. Move that file into it, or "
-                "leave gpufleet_lock_file unset."
+                f"{named} was not written: once its folder exists, Ansible would no longer read {hidden}. Make the "
+                "folder and move that file into it, or leave gpufleet_lock_file unset."
             )
         return named, reading.from_variable(step, None) if finding.VARIABLE in step.variables else None
     if lock := finding.in_force(step):
         if not os.path.isabs(lock.name):
-            raise GpufleetError("gpufleet_lock is set, and not by a file. Unset it, or set gpufleet_lock_file.")
+            raise GpufleetError(
+                "gpufleet_lock is set, and not by a file, so lock.yml has no file to update. Unset the variable, or "
+                "name a file in gpufleet_lock_file."
+            )
         return lock.name, reading.from_file(step, lock.name)
     if not (folders := finding.inventory_folders(step)):
         raise GpufleetError("The inventory is in no file or folder, so the lock has no place. Set gpufleet_lock_file.")

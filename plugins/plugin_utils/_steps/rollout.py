@@ -77,7 +77,10 @@ def _require_previews(pages: Sequence[Page]) -> None:
         for page in failed:
             page.standing = Standing.FAILED
             book.save_page(page)
-        raise GpufleetError(f"No node was drained, since {closing.folded(failed)} could not be prepared.")
+        raise GpufleetError(
+            f"No node was drained, since {closing.folded(failed)} could not be prepared. Mend the errors above, or "
+            "leave those hosts out with --limit."
+        )
 
 
 def _take_stock(step: StepAction, fleet: Book, pages: Sequence[Page]) -> None:
@@ -113,7 +116,9 @@ def _absences(step: StepAction, concerned: Sequence[Page]) -> dict[str, bool]:
             return {one["node"]: places.is_ours(one["purpose"], one["reason"]) for one in result["absences"]} | cordoned
         cause = f"{host}: {result.get('unreached') or result['msg']}"
     if cause:
-        raise GpufleetError(f"No node was drained, since it is not known which are out of service. {cause}")
+        raise GpufleetError(
+            f"No node was drained, since the scheduler did not say which nodes are out of service. {cause}"
+        )
     return cordoned
 
 
@@ -145,7 +150,7 @@ def _require_no_failure(fleet: Book, lost: Sequence[str]) -> None:
         fleet.is_halted, first = True, fleet.ledger.failures[0]
         raise GpufleetError(
             f"The rollout is stopped, since the upgrade of {first.host} failed at {first.time}. {closing.CLEAR} "
-            f"gpu_upgrade_cancel resumes the nodes that are draining. The failure was: {first.cause}"
+            f"To resume the nodes that are draining, run with gpu_upgrade_cancel. The failure was: {first.cause}"
         )
     if lost:
         fleet.is_halted = True
@@ -212,7 +217,7 @@ def _take_in(fleet: Book, page: Page) -> None:
     if not page.turn.has_ended:
         page.standing = Standing.UNREACHABLE
         book.save_page(page)
-        fleet.stop = f"The rollout stopped at {page.host}, which was lost in its turn. Run again once it answers."
+        fleet.stop = f"The rollout stopped at {page.host}, which was lost in mid-upgrade. Run again once it answers."
     elif page.turn.stays_drained:
         fleet.ledger.places[page.host] = Place(page.names)
     else:

@@ -19,9 +19,10 @@ def close(step: StepAction, only: Sequence[str] | None = None) -> Result:
     found = publishing.publish(step.variable("ansible_play_hosts"), only)
     if offenders := found["offenders"]:
         cause = "pending work" if fail_on == "pending" else "changes or pending work"
+        hosts = hostlist.fold(offenders)
         return {
             "failed": True,
-            "msg": f"gpufleet_fail_on is {fail_on}, and it has met {cause}: {hostlist.fold(offenders)}",
+            "msg": f"The run fails because gpufleet_fail_on is {fail_on}, and these hosts have {cause}: {hosts}",
         }
     return {"changed": False, "fleet_summary": found["lines"], "counts": found["counts"]}
 

@@ -107,7 +107,7 @@ def note_not_free(step: StepAction, msg: str, work: list[str]) -> Result:
         if work and not page.has_moved:
             page.turn.is_busy, page.work, page.free_at = True, list(work), page.free_at or None
         else:
-            state = "An earlier run has moved it part of the way." if page.has_moved else "The node was not changed."
+            state = "An earlier run left the node half upgraded." if page.has_moved else "The node was not changed."
             page.failure = f"{msg} {state}"
     return {"changed": False}
 
@@ -187,10 +187,11 @@ def end(step: StepAction) -> Result:
         page.standing = _standing(page)
         page.only_waits = page.errand is Errand.DRAIN and page.turn.stays_drained
         if page.is_out and page.reason and not page.reason.startswith("gpufleet "):
-            step.tell(Kind.NOTICE, f"it stays out of service, as someone else has taken it out: {page.reason}")
+            step.tell(Kind.NOTICE, f"the node stays out of service, as someone else has taken it out: {page.reason}")
         page.is_out = page.turn.stays_drained
         if page.failure and page.turn.has_begun:
-            page.failure += " It stays drained." if page.turn.stays_drained else " It has its earlier versions."
+            state = "stays drained" if page.turn.stays_drained else "has its earlier versions"
+            page.failure += f" The node {state}."
         elif page.standing in (Standing.DONE, Standing.CALLED_OFF):
             word = "Finished" if page.turn.is_free and not page.calls_off else "Called off"
             result["ending"] = f"{word}: {result.get('versions') or 'it was not changed'}."

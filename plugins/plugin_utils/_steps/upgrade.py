@@ -51,7 +51,10 @@ def call(step: StepAction, function: str, arguments: Mapping[str, Any], *, is_be
 
 def require_remote(step: StepAction) -> None:
     if step.is_local:
-        raise GpufleetError("Ansible cannot reboot the node it runs on. Unset gpu_upgrade_reboot, or use SSH.")
+        raise GpufleetError(
+            "Ansible cannot reboot the node it runs on. Set gpu_upgrade_reboot to false, or run from another machine "
+            "over SSH."
+        )
 
 
 @contextmanager
@@ -87,7 +90,7 @@ def preview(step: StepAction) -> Result:
         page.waits = page.request.settings.wait
         page.patience = None if step.shared.drain_kill else step.shared.drain_timeout
         if fleet.stop or (fleet.other_run and not step.check_mode):
-            page.left_out = "another run has the fleet" if fleet.other_run else "the rollout could not begin"
+            page.left_out = "another run has locked the fleet" if fleet.other_run else "the rollout could not begin"
             return {**skipped(page.left_out), **_NOT_DUE}
         if page.request.settings.reboot:
             require_remote(step)
@@ -97,7 +100,7 @@ def preview(step: StepAction) -> Result:
 def _survey(step: StepAction, page: Page) -> Result:
     result = call(step, "_upgrade.survey.preview", vars(page.request), is_before_lock=True)
     if (holder := result.get("holder")) and not page.waits and holder["held_by"].startswith(_LEFT_ALONE):
-        page.standing, page.left_out = Standing.TO_DO, f"it is locked by {holder['held_by']}"
+        page.standing, page.left_out = Standing.TO_DO, f"the node is locked by {holder['held_by']}"
         return {**skipped(page.left_out), **_NOT_DUE}
     _note_preview(page, passed(result))
     line = result["line"]

@@ -56,7 +56,7 @@ def _outcome(told: Mapping[Kind, Iterable[str]], *, is_dropped: bool, has_stoppe
         if setbacks:
             texts[Kind.FAILURE] = setbacks[-1:]
         elif not has_stopped_early:
-            texts[Kind.FAILURE] = ["Ansible has dropped it. See the error above."]
+            texts[Kind.FAILURE] = ["Ansible has stopped for this host after a failed task. See the error above."]
     return {kind.value: lines for kind, lines in texts.items()}
 
 

@@ -23,7 +23,7 @@ _LEADS = {
     Kind.UNREACHABLE: "",
     Kind.PENDING: "pending: ",
     Kind.CHANGE: "{done} ",
-    Kind.LEFTOVER: "no longer asked for, and left without gpufleet_prune: ",
+    Kind.LEFTOVER: "no longer asked for, and left until you run with gpufleet_prune: ",
     Kind.NOTICE: "",
 }
 
@@ -137,7 +137,7 @@ def _within(by_kind: Sequence[Sequence[Line]], limit: int) -> list[list[Line]]:
             continue
         rest = of_kind[most - 1 :]
         hosts = hostlist.in_order({host for line in rest for host in line.hosts})
-        text = f"and {len(rest)} more lines of this kind, which -v and gpufleet_summary_file have"
+        text = f"and {len(rest)} more lines of this kind. See them with -v or gpufleet_summary_file"
         kept.append([*of_kind[: most - 1], Line(hosts, text)])
     return kept
 

@@ -23,7 +23,9 @@
     - name: Say where it stands
       gpufleet.core._step:
         name: summary.fail
-        msg: "{{ ansible_failed_result.msg }} The removal is part of the way, and a drained node stays so. Run again to finish it."
+        msg: >-
+          {{ ansible_failed_result.msg }} The removal is unfinished, and the node stays drained if it was.
+          Run remove.yml again to finish it.
   always:
     - name: Unlock it
       gpufleet.core._step:

@@ -27,6 +27,6 @@
   gpufleet.core._step:
     name: summary.fail
     msg: >-
-      The earlier files were restored, since a daemon does not take the new ones.
+      The earlier files were restored, since one of Slurm's daemons rejects the new ones.
       {{ __slurm_gpu_gathered.rejections[:3] | join(' ') }}
   run_once: true

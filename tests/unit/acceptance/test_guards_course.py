@@ -351,7 +351,7 @@ def test_a_node_that_has_got_work_just_before_its_drain_is_given_back_as_it_was(
     site.node.answer("^squeue", "7")
     assert ("DRAIN" in site.flags, site.start(taken=taken)) == (
         True,
-        "It is busy with job 7. Run again once it is idle.",
+        "The node is busy with job 7. Run again once it is idle.",
     )
     course.give_back(Run(), SHARED, taken)
     assert (site.flags, site.reason, site.node.called("^systemd-run")) == (flags, reason, [])
@@ -433,7 +433,7 @@ def test_the_sites_scheduler_is_drained_and_resumed_too(site):
 def test_a_new_node_keeps_its_mark(site):
     site.drain("gpufleet join: not checked yet")
     site.test()
-    assert ("which site.yml makes" in site.finish().pending[0], "DRAIN" in site.flags) == (True, True)
+    assert ("Run site.yml, which does that" in site.finish().pending[0], "DRAIN" in site.flags) == (True, True)
     site.drain("gpufleet join: it awaits acceptance: it has not been tested")
     site.finds("gpus.xid", "error")
     site.test()

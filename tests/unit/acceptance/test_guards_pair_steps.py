@@ -129,7 +129,7 @@ def test_a_node_that_fails_its_own_tests_is_no_partner():
 def test_the_partner_of_one_that_drops_out_gets_another(setback):
     play = Play("abcd", given={("b", "rounds.start"): setback})
     assert (list(play.failures), play.having("cordon.uncordon")) == (["b"], "acd")
-    assert ("It stays drained" if setback is LOST else "was not tested: It is busy") in play.failures["b"]
+    assert ("The node stays drained" if setback is LOST else "was not tested: It is busy") in play.failures["b"]
     assert play.calls["b"].count("rounds.wait") == 0
 
 

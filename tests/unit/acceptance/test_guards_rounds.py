@@ -218,7 +218,7 @@ def test_what_is_sure_not_to_run_is_refused(site, offered):
             offered(*given)
 
     assert offered(NCCL).parts[0].name == "the all-reduce"
-    refused("Name them in gpufleet_rails", RAILS)
+    refused("Name the rails in gpufleet_rails", RAILS)
     refused("none has a link", RAILS, Port("mlx5_0", state="DOWN"))
     refused("mlx5_0:1 has no GID", RAILS, Port("mlx5_0", link_layer="Ethernet"))
     refused("There is no account", replace(NCCL, accept_nccl_user="no such"))

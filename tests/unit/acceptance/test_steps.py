@@ -64,7 +64,7 @@ def test_only_a_pass_is_uncordoned(play):
 
 
 def test_a_node_with_a_pod_is_left_or_given_back(play):
-    busy = "Not tested: It is busy with pod a/b. Run again once it is idle."
+    busy = "Not tested: The node is busy with pod a/b. Run again once it is idle."
     assert play(outlook=[POD]) == ("look outlook", busy)
     assert play(outlook=[FREE, POD]) == ("look outlook take cordon outlook give_back uncordon", busy)
     assert play(outlook=[{**FREE, "is_out": True}, POD])[0].endswith("give_back")
@@ -81,6 +81,7 @@ def test_a_lost_connection_is_tried_again_for_a_while(play):
     )
     assert (calls.count("wait"), failure) == (4, "")
     calls, failure = play(wait=[LOST])
-    assert (calls.endswith("wait"), "It stays drained. Run accept.yml again" in failure) == (True, True)
+    assert calls.endswith("wait")
+    assert "The node stays drained. Once it answers, run accept.yml again" in failure
     assert play(wait=[{"failed": True, "module_stderr": "Traceback"}])[0].count("wait") == 1
     assert play(look=[LOST]) == ("look", "Not tested: gpu1 cannot be reached: no route.")

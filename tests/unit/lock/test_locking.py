@@ -54,7 +54,7 @@ def test_hosts_that_are_not_asked_keep_their_versions_and_are_named(step, path):
 
 
 def test_a_first_lock_says_whom_it_has_not_seen(step, path):
-    assert "get their groups' or the fleet's: cpu,h[2-3],v[1-2]" in run(step, {"h1": OLD})["told"][-1]
+    assert "get their groups' or the fleet's versions: cpu,h[2-3],v[1-2]" in run(step, {"h1": OLD})["told"][-1]
 
 
 def test_comments_exemptions_and_entries_that_no_node_contradicts_stay(step, path):

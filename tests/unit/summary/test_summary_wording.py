@@ -93,7 +93,7 @@ def test_a_failure_counts_only_if_no_rescue_has_made_it_good():
     entries = [Entry(host, Kind.SETBACK, text) for host in ("a1", "a2") for text in ("first", "last")]
     assert body(entries, dropped=["a2", "a3"]) == [
         "a2 failed: last",
-        "a3 failed: Ansible has dropped it. See the error above.",
+        "a3 failed: Ansible has stopped for this host after a failed task. See the error above.",
     ]
 
 

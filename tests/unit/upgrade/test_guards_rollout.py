@@ -164,13 +164,13 @@ def test_a_renewed_lease_still_says_since_when_and_none_need_be_there_to_leave(m
     [
         ([{}, {"unreached": "no route"}], None),
         ([{}, {"failed": True, "holder": {"run": "b"}, "msg": "Locked."}], "taken over"),
-        ([{"failed": True, "msg": "Read-only."}, {"unreached": "no route"}], "Read-only. no route"),
-        ([], "No host has taken"),
+        ([{"failed": True, "msg": "Read-only."}, {"unreached": "no route"}], "saved on a or b, .* Read-only. no route"),
+        ([], "state cannot be saved on any host"),
     ],
 )
 def test_no_node_is_drained_unless_a_keeper_has_noted_it(results, complaint):
     with pytest.raises(GpufleetError, match=complaint) if complaint else nullcontext():
-        keepers._require_lease(results)
+        keepers._require_lease(dict(zip("ab", results)))
 
 
 def test_places_are_replaced_and_failures_add_up():

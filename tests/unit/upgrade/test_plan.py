@@ -134,7 +134,7 @@ def test_a_pin_is_refused_by_its_name(host, asked, complaint):
 @pytest.mark.parametrize(("asked", "is_pin", "has_it"), [(OLD, 0, 1), ("595", 1, 1), ("595", 0, 0), (NEW, 1, 0)])
 def test_a_runfiles_driver_is_refused_unless_it_is_the_pinned_one(host, asked, is_pin, has_it):
     del host.installed[MODULE]
-    with nullcontext() if has_it else pytest.raises(GpufleetError, match="a runfile's"):
+    with nullcontext() if has_it else pytest.raises(GpufleetError, match="not installed from packages"):
         assert not host.preview({"driver": "lock.yml"} if is_pin else {}, driver=asked).is_due
 
 
@@ -174,7 +174,9 @@ def test_there_is_a_way_back_before_any_drain(host, monkeypatch, is_distribution
     monkeypatch.setattr(repack, "make", lambda name, folder: write(Path(folder, f"{name}.deb"), copy))
     host.drivers, host.is_distributions_driver = [NEW], is_distributions
     with (
-        pytest.raises(GpufleetError, match=f"old packages cannot be had.* {complaint}") if complaint else nullcontext()
+        pytest.raises(GpufleetError, match=f"old packages cannot be downloaded.* {complaint}")
+        if complaint
+        else nullcontext()
     ):
         host.fetch()
     assert bool(state.load()) == (not complaint)

@@ -156,15 +156,18 @@ def test_a_preview_of_thousands_is_short_and_quick():
     assert lines[0] == "Fleet summary: 5000 hosts. 2550 would change, 2500 pending."
     assert len(lines) < 15
     for span in ("draining for up to an hour", "busy for up to a day", "busy for over a week"):
-        assert any(f"pending: {span}: upgrade driver 1.0 to 2.0. In the way until 2027-" in line for line in lines)
+        said = f"pending: the upgrade of a node that is {span}. A later run will upgrade driver 1.0 to 2.0."
+        assert any(f"{said} In the way until 2027-" in line for line in lines)
 
 
 def test_only_a_run_that_was_to_wait_fails_for_what_is_left():
     nodes = [draining("a", DAY), node("b", None), node("c", standing=Standing.DONE)]
     assert closing.refusal(fleet_of(nodes), nodes, is_preview=False) == ""
     assert summary(nodes, fleet_of(nodes), is_preview=False)[1:] == [
-        "a pending: draining for up to a day: upgrade driver 1.0 to 2.0. In the way until 2027-01-16T08:00Z: job 7",
-        "b pending: busy for an unknown time: upgrade driver 1.0 to 2.0. In the way: job 7",
+        "a pending: the upgrade of a node that is draining for up to a day. A later run will upgrade driver 1.0 to "
+        "2.0. In the way until 2027-01-16T08:00Z: job 7",
+        "b pending: the upgrade of a node that is busy for an unknown time. A later run will upgrade driver 1.0 to "
+        "2.0. In the way: job 7",
         "Upgrade: 1 done, 1 draining, 1 to do, 0 failed.",
     ]
     nodes[1].waits = True
@@ -176,7 +179,7 @@ def test_a_failure_outside_the_run_is_in_the_tally():
     fleet = Book(stop="Stopped.", is_halted=True, ledger=Ledger(failures=[Failure("x", "then", "No module.")]))
     lines = summary([node("a")], fleet, is_preview=True)
     assert (lines[1], lines[-1]) == (
-        "x failed: in the run of then. No module.",
+        "x failed: Its upgrade failed in the run of then. No module.",
         "Upgrade: 0 done, 0 draining, 1 to do, 1 failed.",
     )
     assert "gpu_upgrade_clear_failure" in lines[-2]

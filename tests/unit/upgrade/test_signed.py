@@ -182,7 +182,7 @@ def test_a_kernel_that_the_site_has_installed_gets_its_modules(planned):
     assert (upgrade.new.driver, upgrade.new.kernel, upgrade.reboots) == (OLD, K2, True)
     assert {f"{STEM}-{K2}", f"{STEM}-generic", "linux-generic"} <= upgrade.new.packages.keys()
     assert (f"{STEM}-{K1}" in upgrade.old.packages, trial_boot.brought_kernel(upgrade)) == (False, [])
-    with pytest.raises(GpufleetError, match=f"driver {OLD} has no signed modules. It has them for {NEW}"):
+    with pytest.raises(GpufleetError, match=f"driver {OLD} has no signed modules. Upgrade to driver {NEW}"):
         planned(current(NEW, K2), installed, **asked)
     assert planned(current(NEW, K2), installed, **asked | {"driver": "latest"}).upgrade.new.kernel == K2
 

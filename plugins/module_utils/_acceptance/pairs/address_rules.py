@@ -44,7 +44,9 @@ def chosen(found: Sequence[Address], routes: str, named: str, ansibles: str) -> 
     if likely or len(usable) == 1:
         return (likely or usable)[0]
     have = f"the addresses {', '.join(one.address for one in usable)}, and no default route" if usable else "no address"
-    raise GpufleetError(f"It has {have} in IPv4. Set gpufleet_accept_address to the one that its partners can reach.")
+    raise GpufleetError(
+        f"The node has {have} in IPv4. Set gpufleet_accept_address to the address at which its partners can reach it."
+    )
 
 
 def gid_index(gids: Sequence[Gid]) -> int | None:

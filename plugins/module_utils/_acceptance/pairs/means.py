@@ -22,7 +22,7 @@ _OTHERWISE = "or take {} out of gpufleet_accept_pairs"
 
 def plan_of(settings: AcceptSettings) -> PairPlan:
     if not (plan := pair_plan_rules.make(settings)):
-        raise GpufleetError("gpufleet_accept_pairs names no test.")
+        raise GpufleetError("gpufleet_accept_pairs names no test. Set it to [rails], [nccl] or [rails, nccl].")
     return plan
 
 
@@ -30,15 +30,18 @@ def offer(shared: SharedSettings, settings: AcceptSettings, ansibles_address: st
     """Describe the node for the pairing, and refuse what is sure not to run, before it is drained."""
     plan, network = plan_of(settings), rdma.network(shared.rails)
     if not (systemd.is_running() and commands.which("systemd-run")):
-        raise GpufleetError("The tests run as a unit of systemd, which does not run this host.")
+        raise GpufleetError(
+            "The tests run as a unit of systemd, which is not running on this host. Test a node that systemd has "
+            "booted."
+        )
     rails = [rail for rail in network.rails if rail.port.is_active]
     place, models = _place(plan.address, ansibles_address), _gpu_models()
     parts = []
     if RAILS in plan.tests:
         if not rails:
             why = "none has a link" if network.rails else network.doubt or "it has no RDMA device that could be one"
-            remedy = "See the doctor" if network.rails else "Name them in gpufleet_rails"
-            raise GpufleetError(f"It has no rail to test: {why}. {remedy}, {_OTHERWISE.format('rails')}.")
+            remedy = "Run doctor.yml to see why" if network.rails else "Name the rails in gpufleet_rails"
+            raise GpufleetError(f"The node has no rail to test: {why}. {remedy}, {_OTHERWISE.format('rails')}.")
         usage = _usage()
         memories = ["GPU" if _end(rail, plan, usage).memory_options else "host" for rail in rails]
         parts += [_part(rail, memory, plan, models) for rail, memory in zip(rails, memories)]
@@ -113,14 +116,18 @@ def _require_nccl_tests(plan: PairPlan) -> None:
     options, otherwise = nccl_test.as_user(plan), _OTHERWISE.format("nccl")
     for variable, name in (("mpirun", plan.mpirun), ("nccl_program", plan.program)):
         if not (path := commands.which(name)):
-            raise GpufleetError(f"{name!r} is no program. Give its path in gpufleet_accept_{variable}, {otherwise}.")
+            raise GpufleetError(
+                f"{name!r} is no program on this host. Give its path in gpufleet_accept_{variable}, {otherwise}."
+            )
         if child.run(["test", "-x", path], 30, **options).status != 0:
-            raise GpufleetError(f"{plan.user} may not run {path}. Allow that, or set gpufleet_accept_nccl_user.")
+            raise GpufleetError(
+                f"The account {plan.user} may not run {path}. Allow that, or name another in gpufleet_accept_nccl_user."
+            )
     said = child.run([plan.mpirun, "--version"], 60, **options).output
     if "(Open MPI)" not in said and "(OpenRTE)" not in said:
         raise GpufleetError(
-            f"`{plan.mpirun} --version` does not name Open MPI: {printable.line(said, 200).rstrip('.')}. Give Open "
-            f"MPI's in gpufleet_accept_mpirun, {otherwise}."
+            f"`{plan.mpirun} --version` does not name Open MPI: {printable.line(said, 200).rstrip('.')}. Give the "
+            f"path of Open MPI's mpirun in gpufleet_accept_mpirun, {otherwise}."
         )
 
 

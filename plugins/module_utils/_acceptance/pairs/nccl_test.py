@@ -31,7 +31,9 @@ def as_user(plan: PairPlan, variables: dict[str, str] | None = None) -> dict[str
     try:
         account = pwd.getpwnam(plan.user)
     except KeyError:
-        raise GpufleetError(f"There is no account {plan.user!r}. Set gpufleet_accept_nccl_user to one.") from None
+        raise GpufleetError(
+            f"There is no account {plan.user!r}. Set gpufleet_accept_nccl_user to an account of this host."
+        ) from None
     path = f"{os.path.dirname(plan.mpirun)}:{commands.search_path()}".lstrip(":")
     basics = {"PATH": path, "HOME": FOLDER, "TMPDIR": FOLDER, "SHELL": "/bin/bash", "LC_ALL": "C"}
     groups = os.getgrouplist(plan.user, account.pw_gid)

@@ -25,9 +25,14 @@ def look(shared: SharedSettings, situation: Situation) -> dict[str, str]:
     outlook, last = drain.outlook(shared, situation, every=False), state.load()
     course.require_no_other_work(outlook)
     if outlook.is_out and (outlook.is_out_by_others or LENT not in outlook.reason):
-        raise GpufleetError(f"It is out of service ({outlook.reason}).")
+        raise GpufleetError(
+            f"The node is out of service ({outlook.reason}). Resume it, or name another in gpufleet_accept_partners."
+        )
     if last and not last.has_passed:
-        raise GpufleetError("It has not passed its own last acceptance.")
+        raise GpufleetError(
+            "The node has not passed its own last acceptance. Test it first, or name another in "
+            "gpufleet_accept_partners."
+        )
     if outlook.work and not round_state.is_running():
         raise GpufleetError(course.busy_with(outlook.work))
     return {"skip": "", "inherits": "lent" if outlook.is_out or node_lock.load() else ""}

@@ -40,7 +40,7 @@ def memory_options(usage: str, gpu: str, wanted: bool | None, *, has_peermem: bo
     else:
         lack = "" if gpu else "a rail has no GPU of its own"
     if lack and wanted:
-        raise GpufleetError(f"gpufleet_accept_gpu_memory is true, and {lack}. Mend that, or set it to auto.")
+        raise GpufleetError(f"gpufleet_accept_gpu_memory is true, but {lack}. Mend that, or set the variable to auto.")
     if lack or wanted is False:
         return []
     return [f"--use_cuda_bus_id={gpu}", *([] if has_peermem else ["--use_cuda_dmabuf"])]

@@ -31,7 +31,7 @@ def start(
     if (standing := round_state.load()) and standing.id == orders["id"] and (state.is_running() or not standing.doing):
         return
     if not (plan := pair_plan_rules.make(settings)):
-        raise GpufleetError("gpufleet_accept_pairs names no test.")
+        raise GpufleetError("gpufleet_accept_pairs names no test. Set it to [rails], [nccl] or [rails, nccl].")
     round_state.end()
     if found := drain.in_the_way(shared, situation, every=False):
         raise GpufleetError(f"Work has come onto it: {', '.join(found[:5])}.")
