@@ -1,5 +1,5 @@
 """All that other features may import from this one."""
 
-from . import installation
+from . import installation, paths
 
-__all__ = ["installation"]
+__all__ = ["installation", "paths"]

@@ -9,21 +9,20 @@ from .._base.config_file import edit_text, remove_text
 from .._base.errors import about
 from .._base.run import Run
 from .._base.text import decode
-from . import config_text
+from . import config_text, paths
 from .config_text import Line
-
-_NAME = "zz-gpufleet.conf"  # read last
 
 
 class Config:
     def __init__(self, run: Run, folder: str) -> None:
-        self.run, self.path = run, f"{folder}/enroot.conf.d/{_NAME}"
+        self.run, self.path = run, f"{folder}/{paths.DROP_IN}"
         self.ours = _read(self.path)
         self.sites: dict[str, Line] = {}
         names = [name for name in files.names_in(f"{folder}/enroot.conf.d") if name.endswith(".conf")]
-        drop_ins = [f"{folder}/enroot.conf.d/{name}" for name in names if name != _NAME and not name.startswith(".")]
+        drop_ins = [f"{folder}/enroot.conf.d/{name}" for name in names if not name.startswith(".")]
         for path in (f"{folder}/enroot.conf", *drop_ins):
-            self.sites = _read(path) | self.sites
+            if path != self.path:
+                self.sites = _read(path) | self.sites
         run.warnings += [f"{line.place}: Enroot {line.flaw}." for line in self.sites.values() if line.flaw]
         self._wanted: dict[str, str] = {}
 

@@ -11,6 +11,7 @@ from .._base.config_file import edit_text
 from .._base.errors import GpufleetError
 from .._base.run import Run
 from .installation import Installation
+from .paths import HOOKS
 
 _OF_A_RELEASE = ("50-mig-config.sh", "50-sharp.sh", "50-slurm-pmi.sh", "50-slurm-pytorch.sh")
 _FABRIC = "90-gpufleet-fabric.sh"
@@ -39,7 +40,7 @@ def check(names: Sequence[str], present: Installation | None) -> None:
 
 
 def enable(run: Run, enroot: Installation, names: Sequence[str], *, is_previewed: bool) -> None:
-    folder = f"{enroot.folder}/hooks.d"
+    folder = f"{enroot.folder}/{HOOKS}"
     enabled = {_purpose(name) for name in files.names_in(folder)}
     for name in dict.fromkeys(names):
         link, target = f"{folder}/{name}", f"{enroot.optional_hooks}/{name}"
@@ -66,7 +67,7 @@ def _purpose(name: str) -> str:
 
 
 def for_fabric(run: Run, enroot: Installation, *, is_wanted: bool) -> None:
-    path = f"{enroot.folder}/hooks.d/{_FABRIC}"
+    path = f"{enroot.folder}/{HOOKS}/{_FABRIC}"
     if not is_wanted:
         leftovers.of_file(run, leftovers.file_entry(run, path))
         return

@@ -13,10 +13,9 @@ from .._base.run import Run
 from .._system import sysfs
 from .._system.platform import Platform
 from .installation import Installation
+from .paths import PROFILE, PROFILES
 
-PROFILES = "/etc/apparmor.d"
-_NAME = "gpufleet-enroot"
-_PROFILE = """\
+_POLICY = """\
 # Written by gpufleet. Ubuntu lets only programs with such a profile use user namespaces.
 abi <abi/4.0>,
 include <tunables/global>
@@ -48,14 +47,14 @@ def allow(run: Run, platform: Platform, enroot: Installation) -> None:
     is_restricted = platform.is_image or _sysctl("kernel.apparmor_restrict_unprivileged_userns") != "0"
     if not (is_ubuntu_since_24 and is_restricted and os.path.isdir(PROFILES)):
         return
-    program, path = f"{enroot.program}-nsenter", f"{PROFILES}/{_NAME}"
-    text = _PROFILE.format(program)
+    program, path = f"{enroot.program}-nsenter", f"{PROFILES}/{PROFILE}"
+    text = _POLICY.format(program)
     loaded = "" if platform.is_image else files.peek(sysfs.at("/sys/kernel/security/apparmor/profiles"))
     names = [name for name in files.names_in(PROFILES) if not _NOT_LOADED.search(name)]
     attached = [name for name in names if apparmor_text.attaches(files.peek(f"{PROFILES}/{name}"), program)]
     disabled = [name for name in attached if name in files.names_in(f"{PROFILES}/disable")]
-    if set(attached) - {_NAME, *disabled}:  # with two, the kernel attaches neither
-        if _NAME in loaded and run.act("unload gpufleet's AppArmor profile for Enroot"):
+    if set(attached) - {PROFILE, *disabled}:  # with two, the kernel attaches neither
+        if PROFILE in loaded and run.act("unload gpufleet's AppArmor profile for Enroot"):
             with tempfile.NamedTemporaryFile("w") as policy:  # its file may be gone already
                 policy.write(text)
                 policy.flush()
@@ -69,5 +68,5 @@ def allow(run: Run, platform: Platform, enroot: Installation) -> None:
         )
     else:
         is_new = edit_text(run, path, lambda _: text)
-        if loaded and (is_new or _NAME not in loaded) and run.act("load that AppArmor profile"):
+        if loaded and (is_new or PROFILE not in loaded) and run.act("load that AppArmor profile"):
             commands.output(["apparmor_parser", "--replace", path])

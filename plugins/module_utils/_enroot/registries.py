@@ -17,8 +17,7 @@ from .._registry.api import registry_rules
 from .._system.platform import Platform
 from . import config_text
 from .config import Config
-
-_LOGINS, _CERTIFICATES = "gpufleet-logins", "gpufleet-certificates"
+from .paths import CERTIFICATES, LOGINS
 
 
 def group_id(name: str) -> int:
@@ -29,13 +28,13 @@ def group_id(name: str) -> int:
 
 
 def want_logins(config: Config, folder: str) -> None:
-    source = config_text.config_path_with_logins(f"{folder}/{_LOGINS}")
+    source = config_text.config_path_with_logins(f"{folder}/{LOGINS}")
     config.want("ENROOT_CONFIG_PATH", source, "the logins of enroot_logins and enroot_ngc_api_key")
 
 
 def keep_logins(run: Run, folder: str, text: str, group: str) -> None:
     """Write the file with no diff, no backup and no text in the record."""
-    path = f"{folder}/{_LOGINS}/.credentials"
+    path = f"{folder}/{LOGINS}/.credentials"
     if not text:
         if os.path.exists(path) and leftovers.should_prune(run, path) and run.act(f"remove {path}"):
             files.remove(path)
@@ -69,13 +68,13 @@ def certificates(coming: str) -> list[str]:
 
 def want_trust(config: Config, folder: str) -> None:
     if "SSL_CERT_FILE" not in config.sites:  # an older curl would then ignore that file
-        value = config_text.quoted(f"{folder}/{_CERTIFICATES}:/etc/ssl/certs")
+        value = config_text.quoted(f"{folder}/{CERTIFICATES}:/etc/ssl/certs")
         config.want("SSL_CERT_DIR", value)
 
 
 def keep_trust(run: Run, platform: Platform, config: Config, folder: str, texts: list[str]) -> None:
     """Keep the certificates under their subjects' hashes, since curl reads no other file of a directory."""
-    folder = f"{folder}/{_CERTIFICATES}"
+    folder = f"{folder}/{CERTIFICATES}"
     if not texts and not os.path.isdir(folder):
         return
     if texts and (line := config.sites.get("SSL_CERT_FILE") or config.sites.get("SSL_CERT_DIR")):

@@ -13,9 +13,8 @@ from .._system import sysfs
 from .._system.platform import Platform
 from . import config_text, installation, installer, storage_rules
 from .config import Config
+from .paths import TMPFILES
 from .settings import EnrootSettings
-
-_TMPFILES = "/etc/tmpfiles.d/gpufleet-enroot.conf"
 
 
 def choose(run: Run, platform: Platform, settings: EnrootSettings, config: Config, *, is_new: bool) -> str:
@@ -78,14 +77,14 @@ def _is_roots_alone(status: os.stat_result) -> bool:
 
 def ensure(run: Run, settings: EnrootSettings, storage: str) -> None:
     if not storage:
-        for path in (_TMPFILES, storage_rules.POLICY_PATH):
+        for path in (TMPFILES, storage_rules.POLICY_PATH):
             remove_text(run, path)
         if not settings.keep_containers:
             run.pending.append("enroot_keep_containers, since only enroot_storage is cleaned. Set that too.")
         return
     if not os.path.isdir(storage) and run.act(f"create {storage}"):
         files.make_directory(storage, 0o1777)
-    edit_text(run, _TMPFILES, lambda _: f"# Written by gpufleet.\nd {storage} 1777 root root -\n")
+    edit_text(run, TMPFILES, lambda _: f"# Written by gpufleet.\nd {storage} 1777 root root -\n")
     policy = storage_rules.Policy(storage, settings.keep_containers, settings.cache_days)
     edit_text(run, storage_rules.POLICY_PATH, lambda _: state_file.dumps(1, policy._asdict()))
 

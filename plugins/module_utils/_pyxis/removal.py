@@ -41,6 +41,16 @@ def obstacle(found: Stack) -> str | None:
     return "the queue has jobs, which may need it. Run again once it is empty" if jobs else None
 
 
+def lines_in_force(config: str, *, as_if_pruned: bool) -> list[Line]:
+    """List the lines by which Slurm loads a Pyxis here, or would once a prune has taken ours away."""
+    found = stack.find(config)
+    if not found.is_known and daemons.program("slurmd"):
+        raise GpufleetError(f"{found.config} is missing, so Slurm may have a Pyxis. Run again once slurmd runs.")
+    if as_if_pruned:
+        return [*found.sites, *(line for line in found.set_aside if not why_not_back(found, [line]))]
+    return [*found.sites, *found.ours]
+
+
 def why_not_back(found: Stack, lines: Sequence[Line]) -> str | None:
     for line in lines:
         if fault := stack.fault_of(found, line.target, line.arguments):

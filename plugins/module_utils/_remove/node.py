@@ -17,6 +17,7 @@ from .._base.run import Activation, Run
 from .._drain.api import drain
 from .._driver.api import CHOICE_PATH, PERSISTENCE, package_rules, remove_driver
 from .._engines.api import containerd, crio, rancher
+from .._enroot.api import paths as enroots
 from .._packages.package_session import session
 from .._pyxis.api import PLUGIN as PYXIS
 from .._pyxis.api import removal as pyxis
@@ -117,8 +118,10 @@ def remove(
     driver_is_ours = CHOICE_PATH in names
     driver_is_gone = shared.remove_driver and _remove_our_driver(run, shared, situation, is_ours=driver_is_ours)
     slurm, kept, waiting = _sort_slurms(run, names, slurm)
+    of_enroot = enroots.entries_among(noted)
+    kept |= {entry["name"] for entry in of_enroot if enroots.is_sites_hook(entry)}
     if PYXIS in names:
-        waiting |= _remove_pyxis(run, names, slurm)
+        waiting |= _remove_pyxis(run, of_enroot, slurm)
         kept.add(PYXIS)
     if driver_is_ours and not driver_is_gone:
         waiting |= {name for name in names if name.startswith(_FOR_THE_DRIVER)}
@@ -143,10 +146,10 @@ def remove(
     return {"driver_is_gone": driver_is_gone}
 
 
-def _remove_pyxis(run: Run, names: set[str], slurm: SlurmsPart) -> set[str]:
+def _remove_pyxis(run: Run, of_enroot: list[Entry], slurm: SlurmsPart) -> set[str]:
     """Give the files that have to wait. Pyxis calls Enroot until a step ends, and has to find the same folders."""
     waiting = set(pyxis.remove(run, files_stay=slurm.files_stay))
-    return waiting | {name for name in names if "enroot" in name} if PYXIS in waiting else waiting
+    return waiting | {entry["name"] for entry in of_enroot} if PYXIS in waiting else waiting
 
 
 def preview_drained(

@@ -16,10 +16,15 @@ from .._editors import json_text, toml_text
 from .._engines.api import Docker, daemon_json
 
 
+def has_text(entry: Entry) -> bool:
+    """Say whether the record has the file's text. It has none of a key, a program or a link."""
+    return bool(entry.keys() & {"earlier", "written", "replaced"})
+
+
 def restore_file(run: Run, entry: Entry) -> bool:
     """Undo what we did to a file, and say whether nothing of ours is left in it."""
     path = entry["name"]
-    if not entry.keys() & {"earlier", "written", "replaced"}:  # a key, a program or a link
+    if not has_text(entry):
         if os.path.lexists(path) and run.act(f"remove {path}"):
             files.remove(path)
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...module_utils._enroot.settings import EnrootSettings
+from ...module_utils._slurm.settings import HostSettings
 from .._step_action import Result, StepAction, skipped
 
 ROLE = "enroot"
@@ -26,9 +27,14 @@ def install(step: StepAction) -> Result:
 def prune(step: StepAction) -> Result:
     if not step.notes.python:
         return skipped("it has no Python")
-    if any(step.variables.get(name, {}).get("pending") for name in ("__pyxis_pruned_first", "__pyxis_pruned")):
+    of_pyxis = [step.variables.get(name, {}) for name in ("__pyxis_pruned_first", "__pyxis_pruned")]
+    if any(result.get("pending") for result in of_pyxis):
         return skipped("Pyxis, which calls Enroot, has to go first")
-    return step.call("_enroot.removal.prune")
+    arguments = {
+        "config": step.read(HostSettings).config_path,
+        "pyxis_is_pruned": any(result.get("changed") for result in of_pyxis),
+    }
+    return step.call("_remove.enroot.prune", arguments)
 
 
 def _certificate(step: StepAction) -> str:
