@@ -176,7 +176,7 @@ class TestOnASitesCluster:
 
 @pytest.fixture(scope="class")
 def configless(tmp_path_factory):
-    config = f"{by_hand.HEAD}SlurmctldParameters=enable_configless\nNodeName=a NodeAddr={{a}} CPUs=2\n"
+    config = f"{by_hand.HEAD}SlurmctldParameters=enable_configless\nMaxNodeCount=9\nNodeName=a NodeAddr={{a}} CPUs=2\n"
     with running("pyxis-sent", head=HEAD, a=NODE) as lab:
         head, node = lab["head"], lab["a"]
         slurm.set_up_by_hand(head, [node], f"{config}PartitionName=work Nodes=a Default=YES\n", configless=True)
@@ -206,6 +206,28 @@ class TestWithoutFilesOfItsOwn:
         for host in (head, node):
             host.sh(f"test ! -e {PLUGIN}")
         assert (head.read(STACK), node.read("/run/slurm/conf/plugstack.conf")) == (DEBIANS_STACK, DEBIANS_STACK)
+
+    def test_a_dynamic_node_that_lacks_the_build_keeps_it_off(self, configless):
+        head = configless["head"]
+        head.sh("scontrol create NodeName=joined CPUs=1 State=CLOUD")
+        try:
+            (pending,) = roles(configless, "pyxis").ok().listed("pending")
+        finally:
+            head.sh("scontrol delete NodeName=joined")
+        assert pending.startswith("turning Pyxis on, since joined would run a container's job on the bare host.")
+        assert head.read(STACK) == DEBIANS_STACK
+
+    def test_enroot_is_pruned_only_once_no_pyxis_is_listed(self, configless):
+        lab, node, drop_in = configless, configless["a"], "/etc/enroot/enroot.conf.d/zz-gpufleet.conf"
+        roles(lab, "enroot", "-l", "a").ok()
+        roles(lab, "pyxis").ok()
+        (pending,) = playbook(lab, "site.yml", "--tags", "enroot", gpufleet_prune=True).ok().listed("pending")
+        assert "/run/slurm/conf/plugstack.conf, line 2 loads Pyxis" in pending
+        both = ("site.yml", "--tags", "pyxis,enroot")
+        preview = playbook(lab, *both, "--check", gpufleet_prune=True).ok()
+        assert (f"remove {drop_in}" in preview.listed("actions"), preview.listed("pending")) == (True, [])
+        assert not playbook(lab, *both, gpufleet_prune=True).ok().listed("pending")
+        assert node.sh("find /etc/enroot /etc/tmpfiles.d -name '*gpufleet*' -o -name '*slurm-p*'") == ""
 
     def test_a_login_node_with_slurm_under_opt_is_built_for_that(self, configless):
         node, steps = configless["a"], [{"import_role": {"name": "gpufleet.core.pyxis"}}]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._base import printable
 from .._base.run import Run
-from .._editors import hostlist
-from .._slurm.api import Document, copies, edit_rules
+from .._slurm.api import Document, client, copies, edit_rules, listed
 from .stack import Stack
 
 
@@ -15,20 +13,36 @@ def may_turn_on(run: Run, found: Stack, served: Collection[str], *, allows_some:
     """`served` has the names, in the inventory and their own, of the hosts that have a build."""
     if found.ours or found.sites:
         return True
+    if (hosts := _hosts_by_node(found.config)) is None:
+        if not allows_some:
+            run.pending.append(
+                "turning Pyxis on, since Slurm's controller does not answer, and may have dynamic nodes that lack "
+                "Pyxis. Run again once `scontrol ping` works."
+            )
+        return allows_some
     known = {_short(name) for name in served}
-    nodes = edit_rules.meanings(Document(found.config, copies.read).nodes)
-    lacking = [name for name, node in nodes.items() if _short(node.get("nodehostname") or name) not in known]
-    if not lacking:
+    if not (lacking := [name for name, host in hosts.items() if _short(host) not in known]):
         return True
-    named = printable.line(hostlist.fold(hostlist.in_order(lacking)), 200)
     if allows_some:
-        run.warnings.append(f"This run has not given Pyxis to {named}. Without it, they run a container's job bare.")
+        run.warnings.append(
+            f"This run has not given Pyxis to {listed(lacking)}. A node without Pyxis runs a container's job on the "
+            "bare host."
+        )
     else:
         run.pending.append(
-            f"turning Pyxis on, since {named} would run a container's job on the bare host. Run on all nodes in one "
-            "batch. If those have Pyxis from their image, or take no such job, set pyxis_on_some_nodes."
+            f"turning Pyxis on, since {listed(lacking)} would run a container's job on the bare host. Run on all nodes "
+            "in one batch. If those nodes have Pyxis from their image, or take no such job, set pyxis_on_some_nodes."
         )
     return allows_some
+
+
+def _hosts_by_node(config: str) -> dict[str, str] | None:
+    """Give each node's host name, if all nodes are known. Only the running Slurm knows the dynamic ones."""
+    main = Document(config, copies.read)
+    stated = {name: node.get("nodehostname") or name for name, node in edit_rules.meanings(main.nodes).items()}
+    if not client.answers(config):
+        return None if main.get("MaxNodeCount") else stated  # without that key, Slurm takes no dynamic node
+    return {name: node.get("NodeHostName") or name for name, node in client.nodes(config).items()} | stated
 
 
 def _short(name: str) -> str:

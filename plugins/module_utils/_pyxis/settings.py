@@ -29,7 +29,7 @@ class PyxisSettings(Settings):
     take_over: bool = option(
         False, "Put this role's build in the place of the site's own Pyxis, and keep the arguments of that."
     )
-    on_some_nodes: bool = option(False, "Turn Pyxis on although the run has not built it on every node of slurm.conf.")
+    on_some_nodes: bool = option(False, "Turn Pyxis on although the run has not built it on every node of the cluster.")
     slurm_prefix: str = option(
         "", "The folder that Slurm is installed under, on a host where no daemon runs and root's PATH lacks it."
     )

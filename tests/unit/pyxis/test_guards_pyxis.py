@@ -135,7 +135,8 @@ def test_a_carriage_return_is_named(sbatch):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "answers", lambda config: False)
     (tmp_path / "slurm.conf").write_text("NodeName=g[1-2]\nNodeName=n[3-4] NodeHostname=G3.site,g4\n")
     return STACK._replace(config=str(tmp_path / "slurm.conf"))
 
@@ -148,6 +149,23 @@ def test_it_is_turned_on_only_for_all_nodes_or_on_request(cluster, allows_some):
     assert reach.may_turn_on(run, cluster, ["g1", "g4"], allows_some=allows_some) == allows_some
     (said,), other = (run.warnings, run.pending) if allows_some else (run.pending, run.warnings)
     assert ("g2,n3" in said, other) == (True, [])
+
+
+def test_a_dynamic_node_counts_too(cluster, monkeypatch):
+    running = {"g1": {"NodeHostName": "g1"}, "joined": {"NodeHostName": "d1.site"}}
+    monkeypatch.setattr(client, "answers", lambda config: True)
+    monkeypatch.setattr(client, "nodes", lambda config: running)
+    served = ["g1", "g2", "g3", "g4"]
+    assert not reach.may_turn_on(run := Run(), cluster, served, allows_some=False)
+    assert run.pending[0].startswith("turning Pyxis on, since joined would run")
+    assert reach.may_turn_on(Run(), cluster, [*served, "d1"], allows_some=False)
+
+
+def test_it_waits_for_an_answer_where_there_may_be_dynamic_nodes(cluster, tmp_path):
+    (tmp_path / "slurm.conf").write_text("MaxNodeCount=9\nNodeName=g1\n")
+    assert not reach.may_turn_on(run := Run(), cluster, ["g1"], allows_some=False)
+    assert "Slurm's controller does not answer" in run.pending[0]
+    assert reach.may_turn_on(Run(), cluster, ["g1"], allows_some=True)
 
 
 @pytest.mark.parametrize("target", [stack.stack_text.PLUGIN, "/opt/spank_pyxis.so"])
