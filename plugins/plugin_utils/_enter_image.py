@@ -120,7 +120,11 @@ def _reported(work: Callable[[], int]) -> int:
     try:
         return work()
     except OSError as error:
-        remedy = "In a container, it needs to be privileged." if isinstance(error, PermissionError) else ""
+        remedy = (
+            "If the build runs in a container, that container has to be privileged."
+            if isinstance(error, PermissionError)
+            else ""
+        )
         print(f"{FAILURE}: {error}. {remedy}", file=sys.stderr, flush=True)
         return 125
 

@@ -57,7 +57,7 @@ def stated(value_of: ValueOf) -> dict[str, Any]:
 
 def read_manifest(path: str) -> dict[str, Any]:
     if not (manifest := state_file.load(path, 1, _FIELDS, _LATER_FIELDS)):
-        raise GpufleetError(f"{path}: no such file on the controller. Check gpufleet_image_manifest.")
+        raise GpufleetError(f"{path}: no such file on the Ansible controller. Check gpufleet_image_manifest.")
     versions = (manifest["driver"].get("version"), *manifest["packages"].values())
     if not all(isinstance(version, str) for version in versions):
         raise state_file.damaged(path, 1)
@@ -68,7 +68,10 @@ def to_repeat(manifest: Mapping[str, Any], path: str, value_of: ValueOf) -> dict
     """Give the manifest's variables, and the defaults of those that this run sets and that build did not."""
     withheld = manifest.get("withheld", [])
     if unknown := sorted(manifest.get("settings", {}).keys() - _declared().keys()):
-        raise GpufleetError(f"{path}: {unknown[0]} is no setting of an image. Delete it, or use a newer gpufleet.")
+        raise GpufleetError(
+            f"{path}: {unknown[0]} is no setting of an image. Delete that key from the manifest, or use a newer "
+            "gpufleet."
+        )
     for name in withheld:
         if not value_of(name, None):
             raise GpufleetError(f"{path} lacks the value of {name}, which may be a secret. Set that variable.")

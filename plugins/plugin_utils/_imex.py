@@ -25,9 +25,15 @@ def with_nodes(step: StepAction, settings: SomeSettings) -> SomeSettings:
         raise GpufleetError(f"{host} has both {_GROUP} and gpu_fabric_imex_nodes. Keep one of them.")
     members = step.variables["groups"].get(group)
     if not members:
-        raise GpufleetError(f"{_GROUP} of {host} is {group!r}, and the inventory has no hosts in such a group.")
+        raise GpufleetError(
+            f"{_GROUP} of {host} is {group!r}, and the inventory has no hosts in such a group. Correct that variable, "
+            "or add the group."
+        )
     if host not in members and not step.in_image:
-        raise GpufleetError(f"{host} is not in {group}, its {_GROUP}. Add it, or set that variable only for the group.")
+        raise GpufleetError(
+            f"{host} is not in {group}, its {_GROUP}. Add the host to that group, or set that variable only for the "
+            "group."
+        )
     if len(members) > imex_rules.MAX_NODES:
         raise GpufleetError(
             f"The group {group} has {len(members)} hosts, and the limit is {imex_rules.MAX_NODES}. "
@@ -44,8 +50,8 @@ def _address(step: StepAction, name: str, group: str) -> str:
     variables = Variables(step, name)
     if (own := str(variables.get(_GROUP) or "")) != group and not step.in_image:
         raise GpufleetError(
-            f"{name} is in {group}, but its {_GROUP} is {own or 'not set'}, so the domain's lists would differ. "
-            f"Set it in the variables of the group {group}."
+            f"{name} is in {group}, but its {_GROUP} is {own or 'not set'}, so the domain's lists would differ. Set "
+            f"{_GROUP} in the variables of the group {group}."
         )
     return str(variables.get(_ADDRESS) or variables.get("ansible_host") or name)
 

@@ -34,7 +34,10 @@ def add(run: Run) -> None:
     if NCCL_CONF in map(str.strip, text.splitlines()):
         return
     if not text:  # a list of our one line would hide that the libraries' own is lost
-        run.pending.append(f"{path} is missing or empty, so --nv cannot work. Install Apptainer again.")
+        run.pending.append(
+            f"adding {NCCL_CONF} to Apptainer's list, since {path} is missing or empty, so --nv cannot work. Install "
+            "Apptainer again."
+        )
         return
     try:
         files.check_writable(files.resolve(path))

@@ -63,7 +63,8 @@ def ensure(
     for image in images:
         if os.path.exists(image.path) and files.peek(f"{image.path}.source") not in ("", image.source):
             run.pending.append(
-                f"{image.path} is from another source, and jobs may be using it. Remove it, or name a new path."
+                f"pulling {image.source}, since {image.path} is from another source, and jobs may be using it. Remove "
+                "that file, or name a new path in apptainer_images."
             )
     return {"lacks_images": not platform.is_image and not all(os.path.exists(image.path) for image in images)}
 
@@ -141,7 +142,10 @@ def _offered(packages: Packages, name: str, version: str) -> str | None:
 def _report_other_version(run: Run, asked: str) -> None:
     present = versions.find(commands.run([str(programs.find()), "--version"]).stdout)
     if present != asked:  # it is not replaced, since jobs may be using it
-        run.pending.append(f"apptainer_version {asked}, since {present} is installed. Remove that, and run again.")
+        run.pending.append(
+            f"installing apptainer_version {asked}, since {present} is installed, and jobs may be using it. Remove "
+            "that version, and run again."
+        )
 
 
 def _set_scratch(run: Run, scratch: str, profile: str) -> None:

@@ -76,7 +76,7 @@ def _await_extension(left: Callable[[], float], say: Say) -> None:
         return
     say("Waiting for Azure's driver extension")
     if not commands.wait_until(lambda: bool(glob.glob(_EXTENSION)), min(left(), _ARRIVAL_SECONDS), 1):
-        say("WARNING: there is no sign of it in /var/lib/waagent, so only the driver is awaited.")
+        say("WARNING: there is no sign of the extension in /var/lib/waagent, so only the driver is awaited.")
     elif not commands.wait_until(_extension_has_ended, left(), 1):
         raise GpufleetError("Azure's driver extension has not ended in time. See /var/log/azure/nvidia-vmext-status.")
 

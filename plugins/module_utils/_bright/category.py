@@ -60,8 +60,8 @@ def plan(run: Run, cmsh: Cmsh, settings: BrightSettings) -> Change | None:
         return Change(f"create the category {name}", ["category", f"clone {base} {name}", *lines], texts)
     if (lines or "disksetup" in texts) and (others := _unnamed(cmsh, settings, [name])):
         raise GpufleetError(
-            f"{others} are in the category {name}, and would get a new image or disk layout at their next boot. "
-            "Add them to bright_nodes, or choose another bright_category."
+            f"{others} are in the category {name}, and would get a new image or disk layout at their next boot. Add "
+            "those nodes to bright_nodes, or choose another bright_category."
         )
     return Change(f"change the category {name}", [*place, *lines], texts) if lines or texts else None
 
@@ -82,7 +82,9 @@ def _disks(run: Run, present: str, category: str, settings: BrightSettings) -> d
     if settings.repartition:
         return {"disksetup": (present, text.strip())}
     say_pending(
-        run, "the new disk layout, which erases the nodes' disks at their next boot. Set bright_repartition to true."
+        run,
+        "setting the new disk layout, which erases the nodes' disks at their next boot. Set bright_repartition to "
+        "true.",
     )
     return {}
 

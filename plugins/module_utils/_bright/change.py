@@ -30,7 +30,10 @@ def converge(run: Run, cmsh: Cmsh, plan: Callable[[], Change | None]) -> None:
         _rehearse(cmsh, lines, change.texts)
         cmsh.run([*lines, "commit"])
         if left := plan():
-            raise GpufleetError(f"Bright took the commit, and still differs. Left to do: {'; '.join(left.lines)[:600]}")
+            raise GpufleetError(
+                "Bright accepted a change, but does not show it. Try these lines in cmsh: "
+                f"{'; '.join(left.lines)[:600]}"
+            )
 
 
 def act(run: Run, description: str, lines: Sequence[str], *, interrupts: bool = False) -> bool:

@@ -24,7 +24,7 @@ class Cmsh:
         self.version = versions.parse(versions.find(files.peek("/etc/cm-release")))
         if not (path and self.version):
             raise GpufleetError(
-                "This is no head node of Bright's: it lacks cmsh or /etc/cm-release. Check bright_heads."
+                "This is no head node of Bright's: it lacks cmsh or /etc/cm-release. Check the group bright_heads."
             )
         # -q stops at the first error. The others keep aliases, colours and events out, where they are documented.
         plain = ["-n", "--color=no", "--hide-events"] if self.version >= (10,) else []
@@ -56,7 +56,7 @@ class Cmsh:
 
     def show(self, place: Sequence[str]) -> dict[str, str]:
         if not (found := cmsh_text.tables(self.run([*place, "show"]))):
-            raise GpufleetError(f"cmsh shows nothing for `{'; '.join(place)}`. Try that there.")
+            raise GpufleetError(f"cmsh shows nothing for `{'; '.join(place)}`. Try those commands in cmsh.")
         return found[0]
 
     def show_each(self, place: Sequence[str]) -> Sequence[dict[str, str]]:

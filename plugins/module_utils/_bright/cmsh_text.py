@@ -107,5 +107,8 @@ def rows(output: str, fields: Sequence[str]) -> list[dict[str, str]]:
         del found[0]
     for cells in found:
         if len(cells) != len(fields) or any(len(cell) >= _WIDTH for cell in cells[:-1]):
-            raise GpufleetError(f"cmsh listed {'|'.join(cells)[:99]!r}, which is not the whole of {', '.join(fields)}.")
+            raise GpufleetError(
+                f"cmsh listed {'|'.join(cells)[:99]!r}, where the whole fields {', '.join(fields)} were expected. "
+                "Check that object in cmsh."
+            )
     return [dict(zip(fields, cells)) for cells in found if re.fullmatch(r"(\[.*\] )?\S+", cells[0])]

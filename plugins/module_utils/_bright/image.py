@@ -150,7 +150,10 @@ def _ensure_modules(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image
         is_coming = run.check_mode and not built
         modules = {name: text for name, text in theirs.items() if is_coming or name.replace("-", "_") in built}
         if lacking := [name for name in theirs if name not in modules]:
-            run.warnings.append(f"Of the modules of {reference}, {image.kernel} has no {', '.join(lacking)}.")
+            run.warnings.append(
+                f"Of the modules of {reference}, {image.kernel} has no {', '.join(lacking)}. Check that the nodes can "
+                "boot without those modules."
+            )
         parameters = cmsh.get(["softwareimage", f"use {reference}"], "kernelparameters")
     modules = {**dict.fromkeys(settings.kernel_modules, ""), **modules}
     converge(run, cmsh, partial(_plan_modules, cmsh, settings, modules, parameters))

@@ -40,9 +40,12 @@ def _by_work(cmsh: Cmsh, settings: BrightSettings, names: Sequence[str], *, drai
         if busy is None and slurm_role.NAME in roles:
             found[name] = "since squeue does not answer, and jobs may run there. Mend Slurm, and run again."
         elif name in (busy or ()):
-            found[name] = "where jobs run. Drain them in Slurm, and run again once those have ended."
+            found[name] = "where jobs run. Drain those nodes in Slurm, and run again once the jobs have ended."
         elif (other := loss_rules.other_scheduler(roles)) and not drained_by_site:
-            found[name] = f"whose role {other} may run work. Drain them there, and set gpufleet_drained_by_site."
+            found[name] = (
+                f"whose role {other} may run work. Drain those nodes in that scheduler, and set "
+                "gpufleet_drained_by_site."
+            )
     return found
 
 

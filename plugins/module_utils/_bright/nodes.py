@@ -71,4 +71,7 @@ def _say_own_images(run: Run, cmsh: Cmsh, settings: BrightSettings) -> None:
         name for name, row in rows.items() if cluster.image_of(row) not in ("", settings.image, images[row["category"]])
     ]
     if own:
-        run.pending.append(f"the image for {hostlist.fold(own)}, which have their own. In cmsh: clear softwareimage.")
+        run.pending.append(
+            f"giving {settings.image} to {hostlist.fold(own)}, which have their own image. Run `clear softwareimage` "
+            "on those nodes in cmsh."
+        )

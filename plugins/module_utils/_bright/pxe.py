@@ -64,7 +64,10 @@ def addresses(settings: BrightSettings, names: Sequence[str]) -> dict[str, str]:
     given = {name: str(settings.bmcs.get(name) or settings.bmc_address.replace("%s", name)) for name in names}
     found = {name: address.removeprefix("https://").rstrip("/") for name, address in given.items() if address}
     if found and (not (settings.bmc_user and settings.bmc_password) or len(set(found.values())) < len(found)):
-        raise GpufleetError("Each node needs a BMC address of its own. Set bright_bmc_user and bright_bmc_password.")
+        raise GpufleetError(
+            "Each node needs a BMC address of its own, and a login. Check bright_bmc_address and bright_bmcs, and set "
+            "bright_bmc_user and bright_bmc_password."
+        )
     return found
 
 
@@ -81,7 +84,9 @@ def set_boot(run: Run, settings: BrightSettings, names: Sequence[str]) -> None:
         if not run.check_mode:
             bmc.ask("PATCH", future, {"Boot": wanted}, coming["@odata.etag"])
             if not any(_is_set(bmc.ask("GET", one).get("Boot", {}), wanted) for one in (future, path)):
-                raise GpufleetError("it accepted the change, and does not show it.")
+                raise GpufleetError(
+                    "it accepted the change, and does not show it. Set that node to boot by PXE yourself."
+                )
         return True
 
     _on_each(run, settings, names, work, "set {} to boot by PXE")
@@ -101,7 +106,9 @@ def reset(run: Run, settings: BrightSettings, names: Sequence[str]) -> None:
     try:
         _on_each(run, settings, names, work, "reset {}, ending whatever runs there", interrupts=True)
     except GpufleetError as error:
-        raise GpufleetError(f"{error}\nThey are assigned, and no later run resets them. Do that yourself.") from error
+        raise GpufleetError(
+            f"{error}\nThose nodes are in their category now, and no later run resets them. Reset them yourself."
+        ) from error
 
 
 def _reset_types(bmc: Bmc, action: dict[str, Any]) -> list[str]:

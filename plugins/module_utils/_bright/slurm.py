@@ -59,7 +59,10 @@ def _is_set_up(run: Run, cmsh: Cmsh, settings: BrightSettings) -> bool:
     if not cmsh.is_before_9:
         if settings.slurm_instance in cmsh.list(["wlm"], "name"):
             return True
-        run.pending.append(f"Slurm. Run the wizard cm-wlm-setup, name it {settings.slurm_instance}, and run again.")
+        run.pending.append(
+            f"giving Slurm the GPUs, since Bright has no Slurm named {settings.slurm_instance}. Set one up under that "
+            "name with the wizard cm-wlm-setup, and run again."
+        )
         return False
     if "slurmserver" in cmsh.list(_HEADS_ROLES, "name"):
         return True
@@ -80,7 +83,8 @@ def _oversubscribe(run: Run, cmsh: Cmsh, place: list[str], wanted: str) -> None:
     present = cmsh.get(place, "oversubscribe").upper()
     if present.startswith(("EXCLUSIVE", "FORCE")) and present != wanted.upper():
         run.pending.append(
-            f"oversubscribe {wanted}, since the queue has {present}. Change that in cmsh, if you want it."
+            f"setting oversubscribe {wanted}, since the queue has {present}. Change the queue in cmsh, or set "
+            "bright_slurm_oversubscribe to an empty text."
         )
     else:
         converge(run, cmsh, partial(_plan_value, cmsh, place, "oversubscribe", wanted))
@@ -94,7 +98,7 @@ def _plan_item(cmsh: Cmsh, place: list[str], name: str, item: str, description: 
 def _is_idle_for(run: Run, cmsh: Cmsh, settings: BrightSettings, change: str) -> bool:
     is_idle = cluster.squeue(cmsh, settings.slurm_instance, "%i") == []
     if not is_idle:
-        run.pending.append(f"{change}, which is unsafe under jobs. Run again once squeue shows an empty queue.")
+        run.pending.append(f"setting {change}, which is unsafe under jobs. Run again once squeue shows an empty queue.")
     return is_idle
 
 
@@ -102,7 +106,7 @@ def _accounting(run: Run, cmsh: Cmsh, settings: BrightSettings) -> dict[str, obj
     """Give the lines for slurm.conf. Where Bright has a property for the TRES, it writes that line itself."""
     document = Document(cluster.slurm_config(cmsh, settings.slurm_instance), copies.read)
     if "slurmdbd" not in document.get("AccountingStorageType"):
-        run.pending.append("GPU accounting, which needs slurmdbd. Set that up with Bright's wizard.")
+        run.pending.append("turning on GPU accounting, which needs slurmdbd. Set slurmdbd up with Bright's wizard.")
         return {}
     gathers = document.get("JobAcctGatherType") not in ("", "jobacct_gather/none")
     lines: dict[str, object] = {} if gathers else {"JobAcctGatherType": "jobacct_gather/cgroup"}

@@ -75,7 +75,11 @@ def plan(run: Run, cmsh: Cmsh, settings: BrightSettings) -> Change | None:
     used = {roles[NAME] for roles in of_nodes if NAME in roles}
     if len(used) > 1:
         givers = " and ".join(sorted(role.owner for role in used))
-        say_pending(run, f"Slurm's GPUs, since the nodes get their settings from {givers}. Give each set a category.")
+        say_pending(
+            run,
+            f"setting Slurm's GPUs, since the nodes get their settings from {givers}. Run once for each of those sets "
+            "of nodes, with a bright_category of its own.",
+        )
         return None
     role = used.pop() if used else _stock_role(overlays, settings)
     if role.mode == "category":
@@ -110,7 +114,9 @@ def _stock_role(overlays: Sequence[cluster.Overlay], settings: BrightSettings) -
 def _on_own_overlay(run: Run, cmsh: Cmsh, settings: BrightSettings, overlay: cluster.Overlay) -> Change | None:
     if overlay.nodes or {*overlay.categories} - {settings.category}:
         say_pending(
-            run, f"Slurm's GPUs, since the overlay {overlay.name} serves other nodes too. Set them there in cmsh."
+            run,
+            f"setting Slurm's GPUs, since the overlay {overlay.name} serves other nodes too. Set the GPUs in that "
+            "overlay with cmsh.",
         )
         return None
     own = Role(_OVERLAY, overlay.name)
@@ -137,7 +143,9 @@ def _edits(run: Run, cmsh: Cmsh, settings: BrightSettings, role: Role, own: Role
     if _has_sites_gpus(cmsh, role, settings):
         if settings.slurm_autodetect not in ("none", _detection(cmsh, role, settings)):
             say_pending(
-                run, "bright_slurm_autodetect, since the site has set the GPUs another way. Change that in cmsh."
+                run,
+                "applying bright_slurm_autodetect, since the site has set the GPUs another way. Change the role "
+                "slurmclient in cmsh, or leave that variable unset.",
             )
         return lines
     gpus = _detection_lines(cmsh, role, settings) + _resource_lines(_gpu_resources(cmsh, role), settings)
@@ -145,7 +153,11 @@ def _edits(run: Run, cmsh: Cmsh, settings: BrightSettings, role: Role, own: Role
         return lines
     members, busy = cluster.members(cmsh, settings.category), cluster.busy_nodes(cmsh, settings)
     if members and (busy is None or busy.intersection(members)):
-        say_pending(run, f"Slurm's GPUs, which must not change under jobs. Run again once {settings.category} is idle.")
+        say_pending(
+            run,
+            f"setting Slurm's GPUs, which must not change under jobs. Run again once the category {settings.category} "
+            "is idle.",
+        )
         return lines
     _note_own_gpus(run, own)
     return lines + gpus

@@ -34,8 +34,8 @@ def sync(run: Run, cmsh: Cmsh, settings: BrightSettings, image: Image) -> list[s
     ready = _running_the_image(asked, image.kernel, image.driver_version)
     if waiting := [name for name in running if name not in ready]:
         run.pending.append(
-            f"updating {hostlist.fold(waiting)}, not seen to have booted the image with its kernel and driver. "
-            "Reboot them."
+            f"updating {hostlist.fold(waiting)}, since a check over SSH did not find the image's kernel and driver "
+            "booted there. Reboot those nodes, and check that the head node can log in to them."
         )
     flags = "-w" if cmsh.is_before_9 else "-w --wait"
     lines = ["softwareimage", "updateprovisioners", "device", f"imageupdate -n {','.join(ready)} {flags}"]

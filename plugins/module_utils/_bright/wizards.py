@@ -30,7 +30,10 @@ def kubernetes(run: Run, cmsh: Cmsh, settings: BrightSettings) -> None:
     for user, role in settings.kubernetes_users.items():
         argv = [_KUBERNETES, "--add-user", user, "--role", role]
         if not exists:
-            run.pending.append(f"after that, run again, or run `{shlex.join(argv)}`.")
+            run.pending.append(
+                f"adding {user} to Kubernetes, which is not set up yet. After the wizard, run again, or run "
+                f"`{shlex.join(argv)}`."
+            )
         elif not glob.glob(f"{glob.escape(os.path.expanduser(f'~{user}'))}/.kube/config*"):
             _call(run, argv)
 
@@ -42,7 +45,9 @@ def registry(run: Run, cmsh: Cmsh, settings: BrightSettings, mirrored: RegistryS
     advice = "An imageupdate then gives the nodes its certificate."
     exists = "registry" in roles or "harbor" in roles or _set_up(run, [wizard], settings.registry_config, advice)
     if images and not exists:
-        run.pending.append("after that, run again to push image_registry_images.")
+        run.pending.append(
+            "pushing image_registry_images, since Bright has no registry yet. Run again after the wizard."
+        )
     elif images:
         site_packages.ensure(run, [] if commands.which("skopeo") else ["skopeo"], lock_timeout)
         address = settings.registry_address or f"{socket.gethostname().partition('.')[0].lower()}.cm.cluster:5000"
@@ -57,7 +62,9 @@ def registry(run: Run, cmsh: Cmsh, settings: BrightSettings, mirrored: RegistryS
 
 def _set_up(run: Run, argv: list[str], saved: str, advice: str) -> bool:
     if not saved:
-        run.pending.append(f"run the wizard `{shlex.join(argv)}` on the head node. {advice}")
+        run.pending.append(
+            f"running the wizard `{shlex.join(argv)}`, which needs your answers. Run it on the head node. {advice}"
+        )
     elif not os.path.isfile(saved):
         raise GpufleetError(f"{saved}: no such file on the head node. Have {argv[0]} save one there.")
     else:

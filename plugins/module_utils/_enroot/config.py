@@ -32,7 +32,8 @@ class Config:
             self._wanted[key] = source
         elif asked_by:
             self.run.pending.append(
-                f"{asked_by}, since {self.sites[key].place} sets {key}, and the site's line wins. Delete that line."
+                f"applying {asked_by}, since {self.sites[key].place} sets {key}, and the site's line wins. Delete that "
+                "line."
             )
 
     def want_values(self, values: Mapping[str, str]) -> None:

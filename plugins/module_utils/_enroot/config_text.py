@@ -92,8 +92,8 @@ def _value(key: str, value: Any) -> str:
         )
     if key.startswith("ENROOT_") and key.endswith("_PATH"):
         raise GpufleetError(
-            f"enroot_settings has {key}, and its values are text, so all users would share that path. "
-            "Set enroot_storage, or write the line into enroot.conf."
+            f"enroot_settings has {key}, but a value there is not evaluated, so all users would share one path. Set "
+            "enroot_storage, or write the line into enroot.conf."
         )
     if not isinstance(value, (str, int, float)):
         raise GpufleetError(f"enroot_settings needs a text, a number, true or false for {key}.")

@@ -46,9 +46,13 @@ def enable(run: Run, enroot: Installation, names: Sequence[str], *, is_previewed
         link, target = f"{folder}/{name}", f"{enroot.optional_hooks}/{name}"
         if _purpose(name) in enabled:  # a site's copy may have another number, and changes of its own
             if os.path.lexists(link) and not os.access(link, os.X_OK):
-                run.pending.append(f"the hook {name}, since Enroot skips {link}. Make it executable, or delete it.")
+                run.pending.append(
+                    f"enabling the hook {name}, since Enroot skips {link}. Make that file executable, or delete it."
+                )
         elif not (is_previewed or os.path.exists(target)):
-            run.pending.append(f"the hook {name}, since {target} is missing. Take it out of enroot_hooks.")
+            run.pending.append(
+                f"enabling the hook {name}, since {target} is missing. Take that hook out of enroot_hooks."
+            )
         elif run.act(f"link {link}"):
             run.remember({"kind": "file", "name": link})
             files.make_directory(folder)

@@ -28,17 +28,21 @@ def install(run: Run, platform: Platform, settings: EnrootSettings, first: Calla
 
 
 def change_version(run: Run, platform: Platform, settings: EnrootSettings, present: Installation) -> bool:
-    change = f"enroot_version {settings.version} in place of {present.version}"
+    change = f"installing enroot_version {settings.version} in place of {present.version}"
     reason = "" if platform.is_image else installation.obstacle()
     if reason and not platform.settings.allow_container_stop:
         run.pending.append(
-            f"{change}, since {reason}. Run again once they have ended, or allow containers to be stopped."
+            f"{change}, since {reason}. Run again once those processes have ended, or set "
+            "gpufleet_allow_container_stop."
         )
         return False
     with session(run, platform) as packages:
         names = [name for name in PACKAGES if name in packages.installed]
         if not names or present.program != installation.packaged("").program:
-            run.pending.append(f"{change}, since no package has installed {present.program}. Replace it yourself.")
+            run.pending.append(
+                f"{change}, since no package has installed {present.program}. Replace that Enroot yourself, or leave "
+                "enroot_version unset."
+            )
             return False
         if not _transact(packages, names, settings, lambda: None):
             return False
@@ -85,7 +89,7 @@ def _fetched(platform: Platform, names: list[str], settings: EnrootSettings, scr
         if (digest := hashlib.sha256(content).hexdigest()) != checksum:
             raise GpufleetError(
                 f"{file.url} has the checksum {digest}, and not the one in enroot_checksums, so nothing was installed. "
-                "Find out which of the two is wrong."
+                "Check that file and its entry in enroot_checksums."
             )
         files.replace(f"{scratch}/{file.name}", content)
     return [f"{scratch}/{file.name}" for file in wanted]

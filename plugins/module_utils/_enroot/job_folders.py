@@ -61,7 +61,7 @@ def _job(environment: Mapping[str, str]) -> _Job:
         storage_rules.POLICY_PATH, 1, {"storage": str, "keeps_containers": bool, "cache_days": int}
     )
     if not stored:
-        raise GpufleetError(f"{storage_rules.POLICY_PATH} is gone")
+        raise GpufleetError(f"{storage_rules.POLICY_PATH} is gone. Run the role enroot again")
     return _Job(number, int(user), int(group), Policy(**stored))
 
 
@@ -78,7 +78,7 @@ def _in_time(work: Callable[[], object], seconds: float) -> object:
     try:
         return time_limit.call(work, seconds)
     except TimeoutError:
-        raise GpufleetError(f"it took more than {seconds} s, and the user's next job goes on with it") from None
+        raise GpufleetError(f"the work took more than {seconds} s, and goes on with the user's next job") from None
 
 
 def _check_storage(storage: str) -> None:

@@ -31,7 +31,8 @@ def credentials(settings: EnrootSettings) -> str:
                     )
     if by_machine and not settings.login_group:
         raise GpufleetError(
-            "Enroot pulls as the user, who can so read a login. Name those users in enroot_login_group."
+            "Enroot pulls as the user, so whoever may use a login can read it. Set enroot_login_group to the group of "
+            "those users."
         )
     # On a line of its own, a password is never the sixth word. Enroot needs the space after the name.
     return "".join(
@@ -45,7 +46,7 @@ def _check(registry: str, user: str, password: str) -> None:
         raise GpufleetError("A key of enroot_logins is not a registry's host. Write it like registry.example.com:5000.")
     if not re.fullmatch(r"[\w.@$+=|-]+", user, re.ASCII):
         raise GpufleetError(
-            f"Enroot cannot find a username as enroot_logins has for {registry}. Use letters, digits and ._@$+=|-."
+            f"Enroot cannot read the username that enroot_logins has for {registry}. Use letters, digits and ._@$+=|-."
         )
     if not re.fullmatch(r'(?![#"])[!-~]+', password):
         raise GpufleetError(

@@ -36,8 +36,8 @@ def report_switches(run: Run) -> None:
     for name, least in _SWITCHES.items():
         if (value := _sysctl(name)).isdigit() and int(value) < least:
             run.pending.append(
-                f"containers for users, since the sysctl {name} is {value}, which forbids their namespaces. That is "
-                "taken for your policy, and was left. To use Enroot here, raise it in /etc/sysctl.d."
+                f"letting users start containers, since the sysctl {name} is {value}, which forbids their namespaces. "
+                "The role takes that value for your policy. To use Enroot here, raise the value in /etc/sysctl.d."
             )
 
 
@@ -62,9 +62,9 @@ def allow(run: Run, platform: Platform, enroot: Installation) -> None:
         remove_text(run, path)
     elif disabled:
         run.pending.append(
-            f"containers for users, since {PROFILES}/disable/{disabled[0]} turns off the AppArmor profile that lets "
-            "Enroot make namespaces. That is taken for your policy. To use Enroot here, delete that link, and reload "
-            "apparmor."
+            f"letting users start containers, since {PROFILES}/disable/{disabled[0]} turns off the AppArmor profile "
+            "that lets Enroot make namespaces. The role takes that link for your policy. To use Enroot here, delete "
+            "that link, and reload apparmor."
         )
     else:
         is_new = edit_text(run, path, lambda _: text)

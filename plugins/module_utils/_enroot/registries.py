@@ -79,8 +79,8 @@ def keep_trust(run: Run, platform: Platform, config: Config, folder: str, texts:
         return
     if texts and (line := config.sites.get("SSL_CERT_FILE") or config.sites.get("SSL_CERT_DIR")):
         run.warnings.append(
-            f"{line.place} decides whom Enroot trusts. "
-            f"For the cluster's registry, add the certificates in {folder} there."
+            f"{line.place} decides whom Enroot trusts. To pull from the cluster's registry, add the certificates in "
+            f"{folder} to the path that this line names."
         )
     present = {f"{folder}/{name}": files.read_text(f"{folder}/{name}") for name in files.names_in(folder)}
     if sorted(present.values()) == texts:
@@ -100,7 +100,10 @@ def keep_trust(run: Run, platform: Platform, config: Config, folder: str, texts:
 
 def _subject_hash(certificate: str) -> str:
     if "PRIVATE KEY" in certificate or "BEGIN CERTIFICATE" not in certificate:
-        raise GpufleetError("image_registry_certificate must be a certificate's text in PEM, and no key.")
+        raise GpufleetError(
+            "image_registry_certificate must be a certificate's text in PEM, and no key. Give the text of the "
+            "registry's server.crt."
+        )
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(certificate)
         file.flush()

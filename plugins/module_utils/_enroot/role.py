@@ -34,7 +34,10 @@ def ensure(run: Run, platform: Platform, settings: EnrootSettings, certificate: 
     is_moved = bool(present and is_other_version and installer.change_version(run, platform, settings, present))
     enroot = present if present and not is_moved else installation.packaged(settings.version)
     if enroot.version and versions.parse(enroot.version) < source_rules.FIRST_WITH_DROP_INS:
-        run.pending.append(f"configuring Enroot, since {enroot.version} reads no drop-in. Set a newer enroot_version.")
+        run.pending.append(
+            f"configuring Enroot, since its version {enroot.version} does not read enroot.conf.d. Set a newer "
+            "enroot_version."
+        )
         return
     certificates = registries.certificates(certificate)
     config = Config(run, enroot.folder)
@@ -72,7 +75,7 @@ def _complete(run: Run, platform: Platform, settings: EnrootSettings, enroot: In
     is_coming = run.check_mode and platform.situation.progress.installs_toolkit
     if not (is_coming or commands.which("nvidia-container-cli")) and _has_gpus(platform):
         run.pending.append(
-            "GPUs in Enroot's containers, since nvidia-container-cli is missing. Run the role "
+            "giving GPUs to Enroot's containers, since nvidia-container-cli is missing. Run the role "
             "nvidia_container_toolkit, or install libnvidia-container-tools."
         )
 

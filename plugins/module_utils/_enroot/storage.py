@@ -46,7 +46,7 @@ def choose(run: Run, platform: Platform, settings: EnrootSettings, config: Confi
 
 def _may_move(run: Run, platform: Platform, move: str) -> bool:
     if (reason := installation.obstacle()) and not platform.settings.allow_container_stop:
-        run.pending.append(f"moving {move}, since {reason}. Run again once they have ended.")
+        run.pending.append(f"moving {move}, since {reason}. Run again once those processes have ended.")
         return False
     run.act(f"move {move}", interrupts=bool(reason))
     return True
@@ -65,8 +65,9 @@ def _check_place(storage: str) -> None:
     while (parent := os.path.dirname(parent)) != "/":
         if os.path.exists(parent) and not _is_roots_alone(os.stat(parent)):
             raise GpufleetError(
-                f"Others than root can rename what is in {parent}, and so take over users' containers. "
-                "Set enroot_storage to a place outside it, or give it to root with the sticky bit."
+                f"Users other than root can rename what is in {parent}, and so take over users' containers. Set "
+                "enroot_storage to a place outside that directory, or give the directory to root and set its sticky "
+                "bit."
             )
 
 
@@ -80,7 +81,10 @@ def ensure(run: Run, settings: EnrootSettings, storage: str) -> None:
         for path in (TMPFILES, storage_rules.POLICY_PATH):
             remove_text(run, path)
         if not settings.keep_containers:
-            run.pending.append("enroot_keep_containers, since only enroot_storage is cleaned. Set that too.")
+            run.pending.append(
+                "deleting containers for enroot_keep_containers: false, since the epilog cleans only enroot_storage. "
+                "Set enroot_storage too."
+            )
         return
     if not os.path.isdir(storage) and run.act(f"create {storage}"):
         files.make_directory(storage, 0o1777)
@@ -99,15 +103,17 @@ def name_risks(run: Run, platform: Platform, config: Config, storage: str) -> No
         return
     table = storage_rules.mounts(files.peek(sysfs.at("/proc/self/mountinfo")))
     places = {
-        line.fixed_folder: f"the path in {line.place}" for key, line in config.sites.items() if key in config_text.PATHS
+        line.fixed_folder: f"Change the path in {line.place} to a local disk"
+        for key, line in config.sites.items()
+        if key in config_text.PATHS
     }
     if storage:
-        places[storage] = "enroot_storage, which is then never cleaned,"
+        places[storage] = "The epilog cleans nothing there. Set enroot_storage to a directory on local disk"
     elif not {"ENROOT_CACHE_PATH", "ENROOT_DATA_PATH"} <= config.sites.keys():
-        places["/home"] = "the users' homes"
-    for place, source in places.items():
+        places["/home"] = "Enroot uses the users' homes unless you set enroot_storage to a directory on local disk"
+    for place, remedy in places.items():
         if place and storage_rules.is_networked(kind := storage_rules.kind_at(os.path.realpath(place), table)):
             run.warnings.append(
                 f"{place} is on a network file system ({kind}), where Enroot's imports are slow or fail, and nodes "
-                f"get into each other's way. Replace {source} by a directory on local disk in enroot_storage."
+                f"get into each other's way. {remedy}."
             )

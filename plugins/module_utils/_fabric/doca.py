@@ -55,7 +55,7 @@ def install(packages: Packages, settings: FabricSettings, driver: DriverSettings
     if obstacle := use.obstacle(platform, restarts=False):
         run.pending.append(
             f"installing DOCA-OFED, which replaces the kernel's RDMA modules: {obstacle}. Run again when the node is "
-            "drained and nothing uses RDMA, over another network than IPoIB."
+            "drained and nothing uses RDMA, and do not connect to it over IPoIB."
         )
         return False
     if settings.doca_add_repo:
@@ -116,8 +116,8 @@ def _keep_repository(packages: Packages, settings: FabricSettings, found: Stack)
     platform = packages.platform
     if not settings.doca_repo_baseurl and doca_rules.is_another(settings.doca_version, found.version):
         packages.run.digest.notices.append(
-            f"it has {found.title}, which is not moved to {settings.doca_version}. To get that, first remove it, on a "
-            "drained node."
+            f"it has {found.title}, which is not moved to {settings.doca_version}. To get that release, drain the "
+            "node, remove the installed one, and run again."
         )
     elif settings.doca_add_repo and any(map(os.path.exists, _OUR_SOURCES)):
         repository = doca_rules.repository(platform.system, platform.architecture, settings)
@@ -141,7 +141,7 @@ def _build(packages: Packages) -> bool:
             complaint = f"DOCA-OFED has no modules for kernel {release} ({said}). See `dkms status`."
             if release == machine.kernel:
                 raise GpufleetError(f"{complaint} Use a kernel that this release of DOCA supports.")
-            run.pending.append(complaint)
+            run.pending.append(f"building DOCA-OFED's modules for another kernel. {complaint}")
     return has_built
 
 
@@ -153,7 +153,7 @@ def _active_ports() -> int:
 def _restart(packages: Packages, *, is_asked_for: bool) -> bool:
     """Put the OFED's modules in place of the kernel's own, which are loaded. Say whether that is done."""
     run = packages.run
-    obstacle = use.obstacle(packages.platform, restarts=True) if is_asked_for else "the site has installed it"
+    obstacle = use.obstacle(packages.platform, restarts=True) if is_asked_for else "the site has installed that OFED"
     if not obstacle:
         if not run.act(RESTART, interrupts=True):
             return True
@@ -167,7 +167,7 @@ def _restart(packages: Packages, *, is_asked_for: bool) -> bool:
             if not commands.wait_until(lambda: _active_ports() >= had_links, _LINK_SECONDS, 1):
                 run.warnings.append("Some RDMA ports have not come back after the restart of openibd. See `ibstat`.")
             return True
-        obstacle = f"it has failed ({result.tail(2)})"
+        obstacle = f"the attempt has failed ({result.tail(2)})"
     run.postpone(
         f"loading the OFED's modules in place of the kernel's own. openibd was not restarted: {obstacle}. "
         "Drain the node and reboot it.",

@@ -21,7 +21,10 @@ from .stack_rules import DOCA, FOREIGN
 
 _PEERMEM, _FORERUNNER = rdma_direct_rules.PEER_MODULES
 _PEER_INTERFACE = "symbol:ib_register_peer_memory_client"  # as depmod lists it. OFED has it, and Ubuntu's kernels
-_NOT_FOUND = "The driver's build does not find the stack's headers. See /usr/src/ofa_kernel, and build it again."
+_NOT_FOUND = (
+    "The driver's build does not find the stack's headers. Check that /usr/src/ofa_kernel has them, and build the "
+    "driver again."
+)
 
 
 def ensure(run: Run, platform: Platform, settings: FabricSettings, driver: DriverSettings) -> None:
@@ -55,7 +58,8 @@ def _choose(packages: Packages, settings: FabricSettings, driver: DriverSettings
     obstacle = rdma_direct_rules.dma_buf_obstacle(modules, machine.kernel)
     if settings.gpudirect == "dmabuf" and obstacle:
         run.pending.append(
-            f"GPUDirect RDMA by DMA-BUF, since {obstacle}. Mend that, or set gpu_fabric_gpudirect to auto."
+            f"setting up GPUDirect RDMA by DMA-BUF, since {obstacle}. Remove that cause, or set gpu_fabric_gpudirect "
+            "to auto."
         )
     if settings.gpudirect == "dmabuf" or (settings.gpudirect == "auto" and not obstacle):
         return False
@@ -102,7 +106,9 @@ def _neither_way(dma_buf_obstacle: str, release: str, *, awaits_doca: bool) -> s
         remedy += ", make DMA-BUF work, or set gpu_fabric_gpudirect to none"
     else:
         remedy += ", or set gpu_fabric_gpudirect to auto"
-    return f"GPUDirect RDMA, which spares a copy through the host's memory: {', and '.join(causes)}. {remedy}."
+    return (
+        f"setting up GPUDirect RDMA, which spares a copy through the host's memory: {', and '.join(causes)}. {remedy}."
+    )
 
 
 def _provide_peermem(packages: Packages, machine: Machine, driver: DriverSettings, coming: str) -> None:
@@ -116,7 +122,9 @@ def _provide_peermem(packages: Packages, machine: Machine, driver: DriverSetting
         try:
             _rebuild(packages, machine._replace(kernel=release), driver, is_stack_coming=bool(coming))
         except GpufleetError as error:
-            run.pending.append(f"nvidia-peermem for kernel {release}, which was built before the RDMA stack. {error}")
+            run.pending.append(
+                f"rebuilding nvidia-peermem for kernel {release}, which was built before the RDMA stack. {error}"
+            )
             if release == machine.kernel:
                 return
     edit_text(run, PEERMEM_PATH, lambda _: "# Written by gpufleet.\nnvidia-peermem\n")

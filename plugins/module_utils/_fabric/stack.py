@@ -34,7 +34,9 @@ def ensure(
         _list_needs(packages, settings, found)
         return
     if not found and platform.is_image and (named := stack_rules.of_an_ofed(image_packages)):
-        run.digest.notices.append(f"its RDMA stack is left to {named[0]}, which dgx_image_extra_packages names.")
+        run.digest.notices.append(
+            f"the image's RDMA stack is left to {named[0]}, which dgx_image_extra_packages names."
+        )
         return
     if found and found.kind != settings.stack and (settings.stack == DOCA or found.kind == FOREIGN):
         run.digest.notices.append(_left_alone(found))
@@ -57,7 +59,7 @@ def drop(run: Run) -> None:
 
 
 def _left_alone(found: Stack) -> str:
-    way = "" if found.kind == FOREIGN else " To get DOCA-OFED, first remove it, on a drained node."
+    way = "" if found.kind == FOREIGN else " To get DOCA-OFED, drain the node, remove that stack, and run again."
     return f"it has {found.title}, which is left as it is.{way}"
 
 

@@ -83,8 +83,8 @@ def cuda_candidates(part: str, asked: str, branch: int, *, before_turing: bool) 
         usable = [version for version in usable if version.startswith(("11.", "12."))]
     if not usable or (asked and asked not in usable):
         raise GpufleetError(
-            f"CUDA {asked or 'from 11.8 on'} does not run on driver branch {branch} with these GPUs. "
-            f"Set dgx_image_cuda_version to one of: {', '.join(usable) or 'nothing; use a newer branch'}."
+            f"CUDA {asked or 'from 11.8 on'} does not run on driver branch {branch} with these GPUs. Set "
+            f"dgx_image_cuda_version to one of: {', '.join(usable) or 'none. Use a newer driver branch'}."
         )
     stem = "libcublas" if part == "cublas" else "cuda-toolkit"
     nvidias = [f"{stem}-{version.replace('.', '-')}" for version in ([asked] if asked else usable)]

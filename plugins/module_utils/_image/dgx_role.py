@@ -43,12 +43,13 @@ def ensure(
             run.needs.append(needs_rules.of_role(system, architecture, repositories, requests + cuda[:1]))
             return
         run.pending += [
-            f"this distribution has no package for {need}. Add yours to dgx_image_extra_packages, or skip the need."
+            f"installing {need}, since this distribution has no package for it. Add {need} to dgx_image_skip, and name "
+            "your own package, if you have one, in dgx_image_extra_packages."
             for need, names in unmet.items()
             if not names
         ]
         names = [request.partition("=")[0] for request in requests]
-        packages.require_offers(names, "Enable one in the image, or see dgx_image_skip and _extra_packages")
+        packages.require_offers(names, "Enable one in the image, or change dgx_image_skip or dgx_image_extra_packages")
         if cuda:
             if driver.add_repos and not any(map(packages.offers, cuda)):
                 packages.ensure_repository(nvidias, needed=True)

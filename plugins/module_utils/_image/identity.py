@@ -23,10 +23,16 @@ def ensure(run: Run, *, strips: bool, keeps_munge_key: bool) -> None:
     signing_keys = list(filter(image_secrets.is_signing_key, secrets))
     # Nodes may have enrolled such a key, so it is never removed.
     if private := [path for path in signing_keys if not path.endswith((".pub", ".der"))]:
-        run.warnings.append(f"The image came with {', '.join(private)}, which all its nodes will share. It was left.")
+        run.warnings.append(
+            f"The image came with {', '.join(private)}, which all its nodes will share. Nodes may have enrolled that "
+            "signing key, so delete it yourself if none has."
+        )
     config = daemons.config_path(daemons.NODE)
     for key in filter(os.path.isfile, (slurm_keys.path_of(kind, config) for kind in slurm_keys.SLURMS_OWN)):
-        run.warnings.append(f"Whoever can fetch the image has {key}. It was left, since no node could fetch it.")
+        run.warnings.append(
+            f"Whoever can fetch the image has {key}. That key was left in, since the nodes have no other way to get "
+            "it. Restrict who can read the image."
+        )
     identities = [path for path in secrets if path not in signing_keys] + _cdi_specs() + _gres_of_one_node()
     cached = [path for pattern in _CACHES for path in sorted(glob.glob(pattern))]
     munge_key = daemons.munge_key_path()

@@ -27,7 +27,10 @@ def describe(packages: Packages, stated: Mapping[str, Any]) -> dict[str, Any]:
     elif brights := package_rules.bright_package(packages.installed):
         driver = {"version": versions.find(packages.installed[brights]), "modules": None}
     else:
-        raise GpufleetError(f"The image has no NVIDIA module for its kernel {release}. See the driver role's report.")
+        raise GpufleetError(
+            f"The image has no NVIDIA module for its kernel {release}. See what the role nvidia_driver has reported "
+            "above."
+        )
     return {
         "system": {name: platform.os_release.get(name.upper()) for name in ("id", "version_id")},
         "architecture": platform.architecture,

@@ -33,8 +33,8 @@ def claim(root: str, builder: Owner, displaced: str | None = None) -> None:
         holder = state_file.load(_claim_path(root), 1, _CLAIM_FIELDS, LATER_FIELDS)
         if holder and holder["run"] not in (builder.run, displaced):
             raise VerdictError(
-                f"{root} is being built by {holder['name']}, as process {holder['pid']}. Let that end. "
-                "If it ran on another controller and was cut short, set gpufleet_break_lock.",
+                f"{root} is being built by {holder['name']}, as process {holder['pid']}. Wait for that build to end. "
+                "If it ran on another Ansible controller and was cut short, set gpufleet_break_lock.",
                 {"holder": holder},
             )
         files.replace(_claim_path(root), state_file.dumps(1, builder._asdict()).encode())
@@ -57,8 +57,8 @@ def check_enterable(root: str) -> None:
     _check_place(root)
     if not os.path.isdir(root):
         raise GpufleetError(
-            f"{root}: no such directory. Check gpufleet_image_root. A gpufleet_image_tarball is unpacked by image.yml, "
-            "and by that alone with --tags gpufleet_prepare."
+            f"{root}: no such directory. Check gpufleet_image_root. To unpack gpufleet_image_tarball there first, run "
+            "image.yml with --tags gpufleet_prepare."
         )
     if os.path.exists(f"{root}/{_UNPACKING}"):
         raise GpufleetError(f"{root} is only partly unpacked. Run again with gpufleet_image_tarball set.")
@@ -82,13 +82,16 @@ def unpack(run: Run, situation: Situation, root: str, tarball: str) -> dict[str,
         _compare(run, root, tarball)
         return {}
     if _content(root) and files.peek(note) != tarball:
-        raise GpufleetError(f"{root} holds part of {files.peek(note)}. Empty it, to start from {tarball}.")
+        raise GpufleetError(f"{root} holds part of {files.peek(note)}. Empty that directory, to start from {tarball}.")
     if not os.path.isfile(tarball):
         raise GpufleetError(f"{tarball}: no such file on the build host. Check gpufleet_image_tarball.")
     digest = _digest(tarball)
     expected = situation.image_pins.get("tarball_sha256")
     if expected and digest != expected:
-        raise GpufleetError(f"{tarball} has the hash {digest}, and the manifest's has {expected}. Name that tarball.")
+        raise GpufleetError(
+            f"{tarball} has the hash {digest}, and the manifest's has {expected}. Set gpufleet_image_tarball to the "
+            "tarball that the manifest was built from."
+        )
     if run.act(f"unpack {tarball} into {root}"):
         _extract(tarball, digest, root)
         return {}
@@ -102,13 +105,17 @@ def unpack(run: Run, situation: Situation, root: str, tarball: str) -> dict[str,
 def _compare(run: Run, root: str, tarball: str) -> None:
     """Report a tree that was made from another tarball, and refuse one that is no system."""
     if not os.path.isdir(f"{root}/etc"):
-        raise GpufleetError(f"{root} holds {_content(root)[0]} and no system. Empty it, to unpack {tarball} there.")
+        raise GpufleetError(
+            f"{root} holds {_content(root)[0]} and no system. Empty that directory, to unpack {tarball} there."
+        )
     if not os.path.isfile(tarball):
-        run.warnings.append(f"{tarball} is not there, so {root} was not compared with it.")
+        run.warnings.append(
+            f"{tarball} is not there, so {root} was not compared with it. Check gpufleet_image_tarball."
+        )
     elif (unpacked := origin(root)) and _digest(tarball) != unpacked["sha256"]:
         run.pending.append(
-            f"unpacking {tarball}, which differs from the tarball that {root} was made from. "
-            "Empty that directory, or name a new one."
+            f"unpacking {tarball}, which differs from the tarball that {root} was made from. Empty that directory, or "
+            "name a new one in gpufleet_image_root."
         )
 
 

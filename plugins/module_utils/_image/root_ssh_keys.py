@@ -20,13 +20,17 @@ def pack(reference: str) -> dict[str, str]:
     """Read the files on the build host, and give them by name in base64."""
     if not os.path.isdir(reference):
         raise GpufleetError(
-            f"{reference}: no such directory on the build host. Check the variable that ends in ssh_keys_from."
+            f"{reference}: no such directory on the build host. Check dgx_image_ssh_keys_from, or on Bright "
+            "bright_ssh_keys_from."
         )
     directory = root_directory.resolve(reference, _DIRECTORY)
     paths = {name: files.resolve(f"{directory}/{name}", reference) for name in files.names_in(directory)}
     found = {name: files.read(path) or b"" for name, path in paths.items() if os.path.isfile(path)}
     if not found:
-        raise GpufleetError(f"{reference} has no files in {_DIRECTORY}. Check the variable that ends in ssh_keys_from.")
+        raise GpufleetError(
+            f"{reference} has no files in {_DIRECTORY}. Check dgx_image_ssh_keys_from, or on Bright "
+            "bright_ssh_keys_from."
+        )
     return {name: base64.b64encode(content).decode() for name, content in found.items()}
 
 

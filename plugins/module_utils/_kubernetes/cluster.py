@@ -35,7 +35,8 @@ def survey(settings: KubernetesSettings, hosts: list[str]) -> dict[str, Cluster]
     classes = kubectl.items("runtimeclasses", "--field-selector=metadata.name=nvidia")
     if classes and classes[0]["handler"] != "nvidia" and "toolkit" not in owners:
         raise GpufleetError(
-            f"The RuntimeClass nvidia names the handler {classes[0]['handler']}. Delete it, or rename it."
+            f"The RuntimeClass nvidia names the handler {classes[0]['handler']}, and the role needs the handler "
+            "nvidia. Once no pod uses that class, run `kubectl delete runtimeclass nvidia`."
         )
     return {"cluster": Cluster(owners, engines, has_class="docker" not in our_engines)}
 
@@ -64,8 +65,8 @@ def deploy(run: Run, settings: KubernetesSettings, cluster: Cluster, members: li
         _label(run, kubectl, members, runs_plugin=not plugin_owner)
     if plugin_owner and settings.isolate:
         run.pending.append(
-            f"{plugin_owner} offers the GPUs, and was left alone. Whether a pod that asks for none can get one is "
-            "up to its settings."
+            f"keeping GPUs from pods that ask for none, since {plugin_owner} offers the GPUs, and was left alone. "
+            "Isolate the GPUs in that plugin's own settings, and set kubernetes_gpu_isolate to false."
         )
     is_only_previewed = run.check_mode and (run.actions or any(member.is_behind for member in members))
     if not is_only_previewed:
@@ -87,8 +88,8 @@ def _not_to_isolate(run: Run, kubectl: Kubectl, members: Sequence[Member], timeo
     held = hostlist.in_order(names & kubernetes_rules.nodes_with_earlier_pods(pods))
     if held:
         run.pending.append(
-            f"keeping GPUs from pods that ask for none on {hostlist.fold(held)}, where pods from before would lose "
-            "theirs at a restart. Run again once those have ended."
+            f"keeping GPUs from pods that ask for none on {hostlist.fold(held)}, where older pods would lose their "
+            "GPUs at a restart. Run again once those pods have ended."
         )
     return held
 
@@ -133,8 +134,8 @@ def _verify(
         return
     name = next(iter(wrong))
     raise GpufleetError(
-        f"{hostlist.fold(wrong)} do not offer their GPUs. {name} has {wrong[name] or 'none'} allocatable, and should "
-        f"have {expected[name] or 'some'}. {_plugins_state(kubectl, name)}"
+        f"Kubernetes does not offer the expected GPUs on {hostlist.fold(wrong)}. {name} has {wrong[name] or 'none'} "
+        f"allocatable, and should have {expected[name] or 'some'}. {_plugins_state(kubectl, name)}"
     )
 
 
@@ -147,5 +148,5 @@ def _plugins_state(kubectl: Kubectl, node: str) -> str:
     for pod in _plugins(kubectl, [node]):
         waiting = lookup(pod, ("status", "containerStatuses", 0, "state", "waiting"), {})
         log = kubectl.run("logs", _IN_NAMESPACE, "--tail=5", pod["metadata"]["name"]).tail(5)
-        return f"Its plugin is {pod['status']['phase']}: {' '.join(waiting.values())}\n{log}"
-    return "It has no pod of gpufleet's plugin. Run `gpufleet doctor` there."
+        return f"The device plugin on {node} is {pod['status']['phase']}: {' '.join(waiting.values())}\n{log}"
+    return f"{node} has no pod of gpufleet's device plugin. Run `gpufleet doctor` there."

@@ -149,7 +149,10 @@ def resources(gpus: Sequence[Table], settings: KubernetesSettings) -> dict[str, 
     whole = len(gpus) - len(partitioned)
     profiles = [instance["profile"] for gpu in partitioned for instance in gpu["mig"]["instances"]]
     if strategy == "single" and profiles and (whole or len(set(profiles)) > 1):
-        raise GpufleetError("The MIG strategy single needs one profile on all of a node's GPUs. Use mixed.")
+        raise GpufleetError(
+            "The MIG strategy single needs one profile on all of a node's GPUs. Set kubernetes_gpu_mig_strategy to "
+            "mixed."
+        )
     offered = Counter({RESOURCE: whole})
     for profile in profiles:
         offered[RESOURCE if strategy == "single" else f"nvidia.com/mig-{profile.replace('+', '.')}"] += 1

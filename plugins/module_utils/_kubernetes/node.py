@@ -71,7 +71,9 @@ def node_name(given: str, known: Collection[str], other_host: str = "") -> str:
     for name in candidates:
         if name in known:
             return name
-    raise GpufleetError(f"The cluster has no node {candidates[0]}. Join it first, or set kubernetes_gpu_node_name.")
+    raise GpufleetError(
+        f"The cluster has no node {candidates[0]}. Join that node to Kubernetes first, or set kubernetes_gpu_node_name."
+    )
 
 
 def _is_isolated() -> bool:
@@ -80,7 +82,9 @@ def _is_isolated() -> bool:
 
 def _add_runtime(run: Run, engine: str, request: RuntimeRequest, activation: Activation) -> None:
     if not (commands.which("nvidia-container-runtime") or run.toolkit_coming):
-        raise GpufleetError("This node has no NVIDIA Container Toolkit. Run site.yml, or nvidia_container_toolkit.")
+        raise GpufleetError(
+            "This node has no NVIDIA Container Toolkit. Run site.yml, or the role nvidia_container_toolkit."
+        )
     if engine == "containerd":
         if embedded := rancher.installed():
             engine = embedded[0]

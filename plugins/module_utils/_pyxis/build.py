@@ -66,7 +66,8 @@ def compiled(source: Source, archive: bytes, guard: str, built_for: str) -> byte
         content = files.read(f"{folder}/spank_pyxis.so") or b""
     if built_for.encode() not in content:
         raise GpufleetError(
-            f"{source.url} gives no spank_pyxis.so that heeds LDFLAGS. Use a release of Pyxis as it is."
+            f"{source.url} gives no spank_pyxis.so with gpufleet's guard, so its Makefile may ignore LDFLAGS. Set "
+            "pyxis_source_url to an unchanged release of Pyxis."
         )
     return content
 

@@ -38,7 +38,7 @@ def ensure(run: Run, platform: Platform, version: str, named: Sequence[str]) -> 
         names = [request.partition("=")[0] for request in requests]
         packages.require_offers(names, "Enable one that does, since Pyxis is compiled on this host")
         if harm := pyxis_rules.harm_to_slurm(packages.planned(requests), packages.installed, names):
-            raise GpufleetError(f"Installing {' '.join(requests)} would {harm}, so it was not done. {_REMEDY}.")
+            raise GpufleetError(f"Installing {' '.join(requests)} would {harm}, so nothing was installed. {_REMEDY}.")
         if not packages.may_install(requests):
             return False
         packages.install(requests, start_services=False)
@@ -59,8 +59,8 @@ def _headers(packages: Packages, version: str, named: Sequence[str]) -> list[str
     if request := _of_release(packages, name, own):
         return [request]
     raise GpufleetError(
-        f"No repository offers {name} for Slurm {version}, so Pyxis was not built. Enable the one that this Slurm "
-        f"came from, or install its headers yourself.{packages.update_notes()}"
+        f"No repository offers {name} for Slurm {version}, so Pyxis was not built. Enable the repository that this "
+        f"Slurm came from, or install its headers yourself.{packages.update_notes()}"
     )
 
 
@@ -72,7 +72,9 @@ def _of_release(packages: Packages, name: str, own: str) -> str | None:
 def _stock_headers(packages: Packages, version: str) -> tuple[str, str]:
     found = pyxis_rules.headers_package(packages.installed, version)
     if not found or daemons.prefix() != "/usr":
-        raise GpufleetError(f"{_lack(version)}. Put them there from the same build. Or: {_REMEDY}.")
+        raise GpufleetError(
+            f"{_lack(version)}. Copy the headers there from that Slurm's build. {_REMEDY}, if there is such a package."
+        )
     return found
 
 

@@ -18,7 +18,9 @@ from .stack_text import PLUGIN, Line
 def remove(run: Run, *, files_stay: bool) -> set[str]:
     """Give the files that have to wait for a later run. `files_stay` says that the cluster's own do."""
     found = stack.find()
-    if reason := obstacle(found) or ("Slurm's files stay for now. Run again once they can go" if files_stay else None):
+    if reason := obstacle(found) or (
+        "Slurm's files are not restored yet. Run again once they can be" if files_stay else None
+    ):
         run.pending.append(f"removing Pyxis: {reason}.")
     elif _take_away(run, found):
         return set()
@@ -33,12 +35,15 @@ def prune(run: Run, config: str) -> None:
 def obstacle(found: Stack) -> str | None:
     """Slurm does not tell which jobs ask for a container, and a node without Pyxis would run those on the bare host."""
     if not (daemons.is_any_running() or client.answers(found.config)):
-        return "jobs run here, and may need it. Let them end" if daemons.has_jobs() else None
+        return "jobs run here, and may need Pyxis. Run again once they have ended" if daemons.has_jobs() else None
     try:
         jobs = client.job_constraints(found.config)
     except GpufleetError:
-        return "no controller answers, so whether a job needs it is not known. Run again once one does"
-    return "the queue has jobs, which may need it. Run again once it is empty" if jobs else None
+        return (
+            "Slurm's controller does not answer, so whether a job needs Pyxis is not known. Run again once `scontrol "
+            "ping` works"
+        )
+    return "the queue has jobs, which may need Pyxis. Run again once the queue is empty" if jobs else None
 
 
 def lines_in_force(config: str, *, as_if_pruned: bool) -> list[Line]:
@@ -63,7 +68,10 @@ def take_out(run: Run, found: Stack, returned: Sequence[Line]) -> bool:
     stack_edit.unload_ours(run, found, returned)
     follows = found.ours and stack_edit.is_controllers(found) and not run.check_mode
     if follows and not stack_edit.comes(found, lambda later: not later.ours):
-        run.pending.append(f"removing Pyxis, which {found.path} lists. Run on the controller too.")
+        run.pending.append(
+            f"removing Pyxis, which {found.path} lists. That file comes from Slurm's controller, so run on that host "
+            "too."
+        )
         return False
     if os.path.exists(PLUGIN) and run.act(f"remove {PLUGIN}"):
         files.remove(PLUGIN)
@@ -78,7 +86,10 @@ def _take_away(run: Run, found: Stack) -> bool:
     returned = []
     for line in found.set_aside:
         if reason := why_not_back(found, [line]):
-            run.warnings.append(f"A line stays a comment, since {reason}, and then take the mark off that line.")
+            run.warnings.append(
+                f"Your line for Pyxis stays a comment, since {reason}, and then delete `#gpufleet-took-over#` from "
+                "that line."
+            )
         else:
             returned.append(line)
     return take_out(run, found, returned)

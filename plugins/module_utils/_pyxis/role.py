@@ -42,7 +42,7 @@ def look(run: Run, platform: Platform, request: Request) -> dict[str, Any]:
         elif run.check_mode and "slurm_gpu" in platform.situation.progress.changed:
             run.act("install a compiler and Slurm's headers, build Pyxis and list it, once Slurm is installed")
         else:
-            raise GpufleetError("This host has no Slurm to build Pyxis for. Install it, or set pyxis_slurm_prefix.")
+            raise GpufleetError("This host has no Slurm to build Pyxis for. Install Slurm, or set pyxis_slurm_prefix.")
         return {}
     found = stack.find(request.config)
     if found.set_aside and not settings.take_over and not platform.lists_needs and _give_back(run, found):
@@ -102,7 +102,7 @@ def enlist(
     line = " ".join(("optional", PLUGIN, *arguments))
     if not found.is_known:
         if not controller_has_it:
-            run.digest.notices.append(f"Pyxis is built. It loads if the controller's plugstack.conf has `{line}`.")
+            run.digest.notices.append(f"Pyxis is built. It loads if plugstack.conf on Slurm's controller has `{line}`.")
         return {"is_listed": False}
     if served and not reach.may_turn_on(run, found, served, allows_some=settings.on_some_nodes):
         return {"is_listed": False, "awaits_nodes": True}
@@ -113,8 +113,8 @@ def enlist(
     is_coming = follows and controller_has_it and run.check_mode
     if (awaits or follows) and not (is_coming or _is_listed(found, arguments)):
         run.pending.append(
-            f"listing Pyxis in {found.path}, which follows the controller's. Run the role pyxis on "
-            f"{awaits or 'the controller'} too, with the same pyxis_arguments."
+            f"listing Pyxis in {found.path}, which comes from Slurm's controller. Run the role pyxis on "
+            f"{awaits or 'that host'} too, with the same pyxis_arguments."
         )
         return {"is_listed": False}
     stack_edit.load_ours(run, found, arguments, replaced)
@@ -132,11 +132,13 @@ def _slurms_version(request: Request) -> str | None:
         if not daemons.is_any_running() and daemons.prefix() != os.path.realpath(prefix):
             raise GpufleetError(
                 f"pyxis_slurm_prefix is {prefix}, and this host has Slurm's daemons under {daemons.prefix()}, so which "
-                "Slurm to build for is not known. Remove those, or the variable."
+                "Slurm to build for is not known. Remove those daemons, or unset pyxis_slurm_prefix."
             )
     version = daemons.version()
     if version and not daemons.program("sbatch"):
-        raise GpufleetError("Slurm here lacks sbatch, with which a build is tried. Install Slurm's commands.")
+        raise GpufleetError(
+            "This host lacks sbatch, which the role needs to test its build of Pyxis. Install Slurm's commands."
+        )
     return version
 
 
@@ -158,7 +160,7 @@ def _require_to_load(found: Stack, arguments: Sequence[str], path: str) -> None:
     if not (arguments or path != PLUGIN) or not (fault := stack.fault_of(found, path, arguments)):
         return
     remedy = "Correct pyxis_arguments" if "configuration" in " ".join(fault.said) else "Check Slurm's headers"
-    raise GpufleetError(f"Slurm does not load Pyxis, so it was left as it was: {'; '.join(fault.said)}. {remedy}.")
+    raise GpufleetError(f"Slurm does not load Pyxis, so Pyxis was left as it was: {'; '.join(fault.said)}. {remedy}.")
 
 
 def _list_needs(run: Run, platform: Platform, request: Request, version: str | None) -> None:
@@ -209,7 +211,8 @@ def _report_sites(run: Run, found: Stack) -> None:
             )
         elif line.kind == "required":
             run.digest.notices.append(
-                f"{name} is required, so it will stop every job after Slurm's next upgrade. Rebuild it then, {mend}."
+                f"{name} is required, so it will stop every job after Slurm's next upgrade. Rebuild that Pyxis after "
+                f"each upgrade, {mend}."
             )
         else:
             run.warnings.append(
@@ -218,7 +221,9 @@ def _report_sites(run: Run, found: Stack) -> None:
             )
     if len(lines := [*found.sites, *found.ours]) > 1:
         places = " and ".join(line.place for line in lines)
-        run.pending.append(f"loading Pyxis once, since {places} list it. Take the site's out, or set pyxis_take_over.")
+        run.pending.append(
+            f"loading Pyxis once, since {places} list it. Take the site's line out, or set pyxis_take_over."
+        )
 
 
 def _effect(line: Line) -> str:
@@ -235,5 +240,5 @@ def _report_other_releases(run: Run, version: str) -> None:
         if (other := pyxis_rules.release(versions.find(commands.run([path, "-V"]).stdout))) not in ("", own):
             run.warnings.append(
                 f"Pyxis is for Slurm {own}, which runs here, so {path} of {other} does without it. Run again once "
-                "the daemons are of that release."
+                f"Slurm's daemons are of {other} too."
             )

@@ -67,7 +67,9 @@ def find(config: str = "") -> Stack:
 
 def _plugins(path: str, depth: int) -> Iterator[Line]:
     if depth > _MAX_DEPTH:
-        raise GpufleetError(f"{path} is included more than {_MAX_DEPTH} deep, so it may include itself. Mend that.")
+        raise GpufleetError(
+            f"{path} is included more than {_MAX_DEPTH} deep, so it may include itself. Check its include lines."
+        )
     content = files.read(path) if os.path.isfile(path) else None
     for line in stack_text.parse((content or b"").decode(errors="surrogateescape"), path):
         if line.kind != "include":
@@ -102,7 +104,8 @@ def fault_of(stack: Stack, target: str, arguments: Sequence[str]) -> Fault | Non
         return None
     if "spank: " not in result.stderr:
         raise GpufleetError(
-            f"`sbatch --help` fails, so whether {target} loads is not known. Mend it:\n{result.tail(5)}"
+            f"`sbatch --help` fails, so whether {target} loads is not known. Make that command work, and run "
+            f"again:\n{result.tail(5)}"
         )
     said = [re.sub(r"^(sbatch: )?(error: )?", "", line) for line in result.stderr.splitlines()]
     said = [line for line in said if not re.search("Aborting|plugin stack|required plugin", line)][:3]

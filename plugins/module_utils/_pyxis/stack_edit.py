@@ -103,7 +103,10 @@ def _is_sent_on(found: Stack, path: str) -> bool:
 def _commit(run: Run, found: Stack, text: str, afterwards: ExitStack) -> None:
     """Write the file as slurm_gpu would, which refuses where a reconfiguration would end a job or lose a value."""
     if (change := state.load().change) and not change.startswith(_OUR_CHANGE):
-        raise GpufleetError(f"A change of Slurm's files is unfinished, so {found.path} was left. Run site.yml first.")
+        raise GpufleetError(
+            f"A change of Slurm's files is unfinished, so {found.path} was not edited. Run site.yml first, to finish "
+            "that change."
+        )
     with edited_files.opened(Run(check_mode=True)) as group:
         version = release_rules.release(daemons.version())
         draft = Draft(group.read, found.config, version, state.running(found.config), allows_unsafe=False)

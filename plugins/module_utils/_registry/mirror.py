@@ -38,7 +38,13 @@ def ensure(run: Run, images: Sequence[Image], logins: Logins, target: Target) ->
                 failures.append(f"{image.source()}: {error}")
     if failures:
         raise GpufleetError(
-            "\n".join(["Not mirrored. For a login, see image_registry_ngc_api_key and _logins.", *failures])
+            "\n".join(
+                [
+                    "These images were not mirrored. If a registry needs a login, set image_registry_ngc_api_key or "
+                    "image_registry_logins.",
+                    *failures,
+                ]
+            )
         )
 
 

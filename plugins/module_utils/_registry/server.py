@@ -37,11 +37,17 @@ def ensure(run: Run, shared: SharedSettings, settings: RegistrySettings) -> Regi
     address, names = _address_and_names(settings.name, settings.port, settings.other_names)
     images = registry_rules.images(settings.images)
     if not os.path.isabs(settings.storage) or settings.port == settings.push_port:
-        raise GpufleetError("image_registry_storage must be a whole path, and the registry's two ports must differ.")
+        raise GpufleetError(
+            "image_registry_storage must be a whole path, and image_registry_port and image_registry_push_port must "
+            "differ."
+        )
     ports = {_PULL_SERVER: settings.port, _PUSH_SERVER: settings.push_port}
     for server, port in ports.items():
         if not systemd.Unit(f"{server}.service").state().active and _listens(port):
-            raise GpufleetError(f"Something else listens on port {port}. Set image_registry_port and _push_port.")
+            raise GpufleetError(
+                f"Something else listens on port {port}. Set image_registry_port and image_registry_push_port to free "
+                "ports."
+            )
     program = _install(run, settings, shared.package_lock_timeout)
     _add_user(run, settings.storage)
     certificate = _certificate(run, registry_rules.CERTIFICATE, registry_rules.KEY, names, registry_rules.USER)
@@ -67,7 +73,7 @@ def ensure(run: Run, shared: SharedSettings, settings: RegistrySettings) -> Regi
 def describe() -> Registry:
     """Give the registry that this host serves now."""
     if not (state := state_file.load(_ADDRESS, 1, {"address": str})):
-        raise GpufleetError("This host has no registry yet. Run image_registry on it first.")
+        raise GpufleetError("The registry's host has no registry yet. Run the role image_registry on that host first.")
     return Registry(state["address"], files.read_text(registry_rules.CERTIFICATE))
 
 
@@ -112,7 +118,8 @@ def _add_user(run: Run, storage: str) -> None:
         return
     if files.names_in(storage) not in ([], ["lost+found"]):
         raise GpufleetError(
-            f"{storage} is in use, and is not {registry_rules.USER}'s. Set image_registry_storage to another."
+            f"{storage} is in use, and is not {registry_rules.USER}'s. Set image_registry_storage to an empty or new "
+            "directory."
         )
     if run.act(f"give {storage} to {registry_rules.USER}"):
         files.make_directory(storage)

@@ -18,7 +18,10 @@ def ensure(run: Run, address: str, certificate: str, root: str = "/") -> None:
     certificate = certificate.lstrip("\ufeff").replace("\r\n", "\n").strip() + "\n"
     registry_rules.check_address(address)
     if "PRIVATE KEY" in certificate or not (run.check_mode or "BEGIN CERTIFICATE" in certificate):
-        raise GpufleetError("image_registry_certificate must be a certificate's text in PEM, and no key.")
+        raise GpufleetError(
+            "image_registry_certificate must be a certificate's text in PEM, and no key. Give the text of the "
+            "registry's server.crt."
+        )
     system_path = registry_rules.system_trust_path(address)
     for path in [*registry_rules.engine_trust_paths(address), system_path]:
         if root == "/":
@@ -41,7 +44,10 @@ def _tell_engines(run: Run, address: str, certificate: str, system_path: str) ->
     for distribution in rancher.installed():
         for unit in rancher.units_of(distribution):
             if unit.state().active and restart_reasons(unit):
-                run.pending.append(f"{unit.name} takes {_REASON} at its next restart.")
+                run.pending.append(
+                    f"restarting {unit.name}, which takes {_REASON} at its next restart. Restart it when the node is "
+                    "free."
+                )
     if containerd.UNIT.state().active and (loaded := cri_client.loaded_config(containerd.STOCK_SOCKET)):
         if folder := (lookup(loaded, ("registry", "configPath")) or "").partition(":")[0]:
             edit_text(run, f"{folder}/{address}/gpufleet.crt", lambda _: certificate)

@@ -62,7 +62,9 @@ def survey(shared: SharedSettings, situation: Situation, *, is_drained: bool) ->
 
 def _survey(shared: SharedSettings, situation: Situation, *, is_drained: bool) -> Survey:
     if upgrade_state.is_under_way():
-        raise GpufleetError("An upgrade has begun here. First finish it with upgrade.yml, or call it off.")
+        raise GpufleetError(
+            "An upgrade has begun here. First finish it with upgrade.yml, or call it off with gpu_upgrade_cancel."
+        )
     if os.path.isdir(ACCEPTANCE_FOLDER):
         raise GpufleetError("The acceptance tests are running here. First let accept.yml finish them.")
     if not (noted := record.load()["entries"]):  # or a run was cut short after its last change
@@ -201,7 +203,10 @@ def _restore_settings(run: Run, noted: list[Entry], activation: Activation) -> l
 
 def _remove_our_driver(run: Run, shared: SharedSettings, situation: Situation, *, is_ours: bool) -> bool:
     if not is_ours:
-        run.warnings.append("The driver was there before gpufleet, and stays.")
+        run.warnings.append(
+            "The driver was there before gpufleet, and stays. gpufleet_remove_driver removes only a driver that the "
+            "role installed."
+        )
         return False
     with session(run, platform.enter(shared, situation)) as packages:
         version = package_rules.packaged_version({**packages.installed, **packages.unfinished})
@@ -233,7 +238,10 @@ def _tell_engines(run: Run, paths: Collection[str]) -> None:
             if unit is containerd.UNIT:
                 containerd.restart_for(run, partial(_not_loaded, run, unit, own))
             elif _not_loaded(run, unit, own):
-                run.pending.append(f"{unit.name} takes its earlier settings at its next restart.")
+                run.pending.append(
+                    f"restarting {unit.name}, which takes its earlier settings at its next restart. Restart it when "
+                    "the node is free."
+                )
 
 
 def _not_loaded(run: Run, unit: systemd.Unit, paths: Collection[str]) -> list[str]:

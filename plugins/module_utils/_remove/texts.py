@@ -33,10 +33,16 @@ def restore_file(run: Run, entry: Entry) -> bool:
             return True
         text = entry_rules.text_without(entry, file.text)
         if text is entry_rules.TANGLED:
-            run.pending.append(f"{path} was edited where gpufleet had, and was left as it is.")
+            run.pending.append(
+                f"restoring {path}, since someone has edited what gpufleet wrote there. The file was left as it is. "
+                "Take gpufleet's lines out by hand."
+            )
             return False
         if text is None and os.path.islink(path):
-            run.pending.append(f"{path} is now a link to {file.real}, which other hosts may use. It was left as it is.")
+            run.pending.append(
+                f"removing {path}, which is now a link to {file.real}. Other hosts may use that file, so it was left "
+                "as it is. Delete the link if this host does not need it."
+            )
             return False
         file.save(text)
         return True

@@ -34,7 +34,10 @@ $NodeDeallocationOption = taskcompletion;"""
 def bundle(settings: BatchSettings, node: Request, existing: str | None) -> Bundle:
     request.check_name(settings, r"[\w-]{1,64}", "An id has at most 64 letters, digits, hyphens and underscores")
     if settings.wait < _LEAST_WAIT:
-        raise GpufleetError(f"Azure's driver can take that long, so cloud_batch_wait must be at least {_LEAST_WAIT}.")
+        raise GpufleetError(
+            f"cloud_batch_wait must be at least {_LEAST_WAIT} on Azure, whose driver can take that many seconds to "
+            "install."
+        )
     if existing is not None:
         request.refuse_with_existing(settings, "boot_image", "azure_node_agent")
     has_extension = _has_extension(settings) if existing is None else EXTENSION in existing
@@ -103,7 +106,10 @@ def _new_pool(settings: BatchSettings, *, is_arm: bool) -> Table:
         raise GpufleetError(f"cloud_batch_boot_image is {image}. Give PUBLISHER:OFFER:SKU, or a gallery image's id.")
     agent = settings.azure_node_agent or (None if is_own else _AGENTS.get(parts[2][:4]))
     if not agent:
-        raise GpufleetError(f"Set cloud_batch_azure_node_agent to the one for {image}, such as {_AGENTS['2204']}.")
+        raise GpufleetError(
+            f"No node agent is known for {image}. Set cloud_batch_azure_node_agent to its SKU, such as "
+            f"{_AGENTS['2204']}."
+        )
     named = dict(zip(("publisher", "offer", "sku", "version"), (*parts, "latest")))
     machine: Table = {
         "imageReference": {"id" if is_arm else "virtualMachineImageId": image} if is_own else named,
@@ -132,7 +138,7 @@ def _new_pool(settings: BatchSettings, *, is_arm: bool) -> Table:
 def _pools(document: Table) -> list[Table]:
     """Find each pool's settings in a document: a pool of the data plane, an ARM resource, or a template."""
     if not (pools := [one for one in (document, *_properties(document)) if key(one, "vmSize") in one]):
-        raise ContentError("this is no pool of Azure's, which has a vmSize. Check the path.")
+        raise ContentError("this is no pool of Azure's, since it lacks a vmSize. Check cloud_batch_existing.")
     return [pool for pool in pools if azure_pairs.has_gpus(get(pool, "vmSize", ""))] or pools
 
 
@@ -179,16 +185,22 @@ def _add_bootstrap(pool: Table, resource: Table, blob: str, digest: str, *, is_a
 
 def _check_sites_task(pool: Table, task: Table, command: str) -> None:
     if get(task, "containerSettings", {}):
-        raise ContentError("its start task runs in a container, and the bootstrap needs the host. Take that out.")
+        raise ContentError(
+            "its start task runs in a container, and the bootstrap needs the host. Take containerSettings out of the "
+            "start task."
+        )
     if command.startswith("["):
-        raise ContentError("its start task's commandLine is an expression, which cannot be added to. Write it out.")
+        raise ContentError(
+            "its start task's commandLine is an expression, which cannot be added to. Replace the expression with the "
+            "command itself."
+        )
     name = get(task, "userIdentity.userName", "")
     accounts = (account for account in get(pool, "userAccounts", []) if get(account, "name", "") == name)
     user = next(accounts, get(task, "userIdentity.autoUser", {}))
     if get(user, "elevationLevel", "").lower() != "admin":
         raise ContentError(
-            "its start task is no administrator, and would become one along with the bootstrap. If it may, set its "
-            "user's elevationLevel to admin."
+            "its start task is no administrator, and would become one along with the bootstrap. If you accept that, "
+            "set its user's elevationLevel to admin."
         )
 
 

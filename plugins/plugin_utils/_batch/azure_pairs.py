@@ -44,14 +44,17 @@ def check(pool: Table) -> list[str]:
             "microsoft-dsvm:ubuntu-hpc:2204-v100 in cloud_batch_boot_image or in imageReference."
         )
     if extension and get(machine, "securityProfile.uefiSettings", {}).get("secureBootEnabled") is True:
-        raise GpufleetError("The driver extension does not work with Secure Boot. Turn that off, or build an image.")
+        raise GpufleetError(
+            "The driver extension does not work with Secure Boot. Turn Secure Boot off, or boot an image that has the "
+            "driver."
+        )
     if get(machine, "nodeAgentSkuId", "").endswith(("ubuntu 18.04", "ubuntu 20.04", "windows amd64")):
         raise GpufleetError("The bootstrap does not support this pool's system. Use Ubuntu 22.04 or newer.")
     notes = []
     if not get(machine, "containerConfiguration", {}):
         notes.append("The pool has no containerConfiguration, which container tasks need.")
     if not get(pool, "startTask.waitForSuccess", True):
-        notes.append("waitForSuccess is now true.")
+        notes.append("The start task's waitForSuccess is now true, so that no task starts before the GPUs are ready.")
     return notes
 
 

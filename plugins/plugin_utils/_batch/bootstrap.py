@@ -125,7 +125,9 @@ def _case(system: platform_rules.Distribution) -> str:
 def _check(node: Request) -> None:
     """Refuse a wrong proxy or mirror here, and not on a node that is being paid for."""
     if "@" in node.proxy:
-        raise GpufleetError("gpufleet_proxy holds a login, which anyone who can read the job would see. Leave it out.")
+        raise GpufleetError(
+            "gpufleet_proxy holds a login, which anyone who can read the job would see. Leave the login out."
+        )
     system = platform_rules.DISTRIBUTIONS["el", "9"]
     toolkit = repository_rules.Overrides(node.toolkit_repo_url, node.toolkit_key_url, node.toolkit_key_fingerprint)
     docker = repository_rules.Overrides(node.docker_repo_url, node.docker_key_url, node.docker_key_fingerprint)

@@ -69,7 +69,8 @@ def _new_job(settings: BatchSettings) -> Table:
     nodes, image = settings.nodes, settings.boot_image or _DEFAULT_IMAGE
     if settings.warm_nodes:
         raise GpufleetError(
-            "Google starts new nodes for each job, so none can be kept warm. Name a built image instead."
+            "Google starts new nodes for each job, so none can be kept warm. Leave cloud_batch_warm_nodes out, and for "
+            "a quicker start name a built image in cloud_batch_boot_image."
         )
     policy: Table = {"machineType": settings.machine, **_accelerators(settings), "bootDisk": {"image": image}}
     if settings.disk_gb:
@@ -107,11 +108,16 @@ def _accelerators(settings: BatchSettings) -> Table:
     machine, kind, count = settings.machine, settings.gpu_type, _gpu_count(settings)
     family = machine.partition("-")[0]
     if family not in (*_WITH_GPUS, "n1") and not kind:
-        raise GpufleetError(f"{machine} is not known to have GPUs. Use {', '.join(_WITH_GPUS)} or n1.")
+        raise GpufleetError(
+            f"{machine} is not known to have GPUs. Set cloud_batch_machine to a type of the family "
+            f"{', '.join(_WITH_GPUS)} or n1."
+        )
     if family == "n1" and kind.removesuffix("-vws") not in _N1_GPUS:
         raise GpufleetError(f"For {machine}, set cloud_batch_gpu_type to one of {', '.join(_N1_GPUS)}.")
     if settings.gpus not in (0, count):
-        raise GpufleetError(f"{machine} has {count} GPUs, and cloud_batch_gpus is {settings.gpus}. Leave that out.")
+        raise GpufleetError(
+            f"{machine} has {count} GPUs, and cloud_batch_gpus is {settings.gpus}. Leave cloud_batch_gpus out."
+        )
     if settings.driver_version and not kind:
         raise GpufleetError("Google takes a driver's version only with the GPU's type. Set cloud_batch_gpu_type.")
     pin = {"driverVersion": settings.driver_version} if settings.driver_version else {}
@@ -140,9 +146,14 @@ def _runnables(job: Table) -> list[Table]:
     groups = get(job, "taskGroups", [])
     runnables: list[Table] = get(groups[0], "taskSpec.runnables", []) if len(groups) == 1 else []
     if not runnables:
-        raise ContentError("this is no job of Google's, which has one of taskGroups, with runnables. Check the path.")
+        raise ContentError(
+            "this is no job of Google's, which has exactly one task group, with runnables. Check cloud_batch_existing."
+        )
     if get(groups[0], "runAsNonRoot", False):
-        raise ContentError("runAsNonRoot would keep the bootstrap from its work. Use it as a startup script instead.")
+        raise ContentError(
+            "runAsNonRoot would keep the bootstrap from its work. Take that field out, or run the bootstrap as a "
+            "startup script instead."
+        )
     return runnables
 
 

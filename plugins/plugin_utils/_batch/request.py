@@ -23,7 +23,7 @@ class Bundle:
 
 def require(settings: BatchSettings, *names: str) -> None:
     if lacking := [f"cloud_batch_{name}" for name in names if not getattr(settings, name)]:
-        raise GpufleetError(f"Set {' and '.join(lacking)}.")
+        raise GpufleetError(f"The cloud's documents cannot be written yet. Set {' and '.join(lacking)}.")
 
 
 def check_name(settings: BatchSettings, pattern: str, rule: str) -> None:
@@ -42,7 +42,9 @@ def command(settings: BatchSettings) -> list[str]:
     if not isinstance(words, list):
         raise GpufleetError("cloud_batch_command must be a list of words, or one line.")
     if isinstance(given, str) and any(word in _OPERATORS for word in shlex.split(given, posix=False)):
-        raise GpufleetError("No shell runs cloud_batch_command. For its operators, write [sh, -c, LINE].")
+        raise GpufleetError(
+            "No shell runs cloud_batch_command. To use operators such as && or >, write it as [sh, -c, LINE]."
+        )
     if settings.torchrun and not words:
         raise GpufleetError("torchrun needs a script. Set cloud_batch_command.")
     return [_text(word, "cloud_batch_command") for word in words]
@@ -67,7 +69,10 @@ def refuse_with_existing(settings: BatchSettings, *names: str) -> None:
     defaults = BatchSettings()
     for name in (*names, "machine", "nodes", "warm_nodes", "spot", "disk_gb", "install_driver", "driver_version"):
         if getattr(settings, name) not in (getattr(defaults, name), ""):
-            raise GpufleetError(f"cloud_batch_{name} does not change a document of your own. Set its field there.")
+            raise GpufleetError(
+                f"cloud_batch_{name} does not change a document of your own. Leave that variable out, and set the "
+                "field in the file that cloud_batch_existing names."
+            )
 
 
 def _split(line: str, place: str) -> list[str]:

@@ -69,17 +69,25 @@ def free_addresses(new: NewNodes) -> dict[str, str]:
     try:
         import netaddr
     except ImportError as error:
-        raise GpufleetError("New nodes need netaddr on the controller. Run: pip install netaddr") from error
+        raise GpufleetError(
+            "Giving new nodes their addresses needs netaddr on the Ansible controller. Run: pip install netaddr"
+        ) from error
     names, network, used = new
     try:
         whole = netaddr.IPNetwork(f"{network['baseaddress']}/{network['netmaskbits']}")
         taken = netaddr.IPSet(filter(None, [*used, network["gateway"]]))
         taken.add(netaddr.IPRange(network["dynamicrangestart"] or "0.0.0.0", network["dynamicrangeend"] or "0.0.0.0"))
     except (netaddr.AddrFormatError, ValueError) as error:
-        raise GpufleetError(f"Bright's network {network['name']} has an address that is not valid: {error}") from error
+        raise GpufleetError(
+            f"Bright's network {network['name']} has an address that is not valid: {error}. Correct that network in "
+            "cmsh."
+        ) from error
     given = dict(zip(names, (str(address) for address in whole.iter_hosts() if address not in taken)))
     if len(given) < len(names):
-        raise GpufleetError(f"{whole} has {len(given)} free addresses for {len(names)} new nodes. Set bright_network.")
+        raise GpufleetError(
+            f"{whole} has {len(given)} free addresses for {len(names)} new nodes. Set bright_network to a network with "
+            "more room."
+        )
     return given
 
 

@@ -36,7 +36,10 @@ def refuse_other_versions(step: StepAction, fixed: Mapping[str, Any]) -> Result:
     """Refuse an extra variable that has outranked one of the manifest's versions."""
     for name, value in fixed.items():
         if str(step.variable(name, value)) != str(value):
-            raise GpufleetError(f"A repeated build takes {name} from the manifest. Leave out one of the two.")
+            raise GpufleetError(
+                f"A repeated build takes {name} from the manifest. Leave out that extra variable, or unset "
+                "gpufleet_image_manifest."
+            )
     return {"changed": False}
 
 

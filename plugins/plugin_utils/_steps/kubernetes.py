@@ -11,7 +11,10 @@ _UNREACHABLE = "the cluster's control node cannot be reached"
 
 def survey(step: StepAction) -> Result:
     arguments = {"settings": step.read(KubernetesSettings), "hosts": step.variable("ansible_play_hosts_all")}
-    pending = "Kubernetes, since its control node {host} cannot be reached."
+    pending = (
+        "setting up GPUs in Kubernetes, since its control node {host} cannot be reached. Run again once that host is "
+        "back."
+    )
     return step.call("_kubernetes.cluster.survey", arguments, if_unreachable=pending)
 
 

@@ -42,15 +42,15 @@ def build(step: StepAction) -> Result:
         return {
             "changed": False,
             "pending": [
-                f"installing Pyxis, since {agreed['owner']} has one of the site's own. Install that here too, or set "
-                "pyxis_take_over for all hosts."
+                f"installing Pyxis, since {agreed['owner']} has one of the site's own. Install the site's Pyxis here "
+                "too, or set pyxis_take_over for all hosts."
             ],
         }
     controller = agreed["controller"]
     if controller and (common := _result(step, controller, "looked")["arguments"]) != looked["arguments"]:
         raise GpufleetError(
-            f"pyxis_arguments gives {looked['arguments']} here, and {common} on {controller}. They go into the "
-            "cluster's plugstack.conf, so set them for all hosts."
+            f"pyxis_arguments gives {looked['arguments']} here, and {common} on {controller}. The arguments go into "
+            "the cluster's plugstack.conf, so give all hosts the same."
         )
     return step.call("_pyxis.role.make", _request(step))
 
@@ -60,7 +60,7 @@ def enlist(step: StepAction) -> Result:
     has_it = False
     if served and served != step.host:
         if _result(step, served, "first").get("awaits_nodes"):
-            return skipped("the controller waits until all nodes have Pyxis")
+            return skipped("Slurm's controller waits until all nodes have Pyxis")
         looked = _result(step, served, "looked")
         was_settled = bool(looked.get("has_ours") and not looked["has_work"])
         has_it = _result(step, served, "first").get("is_listed", was_settled)

@@ -12,14 +12,17 @@ ROLE = "image_registry"
 def serve(step: StepAction, server: str) -> Result:
     """Serve the registry, if this is its host. Every host checks that there is one."""
     if not step.variable("image_registry_certificate") and server not in step.variables["groups"]["all"]:
-        raise GpufleetError("Put the registry's host into the group image_registries, or set image_registry_host.")
+        raise GpufleetError(
+            "The inventory names no host for the registry. Put that host into the group image_registries, or set "
+            "image_registry_host."
+        )
     if step.host != server:
         return skipped("it is not the registry's host")
     return step.call("_registry.server.ensure", {"settings": step.read(RegistrySettings)})
 
 
 def describe(step: StepAction) -> Result:
-    pending = "trusting the registry, since its host {host} cannot be reached."
+    pending = "trusting the registry, since its host {host} cannot be reached. Run again once that host is back."
     return step.call("_registry.server.describe", if_unreachable=pending)
 
 

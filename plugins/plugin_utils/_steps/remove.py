@@ -16,7 +16,10 @@ from . import slurm_subtracting as shared
 from .drain import kubectl_host
 from .slurm_subtracting import PLANNED
 
-_UNREACHABLE = "Slurm's files and hooks, since its controller {host} cannot be reached."
+_UNREACHABLE = (
+    "restoring Slurm's files and removing the hooks, since Slurm's controller {host} cannot be reached. Run again once "
+    "it is back."
+)
 _GROUP = "gpufleet_remove"  # the hosts whose rehearsal has passed
 
 

@@ -25,7 +25,7 @@ def test_a_name_that_cmsh_could_misread(name):
 
 def test_a_row_that_may_be_cut_is_refused():
     assert cmsh_text.rows("name (key)|b\n----|--\na  |   \r\n", ["name", "b"]) == [{"name": "a", "b": ""}]
-    with pytest.raises(GpufleetError, match="not the whole"):
+    with pytest.raises(GpufleetError, match="where the whole fields"):
         cmsh_text.rows(f"{'a' * 200}|b", ["name", "b"])
 
 

@@ -151,7 +151,7 @@ def restart(node, run, is_asked_for=True):
 
 def test_openibd_is_restarted_only_for_our_own_stack_on_an_idle_node(node):
     assert not restart(node, run := Run(), is_asked_for=False)
-    assert "the site has installed it" in run.pending[0]
+    assert "the site has installed that OFED" in run.pending[0]
     assert restart(node, run := Run(check_mode=True))
     assert (run.digest.interruptions, run.pending) == (run.actions, [])
     write(node.root / "proc/1/mounts", "fs /gpfs gpfs rw 0 0\n")
@@ -162,7 +162,7 @@ def test_openibd_is_restarted_only_for_our_own_stack_on_an_idle_node(node):
 
 def test_a_restart_is_judged_by_the_modules_that_it_leaves(node):
     assert not restart(node, run := Run())
-    assert ("it has failed" in run.pending[0], node.called("rmmod")) == (True, [])
+    assert ("the attempt has failed" in run.pending[0], node.called("rmmod")) == (True, [])
     node.modules.update({"nvidia_peermem", "gdrdrv"})
     node.answer("^rmmod", lambda: node.modules.remove("nvidia_peermem") or "")
     node.answer("^openibd", lambda: node.modules.add("mlx_compat") or "")

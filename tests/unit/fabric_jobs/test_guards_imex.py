@@ -113,5 +113,5 @@ def test_a_daemon_that_is_stopped_or_has_the_list_is_left_alone(runs, node, file
 def test_a_prune_leaves_the_list_to_a_daemon_that_needs_it(runs, node, file, role, state):
     runs.run(role())
     node.unit("nvidia-imex.service", LoadState="loaded", **state)
-    assert "needs it" in runs.pruned(imex.drop).pending[0]
+    assert "needs that file" in runs.pruned(imex.drop).pending[0]
     assert file.read_text() == TEXT

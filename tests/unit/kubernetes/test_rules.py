@@ -23,7 +23,7 @@ def test_only_swap_that_starts_at_boot_is_commented_out():
 def test_what_the_plugin_offers(strategy, count, offered):
     gpus = [{"mig": {"enabled": True, "instances": [{"profile": "2g.20gb"}] * 3}}, {"mig": None}]
     assert kubernetes_rules.resources(gpus[:count], KubernetesSettings(mig_strategy=strategy, time_slices=2)) == offered
-    with pytest.raises(GpufleetError, match="Use mixed"):
+    with pytest.raises(GpufleetError, match="Set kubernetes_gpu_mig_strategy to mixed"):
         kubernetes_rules.resources(gpus, KubernetesSettings(mig_strategy="single"))
 
 

@@ -34,8 +34,8 @@ def ensure(run: Run, platform: Platform, settings: JobSettings) -> bool:
         difference = imex_rules.difference(listed, nodes)
         if difference and listed and not (settings.imex_replace or _is_ours(run, path, file.text)):
             run.pending.append(
-                f"{path} is the site's own, and {difference}. It was left as it is. Correct the inventory, or set "
-                "gpu_fabric_imex_replace."
+                f"writing IMEX's list of nodes, since {path} is the site's own, and {difference}. The file was left as "
+                "it is. Correct the inventory, or set gpu_fabric_imex_replace."
             )
             return True
         if difference:
@@ -49,7 +49,7 @@ def drop(run: Run) -> None:
     def obstacle() -> str | None:
         state = _UNIT.state()
         if state.active or state.enablement == "enabled":
-            return f"{IMEX} needs it. Once no job depends on that, run `systemctl disable --now` on it."
+            return f"{IMEX} needs that file. Once no job depends on IMEX, run `systemctl disable --now {IMEX}`."
         return None
 
     leftovers.of_file(run, leftovers.file_entry(run, _path(_config())), obstacle=obstacle)

@@ -31,8 +31,8 @@ _UNLIMITED = (resource.RLIM_INFINITY, resource.RLIM_INFINITY)
 def lift(run: Run, platform: Platform, *, does_docker: bool) -> None:
     if not memlock.can_be_lifted(platform):
         run.pending.append(
-            "unlimited locked memory, which not even root may have here, as in a container. Lift the limit from "
-            "outside, or set gpu_fabric_unlimited_memlock to false."
+            "allowing unlimited locked memory, which not even root may have here, as in a container. Lift the limit "
+            "outside that container, or set gpu_fabric_unlimited_memlock to false."
         )
         return
     edit_text(run, paths.LIMITS, lambda _: limits_text.LIMITS)
@@ -63,7 +63,9 @@ def _report_sites_limits(run: Run) -> None:
         last |= {(limit.domain, limit.side): (path, limit) for limit in limits_text.memlock_limits(text)}
     limiting = {limit.domain: f"{path}, line {limit.line}" for path, limit in last.values() if not limit.is_unlimited}
     if place := limiting.pop("*", None):
-        run.pending.append(f"unlimited locked memory in logins, since {place} outranks ours. Take that line out.")
+        run.pending.append(
+            f"allowing unlimited locked memory in logins, since {place} outranks gpufleet's limit. Take that line out."
+        )
     run.digest.notices += [
         f"{place} limits the locked memory of {domain}, which was kept. RDMA may fail in those logins."
         for domain, place in limiting.items()
@@ -81,7 +83,8 @@ def _lift_for_daemon(run: Run, platform: Platform, name: str, program: str, *, i
     if not limits_text.is_unlimited(value):
         if path.endswith(".conf") and os.path.basename(path) > paths.DROP_IN:
             run.pending.append(
-                f"unlimited locked memory under {name}, since {path} sets LimitMEMLOCK={value}. Make that infinity."
+                f"allowing unlimited locked memory under {name}, since {path} sets LimitMEMLOCK={value}. Change that "
+                "value to infinity."
             )
             return
         if has_unit or is_coming:
@@ -109,6 +112,6 @@ def _lift_for_process(run: Run, program: str, pid: int) -> None:
                 resource.prlimit(pid, resource.RLIMIT_MEMLOCK, _UNLIMITED)
     except OSError as error:
         raise GpufleetError(
-            f"The limit of {program}, process {pid}, cannot be lifted: {error.strerror}. Run with become, or set "
-            "gpu_fabric_unlimited_memlock to false."
+            f"The limit on locked memory of {program}, process {pid}, cannot be lifted: {error.strerror}. Run with "
+            "become, or set gpu_fabric_unlimited_memlock to false."
         ) from error

@@ -112,7 +112,8 @@ def _report_sites(run: Run, conf: Conf, values: Mapping[str, str], network: rdma
     for key, line in conf.sites().items():
         if difference := _difference(key, line, values, network):
             run.digest.notices.append(
-                f"{NCCL_CONF} has the site's own {key}, which {difference}. It was kept; delete it to get ours."
+                f"{NCCL_CONF} has the site's own {key}, which {difference}. That line was kept. Delete it to get "
+                "gpufleet's value."
             )
 
 

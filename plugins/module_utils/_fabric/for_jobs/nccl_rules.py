@@ -30,8 +30,8 @@ def choose(network: Network, earlier: Sequence[str]) -> Choice:
     notices = []
     if kept:
         notices.append(
-            f"keeps {', '.join(kept)}, which is missing or down today. If that is for good, name the rails in "
-            "gpufleet_rails, or delete our line and run again."
+            f"keeps {', '.join(kept)}, which is missing or down today. If that port is gone for good, name the rails "
+            "in gpufleet_rails, or delete that line and run again."
         )
     if dropped := [name for name in others if name not in kept]:
         notices.append(f"no longer names {', '.join(dropped)}, which is no rail now. See the rails in gpu_facts.")

@@ -124,7 +124,10 @@ def asked(interfaces: Sequence[str], settings: Mapping[str, Any]) -> dict[str, s
             f"{_MAX_INTERFACES} whole names, such as [bond0]. A pattern goes into gpu_fabric_nccl_settings."
         )
     if interfaces and INTERFACES in settings:
-        raise GpufleetError(f"gpu_fabric_nccl_settings has {INTERFACES}, beside its own variable. Keep one of them.")
+        raise GpufleetError(
+            f"gpu_fabric_nccl_settings has {INTERFACES}, which gpu_fabric_nccl_socket_interfaces sets too. Keep one of "
+            "them."
+        )
     values = {INTERFACES: exact(interfaces)} if interfaces else {}
     return values | {key: _value(key, value) for key, value in settings.items()}
 
@@ -135,7 +138,7 @@ def _value(key: Any, value: Any) -> str:
     text = str(int(value) if isinstance(value, bool) else value)
     if not isinstance(value, (str, int, float)) or not text.isprintable() or len(text.encode()) > MAX_BYTES:
         raise GpufleetError(
-            f"{key} in gpu_fabric_nccl_settings is no number, or text on one line of up to {MAX_BYTES} bytes. "
-            "Make it one, with commas in a list."
+            f"{key} in gpu_fabric_nccl_settings is no number, and no line of text of up to {MAX_BYTES} bytes. Write a "
+            "list as one text, with commas."
         )
     return text

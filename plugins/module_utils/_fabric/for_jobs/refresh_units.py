@@ -57,7 +57,10 @@ def install(run: Run, platform: Platform) -> None:
     node_tool.install(run, platform.situation.progress)
     for name in _TEXTS:
         if systemd.Unit(name).state().enablement.startswith("masked"):
-            run.warnings.append(f"{name} is masked, so the RDMA devices are followed only when the role runs.")
+            run.warnings.append(
+                f"{name} is masked, so the CDI spec and nccl.conf follow the RDMA devices only when the role runs. "
+                "Unmask that unit to keep them current."
+            )
             return
         _write(run, name)
         units.bring_up(run, name, start=name == WATCH_UNIT and not platform.is_image)

@@ -48,7 +48,9 @@ def ensure(run: Run, platform: Platform, settings: JobSettings, *, follows_engin
     else:
         _drop_nccl(run)
         if settings.nccl_settings or settings.nccl_socket_interfaces:
-            run.pending.append(f"the keys for {paths.NCCL_CONF}, since gpu_fabric_nccl_conf is false. Set it to true.")
+            run.pending.append(
+                f"writing the keys for {paths.NCCL_CONF}, since gpu_fabric_nccl_conf is false. Set it to true."
+            )
     if not settings.cdi:
         cdi.drop(run)
     elif not platform.is_image:
