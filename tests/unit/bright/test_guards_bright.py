@@ -287,7 +287,7 @@ def test_the_driver_of_an_image_that_is_too_old_is_not_compared(site):
 def test_a_node_with_an_image_of_its_own_is_named_and_not_updated(site):
     site.tree["device"]["gpu02"]["softwareimage"] = "next-image"
     site.node.answer("^ssh", RUNNING)
-    assert "the image for gpu02, which have their own" in site.run(imageupdate="write").pending[0]
+    assert "dgx-image to gpu02, which have their own" in site.run(imageupdate="write").pending[0]
     assert site.events[-1] == "imageupdate gpu01, to its end"
 
 
