@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +53,9 @@ def _write(fleet: dict[str, Any], drawing: str, directory: str, *, is_preview: b
 
 def _own_fault_line(host: str, fault: Mapping[str, Any]) -> str:
     """Leave the host's name out, since the summary puts it before the line."""
-    summary = re.sub(rf"(?<!\S){re.escape(host)} ", "", fault["summary"], count=1)
-    return _fleet.fault_line({**fault, "summary": summary})
+    from ..module_utils._cabling.api import fault_rules  # late, since few runs read the fabric
+
+    return _fleet.fault_line({**fault, "summary": fault_rules.without_host(fault["summary"], host)})
 
 
 def _entries(fleet: Mapping[str, Any]) -> Iterator[Entry]:

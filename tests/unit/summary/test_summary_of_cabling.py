@@ -18,6 +18,6 @@ def test_a_miscabled_host_is_named_once():
     found = _fleet_files.publish({"gpu2": {"report": node_report()}}, "", "", is_preview=False, cabling=cabling)
     (entry,) = [one for one in found["entries"] if one.text.startswith("cabling")]
     assert (entry.host, "gpu2" in entry.text) == ("gpu2", False)
-    assert entry.text.startswith("cabling error: rail 3 (mlx5_3 port 1) goes to port ")
+    assert entry.text.startswith("cabling error: its rail 3 (mlx5_3 port 1) goes to port ")
     # This list has no column of hosts.
     assert any(line.startswith("cabling error: gpu2 rail 3 ") for line in found["summary"])
