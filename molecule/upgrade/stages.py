@@ -129,7 +129,7 @@ class TestVerify:
     def test_a_node_that_cannot_go_back_stays_drained_until_a_run_with_a_reboot(self):
         node, asked = NODES[1], {"gpu_upgrade_driver": 610, "gpu_upgrade_reboot": True}
         node.write("/etc/lab/broken-drivers", f"{NEW} {NEXT_BRANCH}")
-        assert "It stays drained" in run("upgrade", "-l", "gpu2", gpu_upgrade_driver=610).failure
+        assert "The node stays drained" in run("upgrade", "-l", "gpu2", gpu_upgrade_driver=610).failure
         assert drained().startswith("gpu2 gpufleet upgrade: failed")
         node.sh("rm /etc/lab/broken-drivers")
         module(NODES[2], "gpu_settings", gpus=[1], power_limit=321).ok()  # which nothing declares

@@ -63,7 +63,7 @@ def test_a_preview_names_the_busy_node_and_loads_nothing(lab):
         played.of("gpu1").listed("actions")
     )
     assert (played.of("gpu1").failure, played.of("gpu3").changed) == ("", False)
-    assert f"Not tested: It is busy with job {lab.job}" in played.of("gpu3").failure
+    assert f"Not tested: The node is busy with job {lab.job}" in played.of("gpu3").failure
     assert (drained(lab), dcgm.diagnostics(lab["gpu1"]), lab["gpu1"].fingerprint()) == ({}, [], before)
     assert not list(lab.folder.glob("doctor.*"))
 

@@ -65,7 +65,7 @@ def test_a_preview_names_the_partners_and_a_node_alone_is_not_drained(lab):
     assert "test rails 0, 1 and the all-reduce with gpu2, in round 1" in played.of("gpu1").listed("actions")
     assert f"drain gpu2 in Slurm ({LENT})" in played.of("gpu2").listed("actions")
     played = accept(lab, "--limit", "gpu1")
-    assert "Add two like nodes to --limit and to gpufleet_accept_partners" in played.failure
+    assert "Add two nodes of the same kind to --limit and to gpufleet_accept_partners" in played.failure
     assert (played.changed, drained(lab), perftest.measurements(lab["gpu1"]), left_behind(lab)) == (False, {}, [], "")
 
 
@@ -100,8 +100,8 @@ def test_partners_are_given_back_unless_at_fault_and_a_busy_one_keeps_its_job(la
     assert {name: one["status"] for name, one in reported(lab).items()} == {"gpu2": "passed", "gpu3": "failed"}
     reasons = drained(lab)
     assert (list(reasons), "NCCL fell back to sockets on gpu3" in reasons["gpu3"]) == (["gpu3", "gpu5"], True)
-    assert f"not taken as a partner: It is busy with job {job}" in played.summary
-    assert "not taken as a partner: It is out of service" in played.summary
+    assert f"not taken as a partner: The node is busy with job {job}" in played.summary
+    assert "not taken as a partner: The node is out of service" in played.summary
     assert lab["head"].sh(f"squeue -h -j {job} -o %T") == "RUNNING"
     assert (lab["gpu1"].read("/var/lib/gpufleet/acceptance.json"), left_behind(lab)) == (before, "")
 

@@ -61,14 +61,14 @@ def test_a_pass_puts_it_into_service(lab):
 def test_an_upgrade_whose_driver_fails_the_tests_goes_back_and_is_tested_again(lab):
     dcgm.behave(lab["old"], fails_on=NEW)
     played = run(lab, "upgrade", "old")
-    assert f"Acceptance: {FAILED}. It has its earlier versions." in played.failure
+    assert f"Acceptance: {FAILED}. The node has its earlier versions." in played.failure
     assert (played.status, loaded(lab["old"]), drained(lab["head"])) == (2, DRIVER, "")
     assert dcgm.diagnostics(lab["old"]) == ["diag -r 2 -j"] * 2
 
 
 def test_a_node_that_fails_with_both_drivers_stays_drained_until_it_passes(lab):
     dcgm.behave(lab["old"], statuses=FAULT)
-    assert "It stays drained." in run(lab, "upgrade", "old", gpu_upgrade_clear_failure=True).failure
+    assert "The node stays drained." in run(lab, "upgrade", "old", gpu_upgrade_clear_failure=True).failure
     assert drained(lab["head"]).startswith("old gpufleet upgrade: failed, and so did going back. Acceptance: dcgm")
     assert "An upgrade has begun here" in run(lab, "accept", "old").failure
 

@@ -51,7 +51,7 @@ class TestGrub:
         node.write("/etc/lab/broken-drivers", node.cloud)
         played = upgrade(node, gpu_upgrade_driver=610)
         node.sh("rm /etc/lab/broken-drivers")
-        assert "It has its earlier versions" in played.failure, played.failure
+        assert "The node has its earlier versions" in played.failure, played.failure
         assert node.sh("uname -r; grep -o 595.71.05 /proc/driver/nvidia/version").split() == [node.generic, "595.71.05"]
         assert f"Linux version {node.cloud}" in node.sh("journalctl -k -b -1")
         assert HOLD in driver_role(node, nvidia_driver_module_params="options nvidia NVreg_X=1").listed("pending")[0]
@@ -61,7 +61,7 @@ class TestGrub:
         failure = upgrade(node, gpu_upgrade_clear_failure=True).failure
         node.sh(f"mv /root/initrd /boot/initrd.img-{node.cloud}")
         assert f"come up with kernel {node.generic}, and not {node.cloud}" in failure
-        assert "It has its earlier versions" in failure, failure
+        assert "The node has its earlier versions" in failure, failure
 
     def test_a_kernel_that_passes_the_doctor_becomes_the_default(self, node):
         upgrade(node, gpu_upgrade_clear_failure=True).ok()

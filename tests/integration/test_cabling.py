@@ -107,7 +107,8 @@ def test_the_fleets_report_finds_hosts_by_guid_on_rails_that_are_subnets(lab, tm
     assert (report["fabric"]["readers"], report["fabric"]["problems"]) == ([READER], [])
     assert ibsim.calls(lab[READER]) == [f"-C mlx5_{rail} -P 1" for rail in range(8)]
     assert [(one["host"], one["rail"]) for one in report["fabric"]["faults"]] == [("gpu3", 4), ("gpu3", 5)]
-    assert "cabling error: gpu3 rail 4 (mlx5_4 port 1) goes to port 3 of switch-" in played.output
+    said = "gpu3 cabling error: its rail 4 (mlx5_4 port 1) goes to port 3 of switch-"
+    assert said in " ".join(played.output.split())
     assert ElementTree.parse(tmp_path / "doctor.xml").find(".//*[@name='cabling: gpu3']/failure") is not None
     assert "<svg" in (tmp_path / "doctor.html").read_text()
 

@@ -122,7 +122,7 @@ def test_a_driver_that_gdrdrv_does_not_build_with_is_rolled_back(lab):
     ofed.add_dependents(node, gdrdrv_fails_with=[by_hand.NEXT_BRANCH])
     failure = upgrade(lab).failure
     assert "gdrdrv does not build" in failure, failure
-    assert "It has its earlier versions" in failure, failure
+    assert "The node has its earlier versions" in failure, failure
     assert (by_hand.loaded(node), loaded(node) & HOLDERS) == (by_hand.DRIVER, HOLDERS)
     node.sh("rmmod nvidia_fs; modprobe nvidia_fs; systemctl restart gdrdrv")  # so those on disk fit too
 
@@ -134,7 +134,7 @@ def test_a_rollback_after_the_unloading_puts_the_modules_back(lab):
     failure = upgrade(lab).failure
     node.sh("rm /etc/lab/broken-drivers")
     assert "does not load" in failure, failure
-    assert "It has its earlier versions" in failure, failure
+    assert "The node has its earlier versions" in failure, failure
     assert (by_hand.loaded(node), loaded(node) & HOLDERS) == (by_hand.DRIVER, HOLDERS)
 
 

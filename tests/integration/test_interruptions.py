@@ -242,7 +242,7 @@ class TestCluster:
         state = json.loads(node.read(STATE))
         node.write(STATE, json.dumps({name: state[name] for name in first_releases}, indent=1))
         node.sh(f"rm -r /var/cache/gpufleet /var/lib/gpufleet/lock.json; mv {NVIDIAS_SOURCE} /root")
-        assert "cannot be had again" in run(lab, "upgrade", "-l", "gpu1", **asked).failure
+        assert "cannot be downloaded again" in run(lab, "upgrade", "-l", "gpu1", **asked).failure
         node.sh(f"dpkg -s libnvidia-ml1 | grep {DRIVER}; mv /root/nvidia.list {NVIDIAS_SOURCE}; dkms remove {DRIVER}")
         node.write("/etc/gpufleet/health.env", node.read("/etc/gpufleet/health.env").replace('S="20"', 'S="1"'))
         node.reboot()

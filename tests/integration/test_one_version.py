@@ -83,7 +83,7 @@ def test_the_lock_is_by_group_and_changes_no_node(lab):
     preview = lock(lab, "--check", "--diff", "--limit", "small").ok()
     assert (f'+  driver: "{SHARED}"' in preview.output, lab.lock.exists()) == (True, False)
     played = lock(lab, "-i", dead)
-    assert (played.status, "the fleet's: dead" in played.output) == (0, True), played.output
+    assert (played.status, "the fleet's versions: dead" in played.output) == (0, True), played.output
     written = {"driver": SHARED, "toolkit": "1.20.2", "groups": {"el": {"driver": ROCKYS}}, "format": 1}
     assert yaml.safe_load(lab.lock.read_text()) == {"gpufleet_lock": written}
     assert not lock(lab, "--limit", "small").ok().changed

@@ -63,7 +63,7 @@ def test_leftovers_are_named_and_left(lab):
     keys = ("default-shm-size", "default-ulimits.stack", "labels", "log-opts.max-size", "runtimes.other")
     others = [f"nvidia-container-runtime.log-level in {TOOLKIT}", "power_limit of GPU 0", "the MIG layout of GPU 7"]
     assert left(played) == sorted([*(f"{key} in {PATH}" for key in keys), *others])
-    assert "no longer asked for, and left without gpufleet_prune" in played.output
+    assert "no longer asked for, and left until you run with gpufleet_prune" in played.output
     assert state(node) == asked != lab.plain
 
 

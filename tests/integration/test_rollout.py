@@ -82,11 +82,12 @@ def test_the_preview_shows_the_order_and_the_end_times(lab):
     assert fingerprints() == before
     rows = [" ".join(line.split()) for line in played.summary.splitlines()]
     move = f"upgrade driver {DRIVER} to {NEW}"
+    waits, later = "pending: the upgrade of a node that is", f"A later run will {move}. In the way until 20"
     for start in (
         "gpu4 would drain and reload the module",
         "gpu3 would drain, and leave it draining",
-        f"gpu3 pending: draining for up to an hour: {move}. In the way until 20",
-        f"gpu1 pending: busy for up to a week: {move}. In the way until 20",
+        f"gpu3 {waits} draining for up to an hour. {later}",
+        f"gpu1 {waits} busy for up to a week. {later}",
         "dead unreachable",
         "Upgrade: 0 done, 0 draining, 4 to do, 0 failed, 1 unreachable.",
     ):
@@ -98,7 +99,7 @@ def test_the_idle_node_is_the_canary_and_its_failure_stops_runs_that_leave_it_ou
     lab["gpu4"].write("/etc/lab/broken-drivers", NEW)
     first = upgrade(lab, **CRON)
     lab["gpu4"].sh("rm /etc/lab/broken-drivers")
-    assert (first.status, "It has its earlier versions" in first.of("gpu4").failure) == (2, True)
+    assert (first.status, "The node has its earlier versions" in first.of("gpu4").failure) == (2, True)
     assert "0 done, 0 draining, 3 to do, 1 failed" in first.summary
     assert (versions(lab), ours(lab), features(lab)) == ([DRIVER] * 4, [], having(*[OLD_FEATURE] * 4))
     later = upgrade(lab, "-l", "gpu3", **CRON)
@@ -160,7 +161,7 @@ def test_the_last_old_node_stays_for_a_job_that_waits_for_it(lab):
     finish_job(lab, "gpu3")
     played = upgrade(lab, **CRON).ok()
     assert (versions(lab), ours(lab)) == ([NEW, NEW, DRIVER, NEW], [])
-    assert f"They are: job {lab.bound}" in played.summary
+    assert f"The jobs are: job {lab.bound}" in played.summary
 
 
 def test_the_fleet_is_finished_with_no_job_lost_and_the_limit_kept(lab):

@@ -72,7 +72,7 @@ class TestContainers:
         node.sh("apt-mark hold nvidia-driver-580-server-open")
         failure = upgrade(lab, "signed").failure
         node.sh(f"rm {BROKEN}")
-        assert "It has its earlier versions" in failure, failure
+        assert "The node has its earlier versions" in failure, failure
         assert (debs(node), by_hand.loaded(node), would_move(node)) == (before, OLD, [])
         assert node.sh("apt-mark showhold") == "nvidia-driver-580-server-open"
 
@@ -103,7 +103,7 @@ class TestContainers:
 
         nodes[1].write(BROKEN, NEXT_BRANCH)
         failure = upgrade(lab, "rpm", gpu_upgrade_driver=NEXT_BRANCH, gpu_upgrade_toolkit="latest").failure
-        assert "It has its earlier versions" in failure, failure
+        assert "The node has its earlier versions" in failure, failure
         assert after_a_system_upgrade() == ["1.19.1"] * 2
         upgrade(lab, "deb,rpm", gpu_upgrade_driver="keep", nvidia_container_toolkit_version="1.19.0").ok()
         assert after_a_system_upgrade() == ["1.19.0"] * 2
@@ -125,7 +125,7 @@ class TestWithAnotherKernel:
         machine.write(BROKEN, machine.new)
         before, failure = debs(machine), upgrade(machine.lab, "gpu1", gpu_upgrade_reboot=True).failure
         machine.sh(f"rm {BROKEN}")
-        assert "It has its earlier versions" in failure, failure
+        assert "The node has its earlier versions" in failure, failure
         assert machine.new in machine.sh("cat /var/log/lab-kernels"), failure
         assert (debs(machine), self.state(machine)) == (before, (machine.old, OLD, False, []))
 

@@ -30,7 +30,7 @@ argument_specs:
         type: bool
         default: false
       pyxis_on_some_nodes:
-        description: Turn Pyxis on although the run has not built it on every node of slurm.conf.
+        description: Turn Pyxis on although the run has not built it on every node of the cluster.
         type: bool
         default: false
       pyxis_slurm_prefix:
