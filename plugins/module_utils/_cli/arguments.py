@@ -29,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(dest="command", required=True)
     _doctor(commands)
+    _finding(commands)
     _explain(commands)
     _topology(commands)
     _report(commands)
@@ -62,6 +63,12 @@ def _doctor(commands: Any) -> None:
     doctor.add_argument("--job", metavar="ID", help="also say why this Slurm job sees no GPU")
     doctor.add_argument("--keep-samples", action="store_true", help="note the counters, as the timer does")
     add_reporting(doctor)
+
+
+def _finding(commands: Any) -> None:
+    purpose = "say what a finding of the doctor means and how to fix it, on any machine"
+    finding = add_command(commands, "finding", purpose, "0 once it is printed")
+    finding.add_argument("name", metavar="ID", help="a finding such as cdi.stale_path, or a check such as cdi")
 
 
 def _explain(commands: Any) -> None:

@@ -25,7 +25,7 @@ def _run(options: argparse.Namespace) -> int:
     command = options.step if options.command == "slurm" else options.command
     own = {"prolog": _prolog, "epilog": _epilog, "gres": _gres, "has": _has, "key": _key, "health": _health}
     own |= {"explain": _explain, "report": _report, "bulletins": _bulletins, "accept": _accept, "topology": _topology}
-    own |= {"rdma-refresh": _rdma_refresh}
+    own |= {"rdma-refresh": _rdma_refresh, "finding": _finding}
     if command in own:
         return own[command](options)
     from . import checks
@@ -50,6 +50,12 @@ def _health(options: argparse.Namespace) -> int:
     from . import health
 
     return health.run(options)
+
+
+def _finding(options: argparse.Namespace) -> int:
+    from . import finding
+
+    return finding.run(options)
 
 
 def _explain(options: argparse.Namespace) -> int:

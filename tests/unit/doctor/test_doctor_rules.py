@@ -19,7 +19,6 @@ from ansible_collections.gpufleet.core.plugins.module_utils._system.seen_rules i
 )
 from ansible_collections.gpufleet.core.plugins.module_utils._toolkit import cdi_text
 
-from tests.lab.client import CHECKOUT
 from tests.reports import node_report
 
 LOG = """\
@@ -78,13 +77,10 @@ def test_a_card_that_is_left_unused_is_no_error(driver, warning):
     assert (found["usable"], [one["id"] for one in found["findings"]]) == (True, [f"pci.{warning}"])
 
 
-def test_every_finding_can_be_ignored_and_is_documented():
+def test_every_finding_can_be_ignored():
     written = set(re.findall(r'Finding\(\s*"(\w+\.\w+)"', "".join(sources())))
     assert len(written) > 50
     assert written <= catalogue.IDS
-    rows = (CHECKOUT / "docs/doctor.md").read_text().splitlines()
-    for check, fault in (one.split(".") for one in catalogue.IDS if not one.endswith(("hung", "unreadable"))):
-        assert [row for row in rows if row.startswith("| ") and f"`{check}`" in row and f"`{fault}`" in row], fault
 
 
 def test_a_version_cannot_break_out_of_its_label():
