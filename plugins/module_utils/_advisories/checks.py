@@ -49,15 +49,15 @@ def _look_at_table(seen: Seen) -> Bulletins:
 
 def _judge_table(seen: Seen) -> Judgement:
     path, found = seen.request.bulletins, seen[Bulletins]
-    evidence = [f"the built-in table is of {found.version}"]
+    evidence = [f"the built-in table is dated {found.version}"]
     if not path:
         yield Absent()
     elif found.is_missing:
         fix = f"Copy it to the node, or unset gpufleet_doctor_bulletins. {_OURS_APPLIES}"
         yield Finding("bulletins.missing", WARNING, f"the site's table of bulletins, {path}, is missing", evidence, fix)
     elif found.older_date:
-        summary = f"{path} is of {found.older_date}, and so older than the built-in table of bulletins"
-        fix = f"Bring it and its date up to date, or unset gpufleet_doctor_bulletins. {_OURS_APPLIES}"
+        summary = f"{path} is dated {found.older_date}, and so is older than the built-in table of bulletins"
+        fix = f"Update its rows and its date, or unset gpufleet_doctor_bulletins. {_OURS_APPLIES}"
         yield Finding("bulletins.outdated", WARNING, summary, evidence, fix)
 
 

@@ -59,7 +59,7 @@ def parse(text: str) -> Table:
     for number, words in lines[2:]:
         row = _row(words, number)
         if row.date > date:
-            raise ContentError(f"bulletin {row.name} is later than the table's date, {date}. Update that.", number)
+            raise ContentError(f"bulletin {row.name} is later than the table's date, {date}. Update the date.", number)
         if rows.setdefault((row.name, row.product), row) is not row:
             raise ContentError(f"bulletin {row.name} has a second line for {row.product}. Join the two.", number)
     return Table(date, list(rows.values()))

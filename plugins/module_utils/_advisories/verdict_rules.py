@@ -59,12 +59,10 @@ def of_driver(table: Table, bus: Bus) -> Judgement:
         on_disk = bus.on_disk.version if bus.on_disk else ""
         if bus.driver_in_container:
             finding = finding._replace(
-                fix="Give the GPU Operator, or whatever runs the driver's container, a newer one."
+                fix="Give the GPU Operator, or whatever runs the driver's container, a newer driver."
             )
         elif versions.parse(on_disk) and not _against_driver(table, on_disk):
-            fix = (
-                f"Reboot once the jobs have ended: driver {on_disk} is installed, and the table has nothing against it."
-            )
+            fix = f"Reboot once the jobs have ended: driver {on_disk} is installed, and no known bulletin affects it."
             finding = finding._replace(fix=fix, cured_by=REBOOT)
         yield finding
     elif _branch(version) not in map(_branch, _latest_fixes(table)):
@@ -111,7 +109,7 @@ def _summary(name: str, version: str, lacking: list[Lack]) -> str:
 
 def _evidence(table: Table, lacking: list[Lack]) -> list[str]:
     cited = some((_cited(one.bulletin, f"is fixed in {one.fixed}") for one in lacking), 5)
-    return [*cited, f"the table of bulletins is of {table.date}"]
+    return [*cited, f"the table of bulletins is dated {table.date}"]
 
 
 def _cited(bulletin: Bulletin, saying: str) -> str:

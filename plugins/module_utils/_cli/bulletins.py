@@ -17,8 +17,8 @@ def run(options: Namespace) -> int:
             raise GpufleetError(f"{options.file}: there is no such file. Check the path.")
         if sites.date < table.date:
             raise GpufleetError(
-                f"{options.file}: it is of {sites.date}, and the built-in table of {table.date}, so it would not be "
-                "used. Bring it and its date up to date."
+                f"{options.file}: this table is dated {sites.date} and the built-in one {table.date}, so it would "
+                "not be used. Update its rows and its date."
             )
         table = table_text.merged(table, sites)
     sys.stdout.write(table_text.render(table))

@@ -16,7 +16,9 @@ from .._system.seen_rules import Bus, Request, Seen
 def diagnose(request: Request, *, writes_metrics: bool) -> Report:
     is_of_node_alone = writes_metrics or request.keeps_samples
     if request.job is not None and is_of_node_alone:
-        raise GpufleetError("--metrics and --keep-samples are about the node. Leave them out, or --job.")
+        raise GpufleetError(
+            "--metrics and --keep-samples are about the node, and not a job. Leave them out, or leave out --job."
+        )
     if request.job is None and (is_of_node_alone or not caller.has_question(os.environ)):
         return diagnosis.diagnose(request)
     from .._slurm.job_view import inquiry

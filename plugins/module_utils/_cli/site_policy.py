@@ -25,5 +25,8 @@ def bulletins() -> str:
 def number(flag: str) -> int | None:
     values = values_of(flag)
     if values and not values[-1].isdecimal():
-        raise GpufleetError(f"{units_text.OPTIONS_PATH} has {flag}={values[-1]}. Run the role gpu_health.")
+        raise GpufleetError(
+            f"{units_text.OPTIONS_PATH} has {flag}={values[-1]}, which is not a whole number. "
+            "Run the role gpu_health to write the file again."
+        )
     return int(values[-1]) if values else None

@@ -62,7 +62,7 @@ def _run_site_scripts(pattern: str | None) -> int:
     """Run the site's scripts as Slurm does: in reverse order, up to the first that fails, under Slurm's time limit."""
     scripts = glob.glob(pattern) if pattern else []
     if pattern and not scripts:
-        _log(f"no script matches {pattern}")
+        _log(f"no script matches {pattern}. Copy the site's prolog or epilog to this node.")
         return 1
     for script in sorted(scripts, reverse=True):
         if status := subprocess.run([script], check=False).returncode:

@@ -50,7 +50,7 @@ def run(options: Namespace) -> int:
     sys.stderr.writelines(f"{line}\n" for line in _notes(found))
     if not found["switches"]:
         raise GpufleetError(
-            "No port is described as one of --nodes. Check the names."
+            "No port is described as one of --nodes. Check the names against ibnetdiscover's output."
             if nodes
             else f"No port's description has a host name. {_NAME_THEM} slurm_gpu_topology: discover needs neither."
         )

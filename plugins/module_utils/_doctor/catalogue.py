@@ -42,7 +42,10 @@ NEVER_EXCUSED = tuple(name for name in STANDARD if not CHECKS[name].is_excusable
 def check_ignored(ignore: Collection[str]) -> None:
     for entry in ignore:
         if entry not in CHECKS and entry not in IDS:
-            raise GpufleetError(f"{entry} is no check or finding to ignore. The checks are: {', '.join(CHECKS)}.")
+            raise GpufleetError(
+                f"{entry} is no check or finding to ignore. In gpufleet_doctor_ignore or --ignore, name a finding "
+                f"such as cdi.stale_path, or a check. The checks are: {', '.join(CHECKS)}."
+            )
 
 
 def check_request(request: Request) -> None:

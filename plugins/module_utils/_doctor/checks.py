@@ -13,8 +13,8 @@ from .._system.check_rules import ERROR, Check, Finding, Judgement, Probe, Unche
 from .._system.seen_rules import Seen
 
 _CUDA_ERRORS = {
-    100: "It finds no device. See CUDA_VISIBLE_DEVICES.",
-    802: "The system is not initialised. See Fabric Manager.",
+    100: "CUDA finds no device. See whether `nvidia-smi -L` lists the GPUs for this user, and look in `dmesg`.",
+    802: "The NVLink fabric is not ready. See Fabric Manager's log with `journalctl -u nvidia-fabricmanager`.",
     803: "libcuda does not match the driver. Look for a cuda/compat folder in LD_LIBRARY_PATH or ld.so.conf.",
 }
 _GPU_FLAGS = {"docker": ("--gpus", "all"), "podman": ("--device", "nvidia.com/gpu=all", "--security-opt=label=disable")}
@@ -60,7 +60,7 @@ def _try_container(seen: Seen) -> ContainerTrial:
         if found.ok:
             return _run_container(engine, found.stdout.strip(), timeout)
         refusals.append(f"{engine}: {found.tail(1)}")
-    return ContainerTrial(obstacle=f"no engine has the image {image}, and none is pulled. {' '.join(refusals)}")
+    return ContainerTrial(obstacle=f"no engine has the image {image}. Pull it first. {' '.join(refusals)}")
 
 
 def _run_container(engine: str, image: str, timeout: float) -> ContainerTrial:
@@ -80,7 +80,8 @@ def _judge_container(seen: Seen) -> Judgement:
         yield Unchecked(trial.obstacle)
     elif trial.gpus < len(seen.cards):
         summary = f"a container sees {trial.gpus} of {len(seen.cards)} GPUs"
-        yield Finding("container.failed", ERROR, summary, [trial.command, trial.output], "Mend what it names.")
+        fix = "Run the command above yourself, and correct what it reports."
+        yield Finding("container.failed", ERROR, summary, [trial.command, trial.output], fix)
 
 
 CHECKS = (

@@ -31,7 +31,10 @@ def diagnose(
     """
     catalogue.check_request(request)
     if request.timeout <= 0 or request.gpus < 0:
-        raise GpufleetError("The time limit must be above 0, and the number of GPUs at least 0.")
+        raise GpufleetError(
+            "The time limit must be above 0, and the number of GPUs at least 0. Correct gpufleet_doctor_timeout "
+            "(--timeout) or gpufleet_expected_gpus (--gpus)."
+        )
     survey = _Survey(seen or Seen(request))
     survey.run([BUS], request.timeout)  # first and alone, since asking NVML creates device files
     if is_poll:

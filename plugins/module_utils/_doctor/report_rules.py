@@ -145,7 +145,8 @@ def _troubled(check: Check, trouble: Trouble) -> Remark:
         fix = "Look for a stuck process or mount with `ps -eo stat,wchan,args | grep ^D`. A hung driver needs a reboot."
         return Finding(f"{check.name}.hung", check.if_hung, trouble.text, ["the time limit has passed"], fix)
     summary = f"the check {check.name} met something that it cannot read"
-    return Finding(f"{check.name}.unreadable", check.if_unreadable, summary, [trouble.text], "Correct what it names.")
+    fix = "Correct the file or program that the evidence names, and run the doctor again."
+    return Finding(f"{check.name}.unreadable", check.if_unreadable, summary, [trouble.text], fix)
 
 
 def _is_ignored(finding: Finding, seen: Seen) -> bool:

@@ -26,7 +26,7 @@ def parse(text: str) -> dict[str, dict[str, Any]]:
             domain, _separator, rest = gpu.get("id", "").lower().partition(":")
             found[f"{int(domain, 16):04x}:{rest}"] = {"index": index, **_gpu(gpu)}
     except (ElementTree.ParseError, ValueError) as error:
-        raise ContentError(f"this is not the XML that was expected ({error}). Please report it.") from error
+        raise ContentError(f"its output is not the XML that was expected ({error}). Please report this.") from error
     return {name: {key: value for key, value in one.items() if value is not None} for name, one in found.items()}
 
 

@@ -83,7 +83,7 @@ def _judge_pci(seen: Seen) -> Judgement:
             "pci.missing",
             ERROR,
             f"{len(own)} of the {seen.request.gpus} expected GPUs are on the PCI bus",
-            some(gpu.bus_id for gpu in own) or ["no device of vendor 10de that is a GPU, and the host's to use"],
+            some(gpu.bus_id for gpu in own) or ["the bus has no NVIDIA GPU that the host may use"],
             "Power-cycle the node and see `lspci -d 10de:`. In a cloud, check the machine type.",
         )
     elif not bus.gpus:
@@ -95,11 +95,11 @@ def _judge_pci(seen: Seen) -> Judgement:
             fix = f"Reboot, as {holder} is blacklisted. If it comes back, rebuild the initramfs."
             yield Finding("pci.other_driver", ERROR, summary, _bindings(held), fix, cured_by=REBOOT)
         else:
-            fix = f"Blacklist {holder}, rebuild the initramfs and reboot. site.yml does the first two."
+            fix = f"Blacklist {holder}, rebuild the initramfs and reboot. For nouveau, site.yml does the first two."
             yield Finding("pci.other_driver", ERROR, summary, _bindings(held), fix)
     if unused := [gpu.bus_id for gpu in bus.gpus if gpu not in own and not gpu.is_passed_through]:
         summary = "the driver leaves cards of another generation unused"
-        yield Finding("pci.unused", WARNING, summary, some(unused), "That is no fault for a display card.")
+        yield Finding("pci.unused", WARNING, summary, some(unused), "If they are display cards, nothing needs doing.")
     if passed := [gpu for gpu in bus.gpus if gpu.is_passed_through]:
         summary = f"{len(passed)} GPUs are set aside for virtual machines"
         fix = "If the host should have them, take their ids out of vfio-pci's options and reboot."
@@ -128,7 +128,10 @@ def _judge_module(seen: Seen) -> Judgement:
 def _misfit(cards: list[Card], module: Module) -> Finding | None:
     machine = Machine([Gpu(gpu.device_id or "0", gpu.bus_id) for gpu in cards], "")
     summary = f"driver {module.version} with {module.modules} modules does not suit the GPUs"
-    fix = "Remove it with nvidia_driver_package_state: absent, then run site.yml, which chooses by the hardware."
+    fix = (
+        "Remove the driver with nvidia_driver_package_state: absent. Then unset that variable and run site.yml, "
+        "which chooses a driver by the hardware."
+    )
     for fault, flavour in (("module.wrong_branch", None), ("module.wrong_flavour", module.modules)):
         try:
             choice_rules.check_fit(machine, versions.parse(module.version)[0], flavour)
@@ -140,10 +143,16 @@ def _misfit(cards: list[Card], module: Module) -> Finding | None:
 def _absent_module(bus: Bus) -> Finding:
     if not (bus.kernels_with_module or bus.library or bus.has_sources):
         fix = "Run site.yml, or the role nvidia_driver."
-        return Finding("module.not_installed", ERROR, "no NVIDIA driver is installed", ["no module or library"], fix)
+        return Finding(
+            "module.not_installed",
+            ERROR,
+            "no NVIDIA driver is installed",
+            ["neither a module nor a library was found"],
+            fix,
+        )
     evidence = []
     if bus.kernels_with_module:
-        evidence.append(f"there is one for {', '.join(bus.kernels_with_module)}")
+        evidence.append(f"there is a module for {', '.join(bus.kernels_with_module)}")
     if bus.library:
         evidence.append(f"the libraries are {bus.library}")
     evidence.append(f"the headers of {bus.kernel} are {'installed' if bus.has_headers else 'missing'}")
@@ -185,23 +194,23 @@ def _judge_versions(seen: Seen) -> Judgement:
     elif library not in (None, loaded) or seen.nvml.error_code == _NVML_VERSION_MISMATCH:
         summary = "the driver's libraries and its loaded module differ in version"
         if library == on_disk:
-            fix = "Reboot once the jobs have ended, and hold the packages (nvidia_driver_hold)."
+            fix = "Reboot once the jobs have ended. To prevent this, let site.yml hold the driver (nvidia_driver_hold)."
             yield Finding("versions.mismatch", ERROR, summary, evidence, fix, cured_by=REBOOT)
         else:
             fix = "A reboot will not help: install the module and the libraries at one version first."
             yield Finding("versions.mismatch", ERROR, summary, evidence, fix)
     elif seen.nvml.error_code == _NVML_LIBRARY_MISSING:
         summary = "the module is loaded, and libnvidia-ml.so.1 is missing"
-        fix = f"Install the libraries of {loaded}, then `ldconfig`."
+        fix = f"Install the libraries of driver {loaded}, and run `ldconfig`."
         yield Finding("versions.no_library", ERROR, summary, evidence, fix)
     elif on_disk not in (None, loaded) or bus.options_await_boot:
-        summary = "the module on disk, or its options, are not those in use"
+        summary = "the next boot loads another version of the module, or other options"
         fix = "Before you reboot, install the module and the libraries at one version."
         if on_disk in (None, loaded):
             fix = "Reboot once the jobs have ended."
         yield Finding("versions.reboot_pending", WARNING, summary, evidence, fix)
     elif not library and not seen.nvml.nvml_version:
-        yield Unchecked("libnvidia-ml.so.1 is in no usual place")
+        yield Unchecked("the libraries' version, since libnvidia-ml.so.1 is in no usual place")
 
 
 BUS = Probe(_look_at_bus, Bus, "reading /sys, /proc, /dev and the kernel's modules")

@@ -64,7 +64,7 @@ def _judge_fabric(seen: Seen) -> Judgement:
         yield Unchecked("the NVLink bridges can be read only by root") if manager.may_be_hidden else Absent()
     elif manager.runs or not manager.hardware:
         if unready:
-            fix = f"It takes a minute or two after boot. Otherwise see `journalctl -u {_UNIT}`."
+            fix = f"After a boot, wait a minute or two. Otherwise see `journalctl -u {_UNIT}`."
             summary = "GPUs have not joined the NVLink fabric"
             evidence = some(f"{gpu}: state {state}, status {status}" for gpu, (state, status) in unready.items())
             yield Finding("fabric.not_ready", ERROR, summary, evidence, fix, gpus=list(unready))
@@ -77,7 +77,7 @@ def _judge_fabric(seen: Seen) -> Judgement:
     else:
         fix = f"Run `systemctl enable --now {_UNIT}`. If that fails, see `journalctl -u {_UNIT}`."
         if has_joined:  # a restart alone leaves the GPUs with handles that it no longer knows
-            fix = f"See `journalctl -u {_UNIT}`. Once idle, reboot, or reset all GPUs and then start {_UNIT}."
+            fix = f"See `journalctl -u {_UNIT}`. Reboot the idle node, or reset all GPUs and then start {_UNIT}."
         evidence = [f"{_UNIT}.service is {manager.activity}", need]
         yield Finding("fabric.down", ERROR, "Fabric Manager does not run", evidence, fix)
 

@@ -188,7 +188,8 @@ def _ask_crio(socket: str) -> CriSettings:
 def _judge_engines(seen: Seen) -> Judgement:
     asked = seen.request.engine
     if asked and not any(name.startswith(asked) for name in seen.programs):
-        yield Finding("engines.missing", ERROR, f"{asked} is not installed", ["it was asked for"], "Install it.")
+        evidence = [f"--engine asks for {asked}"]
+        yield Finding("engines.missing", ERROR, f"{asked} is not installed", evidence, f"Install {asked}.")
     elif not seen.programs:
         yield Absent()
     if docker := seen.get(DockerEngine):
@@ -236,7 +237,9 @@ def _judge_docker(docker: DockerEngine, *, is_asked_for: bool) -> Judgement:
         fix = "Run `snap remove docker`, and restart docker.socket and docker.service."
         yield Finding("engines.other_daemon", WARNING if info.has_runtime else ERROR, summary, evidence, fix)
     elif docker.file_has_runtime and not info.has_runtime:
-        yield _not_restarted(service, ERROR, f"{docker.path} has the nvidia runtime, and docker info has not")
+        yield _not_restarted(
+            service, ERROR, f"{docker.path} has the nvidia runtime, but `docker info` does not list it"
+        )
     elif docker.predates_toolkit:
         yield _not_restarted(service, ERROR, "it started before the toolkit was installed, so --gpus fails")
     elif docker.is_snap and not info.has_runtime:
@@ -263,7 +266,7 @@ def _judge_cri(cri: CriEngine, *, is_asked_for: bool, has_spec: bool) -> Judgeme
         yield Unchecked(f"what {cri.name} has loaded, since its socket needs root")
     elif cri.file_has_runtime and NAME not in cri.loaded.runtimes:
         severity = ERROR if cri.has_kubelet else WARNING  # with no kubelet, nothing uses these settings now
-        yield _not_restarted(service, severity, "its files have the nvidia runtime, and it has not loaded that")
+        yield _not_restarted(service, severity, "its files have the nvidia runtime, but it has not loaded them")
     elif cri.has_kubelet:
         yield from _judge_pods(cri, cri.loaded, has_spec=has_spec)
 
@@ -316,16 +319,16 @@ def _judge_cgroups(seen: Seen) -> Judgement:
     if hidden and not cgroups.is_in_job:
         summary = "GPUs are hidden from this login, as sites do so that only jobs get them"
         evidence = [f"its cgroup is {cgroups.own_path}", *some((f"{path} is denied" for path in hidden), 3)]
-        fix = "That is no fault. To check them too, run `sudo systemd-run --pipe --wait gpufleet doctor`."
+        fix = "That is no fault. To check those GPUs too, run `sudo systemd-run --pipe --wait gpufleet doctor`."
         yield Finding("cgroups.hidden", WARNING, summary, evidence, fix)
     if dockers_mode(seen) == mode_rules.LEGACY and seen[Toolkit].no_cgroups:
         summary = "new containers of root's Docker are denied the GPUs that --gpus gives them"
         setting = f"{CONFIG_PATH} has no-cgroups = true"
         if cgroups.has_rootless_docker:
-            fix = "Use `--device nvidia.com/gpu=all`, which serves both."
+            fix = "Use `--device nvidia.com/gpu=all`, which works with both root's Docker and the rootless one."
             yield Finding("cgroups.no_cgroups", WARNING, summary, [setting, "a rootless Docker needs that"], fix)
         else:
-            fix = "Set it to false, or set nvidia_container_toolkit_no_cgroups to false."
+            fix = "Set no-cgroups to false there, or run site.yml with nvidia_container_toolkit_no_cgroups: false."
             yield Finding("cgroups.no_cgroups", ERROR, summary, [setting], fix)
     yield from _judge_reloads(cgroups, seen.get(DockerEngine))
     if not cgroups.sees_containers and seen.programs:
@@ -339,7 +342,7 @@ def _judge_reloads(cgroups: Cgroups, docker: DockerEngine | None) -> Judgement:
         summary = "running containers have lost their GPUs to `systemctl daemon-reload`"
         cause = "started before the last reload, and systemd was not told of its GPUs"
         evidence = some(f"{name} {cause}" for name in cgroups.revoked)
-        yield Finding("cgroups.revoked", ERROR, summary, evidence, f"Recreate them. {fix}")
+        yield Finding("cgroups.revoked", ERROR, summary, evidence, f"Recreate those containers. {fix}")
     elif cgroups.exposed or (cgroups.unlinked and uses_systemd):
         summary = "the next `systemctl daemon-reload` can take the GPUs from running containers"
         evidence = [f"systemd was not told of the GPUs of container {name}" for name in cgroups.exposed]

@@ -12,7 +12,7 @@ from . import board_rules, counter_rules
 from .seen_rules import Hardware, Port
 
 _HYPERVISORS = ("1b36", "1af4", "15ad", "1414")  # the vendors of emulated ports, which show where NVML is not told
-_RESEAT = "Once idle, power-cycle the node. If it stays, have {} reseated, with any riser or cable."
+_RESEAT = "Once the node is idle, power-cycle it. If the fault stays, have {} reseated, with any riser or cable."
 
 
 class _Link(NamedTuple):

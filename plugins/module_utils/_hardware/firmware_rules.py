@@ -24,8 +24,8 @@ def judge(seen: Seen) -> Judgement:
             yield from _judge_vbios([gpu for gpu in alike if gpu["model"] == model])
     if corrupt := [gpu["bus_id"] for gpu in gpus if gpu["readings"]["inforom_is_corrupt"]]:
         summary = f"{board_rules.named(corrupt)} a corrupt InfoROM"
-        evidence = some(f"{address}: NVML says so, and its record of memory errors is there" for address in corrupt)
-        fix = "Once idle, power-cycle the node. If it stays, have the vendor write it again, or replace the GPU."
+        evidence = some(f"{address}: NVML says so. The InfoROM records memory errors" for address in corrupt)
+        fix = "Power-cycle the idle node. If the fault stays, have the vendor rewrite the InfoROM or replace the GPU."
         yield Finding("firmware.inforom", WARNING, summary, evidence, fix, gpus=corrupt)
 
 
@@ -48,7 +48,7 @@ def _judge_ecc(gpus: Sequence[NvmlGpu], declared: Sequence[Any] | None) -> Judge
         evidence = some(f"{one}: off, and {'on' if one in waiting else 'off'} after a reboot" for one in addresses)
         fix = "Set `ecc: true` in gpu_config_settings, and reboot. If it is meant to be off, set `ecc: false` there."
         if waiting == addresses:
-            fix = "Once idle, reboot the node."
+            fix = "Once the node is idle, reboot it."
         yield Finding("firmware.ecc_off", WARNING, summary, evidence, fix, gpus=addresses)
 
 

@@ -82,9 +82,9 @@ def _judge_count(seen: Seen, device_id: str, gpus: Sequence[NvmlGpu]) -> Iterato
     count = fewest if all(_up(gpu) == fewest for gpu in short) else f"as few as {fewest}"
     summary = f"{board_rules.named(addresses)} {count} of {due} NVLinks up"
     if len(short) == len(gpus) > 1 and peers != {"gpu"}:
-        fix = "As all GPUs lack links, suspect an NVSwitch: see Fabric Manager's log. Once idle, power-cycle the node."
+        fix = "As all GPUs lack links, suspect an NVSwitch: see Fabric Manager's log. Power-cycle the idle node."
     else:
-        fix = "Once idle, reset all GPUs, or reboot. If the links stay down, have the GPU reseated or replaced."
+        fix = "On the idle node, reset all GPUs, or reboot. If the links stay down, have the GPU reseated or replaced."
     yield Finding("nvlink.down", ERROR, summary, evidence, fix, gpus=addresses)
 
 
@@ -98,7 +98,7 @@ def _judge_errors(seen: Seen, gpu: NvmlGpu) -> Iterator[Finding]:
         address = gpu["bus_id"]
         summary = f"the NVLinks of GPU {address} gather errors"
         fix = (
-            f"`nvidia-smi nvlink -e -i {address}` names the link. Once idle, reset all GPUs, or reboot. "
+            f"`nvidia-smi nvlink -e -i {address}` names the link. On the idle node, reset all GPUs, or reboot. "
             "If it recurs, have the GPU or its bridge reseated or replaced."
         )
         yield Finding("nvlink.errors", found[0].severity, summary, [one.evidence for one in found], fix, gpus=[address])

@@ -61,7 +61,10 @@ def check(image: Image, runtime: str, node: Node, mesos: str = LAST_MESOS, mode:
     by_cdi = _check(image, runtime, node, mesos, by_hook=False)
     if by_hook["gets_gpu"] == by_cdi["gets_gpu"]:
         return by_hook
-    doubt = "the toolkit's mode: only legacy enforces the image's capabilities and requirements. Name the mode"
+    doubt = (
+        "the toolkit's mode is not known, and only the legacy mode enforces the image's capabilities and "
+        "requirements. Name the mode with --mode, or with the module's option mode"
+    )
     return {**by_hook, "gets_gpu": None, "unchecked": [*by_hook["unchecked"], doubt]}
 
 
@@ -104,9 +107,12 @@ class _Review:
     def separators(self) -> None:
         if ";" in self.env.get("PATH", ""):
             severity = ERROR if self.runtime in ("mesos", "cos") else WARNING
-            self.find("semicolon", severity, "PATH has ; for :, which fuses two entries and loses both")
+            self.find(
+                "semicolon", severity, "PATH has a semicolon in place of a colon, so both entries beside it are lost"
+            )
         if ";" in self.env.get(_LIBRARY_PATH, ""):
-            self.find("semicolon", WARNING, f"{_LIBRARY_PATH} has ; for :. glibc takes that, and other readers do not")
+            summary = f"{_LIBRARY_PATH} has a semicolon in place of a colon, which glibc accepts and others do not"
+            self.find("semicolon", WARNING, summary)
         for name in self.env.keys() & {"PATH", _LIBRARY_PATH}:
             self.env[name] = self.env[name].replace(";", ":")
 
@@ -169,7 +175,7 @@ class _Review:
         cuda, stated = self.env.get("CUDA_VERSION"), self.labels.get(_CUDA_LABEL)
         if cuda and versions.parse(stated)[:2] != versions.parse(cuda)[:2]:
             said = f"says {stated}" if stated else "is missing"
-            summary = f"the label {_CUDA_LABEL} {said}, and the image has {cuda}. Mesos ignores it"
+            summary = f"the label {_CUDA_LABEL} {said}, and the image has {cuda}. Mesos ignores this label"
             self.find("cuda_label", WARNING, summary)
             self.labels[_CUDA_LABEL] = cuda
 

@@ -37,7 +37,7 @@ def check(request: Request) -> contract_rules.Verdict:
     numbers = {"driver": request.driver, "cuda": request.cuda, "arch": request.arch}
     for name, value in {**numbers, "mesos_version": request.mesos_version}.items():
         if value is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9}){0,2}", value, re.ASCII):
-            raise GpufleetError(f"{name} is {value!r}. Give a version number.")
+            raise GpufleetError(f"{name} is {value!r}. Give a version number, such as 12.2.")
     image = _read(request.image, {name: str(value) for name, value in dict(request.build_args or {}).items()})
     node = {name: [value] for name, value in {**numbers, "brand": request.brand}.items() if value}
     mode = request.mode

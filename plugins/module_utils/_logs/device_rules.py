@@ -17,8 +17,8 @@ _ROUTINE_SXIDS = {
 }
 _FAILED_REGISTER_ACCESS = {10001, 10002}  # which leaves the fabric working, even where the line says Fatal
 _SXID_ADVICE = {
-    11004: "It stalls the job that used the link. Start that again.",
-    12028: "It stalls the job that used the link. Start that again.",
+    11004: "This error stalls the job that used the link. Start that job again.",
+    12028: "This error stalls the job that used the link. Start that job again.",
     10004: "The switch is too hot. Check the node's cooling.",
 }
 _RESET_FABRIC = (

@@ -11,14 +11,14 @@ from . import xid_rules
 from .history_rules import LOST, XID
 from .xid_rules import NOTHING, REBOOT, RECOVERY, RESET, WATCH
 
-RESET_IT = "Once it is idle, run `nvidia-smi -r -i {}`, or reboot."
+RESET_IT = "Once the GPU is idle, run `nvidia-smi -r -i {}`, or reboot."
 _REBOOT_IT = "Reboot the node."
 _REPAIR = " If it recurs, have the card repaired."
 _IMEX = "5"
 _NEEDS = {  # by the number of the driver's recovery action
     "1": ("a reset", RESET_IT),
     "2": ("a reboot", _REBOOT_IT),
-    "3": ("its peer-to-peer traffic stopped", "Let the jobs end, and ask again: the driver then says what is left."),
+    "3": ("its peer-to-peer traffic stopped", "Let the jobs end, and run the doctor again for the next step."),
     "4": ("a drain and a reset", RESET_IT),
     _IMEX: ("its IMEX domain recovered", "Once the domain's jobs have ended, restart nvidia-imex on its nodes."),
     "6": ("a reset of its bus", _REBOOT_IT),
@@ -122,5 +122,5 @@ def _remedy(events: Sequence[LogEvent], word: DriversWord) -> tuple[str, str]:
             fix += " Only a reboot is sure to end this finding, since the log shows no reset."
         return need, fix + _REPAIR
     if events[0].grade == RESET:
-        return "", f"It may have been reset since. If not: {RESET_IT}"
+        return "", f"The GPU may have been reset since. If not: {RESET_IT}"
     return "", _ADVICE.get(events[0].code, "If it recurs, send the file from `gpufleet report` to the vendor.")

@@ -32,7 +32,7 @@ def _judge_sources(seen: Seen) -> Judgement:
         return
     for place, keys in seen[Sources].keys.items():
         if len(keys) > 1 and ("nvidia" in place or "/cuda/" in place):
-            summary = f"apt has {place} with two keys, for which it can refuse all work"
+            summary = f"apt has {place} with two keys, which can make it refuse all work"
             evidence = [f"{line} has {f'signed-by {key}' if key else 'no signed-by'}" for key, line in keys.items()]
             fix = "Remove the older entry. site.yml comments it out."
             yield Finding("sources.duplicate", WARNING, summary, evidence, fix)

@@ -16,8 +16,8 @@ _FAULTS = {
     "stale": "Pyxis was built for another release of Slurm",
     "broken": "Pyxis does not load",
 }
-_RUN = "Run site.yml with gpufleet_pyxis, or the role pyxis, on this host."
-_TAKE_OVER = "set pyxis_take_over and run the role pyxis."
+_RUN = "Run site.yml with gpufleet_pyxis: true, or the role pyxis, on this host."
+_TAKE_OVER = "set pyxis_take_over to true and run the role pyxis."
 
 
 class Build(NamedTuple):
@@ -68,17 +68,19 @@ def _judge_pyxis(seen: Seen) -> Judgement:
         if build.fault:
             yield _of_fault(build, runs_jobs=pyxis.runs_jobs, has_other=bool(working))
     if len(working) > 1:
-        fix = f"Take out all its lines but one, or {_TAKE_OVER}"
+        fix = f"Keep only one of these lines, or {_TAKE_OVER}"
         yield Finding("pyxis.twice", WARNING, "Slurm loads Pyxis twice", [build.line for build in working], fix)
     if not (working and pyxis.runs_jobs):
         return
     if not (working[0].is_required or working[0].is_ours):
         summary = "Pyxis is optional, so a task whose container does not start runs on the bare host"
-        yield Finding("pyxis.unguarded", WARNING, summary, [working[0].line], f"Make it required, or {_TAKE_OVER}")
+        fix = f"Change `optional` to `required` in that line, or {_TAKE_OVER}"
+        yield Finding("pyxis.unguarded", WARNING, summary, [working[0].line], fix)
     if pyxis.lacks_enroot:
         summary = "Pyxis has no Enroot, so every container fails"
         evidence = [working[0].line, "there is no enroot on the system's PATH"]
-        yield Finding("pyxis.no_enroot", WARNING, summary, evidence, "Run site.yml with gpufleet_enroot on this host.")
+        fix = "Run site.yml with gpufleet_enroot: true on this host."
+        yield Finding("pyxis.no_enroot", WARNING, summary, evidence, fix)
     if pyxis.missing_folder:
         summary = "Pyxis lacks its runtime_path, so containers fail"
         fix = "Create that folder. slurmd does so when it starts, if the folder above is there."
@@ -97,7 +99,7 @@ def _of_fault(build: Build, *, runs_jobs: bool, has_other: bool) -> Finding:
         effect = ", so a job that asks for a container runs on the bare host here"
     else:
         effect = ", so srun refuses --container-image here"
-    fix = _RUN if build.is_ours else f"Build it for this Slurm and check its line, or {_TAKE_OVER}"
+    fix = _RUN if build.is_ours else f"Build Pyxis for this Slurm and check its line, or {_TAKE_OVER}"
     severity = ERROR if build.is_required else WARNING
     return Finding(f"pyxis.{build.fault}", severity, _FAULTS[build.fault] + effect, [build.line, *build.said], fix)
 

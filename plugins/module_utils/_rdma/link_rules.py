@@ -91,7 +91,7 @@ def _missing(seen: Seen, rails: Sequence[Rail]) -> Judgement:
     served = {gpu for rail in rails for gpu in rail.gpus}
     bare = [card.bus_id for card in seen.cards if card.bus_id not in served] if rails and not request.rails else []
     is_odd = 0 < _ODD * len(bare) <= len(seen.cards) and not found.network.doubt
-    without = [f"GPU {gpu} has no rail on its PCIe switch, and most others have" for gpu in bare if is_odd]
+    without = [f"GPU {gpu} has no rail on its PCIe switch, unlike most others" for gpu in bare if is_odd]
     count = _most_rails(found, rails)
     if gone:
         summary = f"rail {min(gone)} is missing" if len(gone) == 1 else f"{len(gone)} rails are missing"

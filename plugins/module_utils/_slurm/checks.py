@@ -22,10 +22,10 @@ from .conf import gres_rules
 _CONTROLLER_SECONDS = 3
 _FIRST_WITH_SOCKET_RULE = (24, 11)
 _LEFT_BY_A_RUN = ("gpufleet upgrade: ", "gpufleet remove: ", "gpufleet retire: ", "gpufleet mig: ")
-_REWRITE = "Run site.yml, or the role slurm_gpu, which writes what it finds. Then resume the node."
+_REWRITE = "Run site.yml or the role slurm_gpu to tell Slurm of the node's real GPUs. Then resume the node."
 _AFFINITY_FIX = (
-    "Give whole sockets in Cores, or leave it out. With AutoDetect, set SlurmdParameters=numa_node_as_socket or "
-    "l3cache_as_socket. Then resume the node."
+    "In gres.conf, give whole sockets in Cores, or leave Cores out. With AutoDetect, set "
+    "SlurmdParameters=numa_node_as_socket or l3cache_as_socket. Then resume the node."
 )
 
 
@@ -119,7 +119,7 @@ def _judge_node(seen: Seen) -> Judgement:
     yield from _judge_drain(node.state)
     if node.is_unplaced:
         summary = "the node is on no switch and in no block, so Slurm may never give it a job"
-        fix = "Set slurm_gpu_switch or slurm_gpu_like for it, and run site.yml."
+        fix = "Set slurm_gpu_switch or slurm_gpu_like for this node, and run site.yml."
         yield Finding("slurm.no_switch", WARNING, summary, [f"`scontrol show topology` does not list {node.name}"], fix)
 
 
@@ -128,32 +128,32 @@ def _judge_drain(state: Mapping[str, str]) -> Judgement:
     if reason.startswith(AWAITS_UPGRADE):
         if not running_rules.is_busy(state):  # until then all is as it should be, if for a week
             summary = "the node has come free, and waits for its upgrade"
-            fix = "The next run of upgrade.yml upgrades it. With gpu_upgrade_cancel, that resumes it unchanged."
+            fix = "The next run of upgrade.yml upgrades it. To resume it unchanged, add gpu_upgrade_cancel: true."
             yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
     elif reason.startswith(_LEFT_BY_A_RUN):
         summary = "a run of gpufleet's has drained the node"
-        fix = "Unless that run goes on, run its playbook again, which finishes the work."
+        fix = "If that run has ended, run its playbook again to finish the work."
         yield Finding("slurm.left_drained", WARNING, summary, [f"Reason={reason}"], fix)
 
 
 def _judge_gpus(seen: Seen, node: SlurmNode, values: Mapping[str, str]) -> Judgement:
     gres = values.get("gres", "")
     if not gres_rules.gpu_count(gres):
-        if finding := _rejection(node.state):
+        if finding := _rejection(node):
             yield finding
         summary = "Slurm does not know of this node's GPUs"
         evidence = [f"{node.config} gives {node.name} no gpu in Gres"]
         yield Finding("slurm.no_gres", WARNING, summary, evidence, _REWRITE) if seen.cards else Absent()
         return
-    if finding := _shortage(seen, node, gres) or _split_socket(node, values) or _rejection(node.state):
+    if finding := _shortage(seen, node, gres) or _split_socket(node, values) or _rejection(node):
         yield finding
     if not node.constrains_devices:
         summary = "jobs see every GPU, and under enroot may get numbers that match none"
         evidence = ["cgroup.conf lacks ConstrainDevices=yes, or TaskPlugin lacks task/cgroup"]
-        fix = "Set both while no job runs. site.yml does, with slurm_gpu_allow_unsafe_changes."
+        fix = "Set both while no job runs. site.yml does that if slurm_gpu_allow_unsafe_changes is true."
         yield Finding("slurm.unconstrained", WARNING, summary, evidence, fix)
     if node.silence is not None:
-        yield Unchecked(f"the controller's view of the node: {node.silence}")
+        yield Unchecked(f"what Slurm's controller says of the node: {node.silence}")
 
 
 def _judge_scripts(node: SlurmNode) -> Judgement:
@@ -179,7 +179,7 @@ def _shortage(seen: Seen, node: SlurmNode, gres: str) -> Finding | None:
         return Finding("slurm.no_device", ERROR, summary, some(node.gone_files), _REWRITE)
     if node.autodetect == "nvml" and not node.has_nvml:
         evidence = [asked, "gres.conf has AutoDetect=nvml, and there is no gpu_nvml.so"]
-        fix = "Install Slurm's NVML plugin, or set slurm_gpu_autodetect to off. Then resume the node."
+        fix = "Install Slurm's NVML plugin, or set slurm_gpu_autodetect to off and run site.yml. Then resume the node."
         return Finding("slurm.no_nvml", ERROR, "this Slurm was built without NVML, and finds no GPU", evidence, fix)
     names = []
     if not seen.cards:
@@ -224,23 +224,24 @@ def _split_socket(node: SlurmNode, values: Mapping[str, str]) -> Finding | None:
     return None
 
 
-def _rejection(state: Mapping[str, str]) -> Finding | None:
+def _rejection(node: SlurmNode) -> Finding | None:
     """Say what the controller holds against the node."""
+    state = node.state
     reason = state.get("Reason", "")
     is_invalid = "INVALID" in state.get("State", "")
     if not (reason.startswith("gres/") or is_invalid):
         return None
     evidence = [f"State={state['State']} Reason={reason}"]
     if not reason.startswith("gres/"):
-        fix = "Make its record in slurm.conf agree with `slurmd -C`, restart slurmd, and resume the node."
-        return Finding("slurm.invalid", ERROR, "the controller rejects the node as invalid", evidence, fix)
+        fix = "Make the node's line in slurm.conf agree with `slurmd -C`, restart slurmd, and resume the node."
+        return Finding("slurm.invalid", ERROR, "Slurm's controller rejects the node as invalid", evidence, fix)
     if not is_invalid:
-        fix = "The cause is gone. Run `scontrol update NodeName=NAME State=RESUME`."
+        fix = f"The cause is gone. Run `scontrol update NodeName={node.name} State=RESUME`."
         return Finding("slurm.drained", WARNING, "Slurm has drained the node for its GPUs", evidence, fix)
     if "socket boundaries" in reason:
         return Finding("slurm.affinity", ERROR, "a GPU's cores are not whole sockets", evidence, _AFFINITY_FIX)
     fix = "See `slurmd -G`. Restart slurmd if the files have changed, and resume the node."
-    return Finding("slurm.gpu_count", ERROR, "the controller rejects the node's GPUs", evidence, fix)
+    return Finding("slurm.gpu_count", ERROR, "Slurm's controller rejects the node's GPUs", evidence, fix)
 
 
 CHECKS = (

@@ -88,11 +88,11 @@ def _judge_toolkit(seen: Seen) -> Judgement:
     elif finding := _rejection(seen) or _against_docker(seen):
         yield finding
     elif complaint := _wrong_path(seen):
-        fix = "Correct it under [nvidia-container-cli], or in nvidia_container_toolkit_settings."
+        fix = "Correct the path under [nvidia-container-cli], or in nvidia_container_toolkit_settings."
         yield Finding("toolkit.wrong_path", ERROR, f"{CONFIG_PATH} names a wrong path", [complaint], fix)
     if versions.parse(toolkit.version) < versions.parse(toolkit_rules.MINIMUM_SAFE):
         summary = f"toolkit {toolkit.version or 'of unknown age'} has known container escapes"
-        fix = "Set nvidia_container_toolkit_version to latest."
+        fix = "Set nvidia_container_toolkit_version to latest, and run site.yml."
         evidence = f"they are fixed in {toolkit_rules.MINIMUM_SAFE}, by NVIDIA's bulletin {toolkit_rules.ITS_BULLETIN}"
         yield Finding("toolkit.old", WARNING, summary, [evidence], fix)
 
@@ -138,7 +138,7 @@ def _rejection(seen: Seen) -> Finding | None:
         return None
     severity = ERROR if is_used or dockers_mode(seen) == mode_rules.LEGACY else WARNING  # Podman reads only the spec
     summary = f"NVIDIA's runtime rejects {CONFIG_PATH}, and so starts no container, with or without GPUs"
-    fix = "Correct it there, or in nvidia_container_toolkit_settings."
+    fix = "Correct the setting in that file, or in nvidia_container_toolkit_settings."
     return Finding("toolkit.rejected", severity, summary, [rejection], fix)
 
 
@@ -148,7 +148,7 @@ def _against_docker(seen: Seen) -> Finding | None:
     if mode == mode_rules.LEGACY and hook_refuses:
         summary = "`docker run --gpus` fails, since NVIDIA's hook refuses the toolkit's mode"
         evidence = [f"{CONFIG_PATH} has mode = {toolkit.mode}", "nvidia is not Docker's default runtime"]
-        fix = "Set the mode to auto, or set gpu_runtime_default to true."
+        fix = "Set the mode to auto, or set gpu_runtime_default to true and run site.yml."
         return Finding("toolkit.wrong_mode", ERROR, summary, evidence, fix)
     is_served_by_docker = mode == "cdi" and _runtime_mode(seen) != "cdi"
     if mode and not is_served_by_docker and not toolkit.heeds_variable:
@@ -256,7 +256,7 @@ def _spec_fault(seen: Seen, file: SpecFile, *, is_sole: bool) -> Finding | None:
     if file.gone:
         return Finding("cdi.stale_path", ERROR, f"{path} names files that are gone", some(file.gone), fix)
     wrong = [
-        f"{device} has major {major} there, and {devices[device]['major']} on the host"
+        f"{device} has major {major} in the spec, and {devices[device]['major']} on the host"
         for device, major in spec.majors.items()
         if device in devices and devices[device]["major"] != major
     ]

@@ -128,7 +128,7 @@ def smi(*, has_answered: bool) -> Content:
     if not has_answered:
         raise GpufleetError("no GPU answered the doctor, and nvidia-smi could hang, load the module or make devices")
     if not os.path.exists(sysfs.at("/dev/nvidia-uvm")):
-        raise GpufleetError("nvidia-smi could load nvidia-uvm. Run `nvidia-modprobe -u -c 0` first, if that is fine")
+        raise GpufleetError("nvidia-smi could load nvidia-uvm. Run `nvidia-modprobe -u -c 0` first, if you allow that")
     found = reading.of_program(["nvidia-smi", "-q", "-x"])
     try:
         text, left_out = smi_text.allowed("\n".join(found.lines))

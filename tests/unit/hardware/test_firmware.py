@@ -30,7 +30,7 @@ def test_ecc_that_is_off(changes, declared, warns):
 
 def test_ecc_that_awaits_a_reboot_needs_no_setting():
     (one,) = report("firmware", machine(alike(2, OFF | {"ecc_after_reset": True})))["findings"]
-    assert one["fix"] == "Once idle, reboot the node."
+    assert one["fix"] == "Once the node is idle, reboot it."
 
 
 @pytest.mark.parametrize(
