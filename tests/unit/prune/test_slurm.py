@@ -117,12 +117,15 @@ def test_the_sites_own_edits_are_no_leftovers(site):
         True,
         False,
     ]
-    assert site.run(True).digest.notices[0].endswith("its leftovers are not known, and were not pruned.")
+    assert site.run(True).digest.notices[0].endswith("its leftovers are not known. Remove them by hand.")
 
 
 @pytest.mark.parametrize(
     ("variables", "reason"),
-    [({"configless": True}, "nodes may get their files"), ({"settings": {"StateSaveLocation": "/a"}}, "depend on it")],
+    [
+        ({"configless": True}, "nodes may get their files"),
+        ({"settings": {"StateSaveLocation": "/a"}}, "depend on this setting"),
+    ],
 )
 def test_what_the_daemons_depend_on_is_left(site, variables, reason):
     site.run(**variables)
@@ -133,7 +136,7 @@ def test_what_the_daemons_depend_on_is_left(site, variables, reason):
 
 def test_a_feature_stays_for_the_jobs_that_ask_for_it(site):
     site.run(own={"node_settings": {"Features": "fast"}})
-    assert "jobs ask for them" in site.run(True, Running(is_up=True, jobs=["1 fast"])).pending[0]
+    assert "jobs ask for these features" in site.run(True, Running(is_up=True, jobs=["1 fast"])).pending[0]
     assert "fast" in site.texts[PATH]
 
 
