@@ -85,10 +85,10 @@ class TestConverge:
         failed = played(EIGHT, bright_bmc_ca_file="")
         assert "The BMC of node001: its certificate is not trusted" in failed.failure
         assert ("commit device" in events(EIGHT), EIGHT.read("/etc/slurm/slurm.conf")) == (False, bright.SLURM_CONF)
-        assert [line.split()[0] for line in failed.listed("pending")] == [
-            "the",
-            "constraindevices",
-            "SelectType=select/cons_res",
+        assert [line.split()[:2] for line in failed.listed("pending")] == [
+            ["setting", "the"],
+            ["setting", "constraindevices"],
+            ["setting", "SelectType=select/cons_res"],
         ]
         assert tree(EIGHT)["category"]["dgx"]["disksetup"] == bright.STOCK_DISKS
         EIGHT.sh("rm /run/jobs")
@@ -160,7 +160,7 @@ class TestVerify:
     def test_a_new_module_a_saved_wizard_and_an_update_that_writes(self):
         EIGHT.sh(f"echo new >{IMAGE}/lib/modules/4.15/a.ko")
         early = played(EIGHT, bright_imageupdate="write", bright_kubernetes_config="/etc/hosts").ok()
-        assert "node001, not seen to have booted" in early.listed("pending")[-1]
+        assert "node001, since a check over SSH did not find" in early.listed("pending")[-1]
         EIGHT.sh("(echo btime $(date +%s); echo kernel 4.15) >/run/said-by-node001")
         played(EIGHT, bright_imageupdate="write").ok()
         assert events(EIGHT)[-2:] == ["ramdisk dgx-image", "imageupdate node001"]
@@ -178,7 +178,7 @@ class TestVerify:
         assert (few, len(tree(EIGHT)["device"])) == (many, 403)
 
     def test_nodes_that_are_not_named_get_no_new_image(self):
-        assert "Add them to bright_nodes" in played(EIGHT, bright_image="other").failure
+        assert "Add those nodes to bright_nodes" in played(EIGHT, bright_image="other").failure
 
     def test_autodetection_replaces_the_resources(self):
         played(TEN, bright_slurm_autodetect="nvml").ok()

@@ -117,7 +117,7 @@ class TestVerify:
         start("early", 1, command=["sh", "-c", "trap exit TERM; nvidia-smi -L; sleep 999 & wait"])
         wait_for(KUBE, f"{KUBECTL} logs early | grep H100")
         assert (
-            "pods from before" in role("kubernetes_gpu", "kube", kubernetes_gpu_time_slices=4).ok().listed("pending")[0]
+            "where older pods" in role("kubernetes_gpu", "kube", kubernetes_gpu_time_slices=4).ok().listed("pending")[0]
         )
 
     def test_an_upgrade_waits_for_the_gpu_pod_or_ends_it_when_asked_and_spares_the_others(self):
