@@ -37,10 +37,10 @@ def bring_up(host: Survey, driver: Driver, services: list[str], option_files: li
     if starts_now and is_own:
         boot.load_module(run, machine)
     elif starts_now and not host.loaded:
-        remedy = "Reboot, or see what `modprobe nvidia` says"
+        remedy = "Reboot the node, or see what `modprobe nvidia` says"
         if not (kernel.nvidia_module(machine.kernel) or (commands.which("dkms") and run.check_mode)):
-            remedy = f"It has no module for kernel {machine.kernel}: run its installer again"
-        run.pending.append(f"driver {driver.version} is not loaded. {remedy}.")
+            remedy = f"The driver has no module for kernel {machine.kernel}, so run its installer again"
+        run.pending.append(f"loading driver {driver.version}, which is installed but is not loaded. {remedy}.")
         starts_now = False
     boot.load_companions(run, machine, peermem=host.settings.peermem, now=starts_now)
     # A driver that runs in a container, as the GPU Operator's, has no programs on the host.
@@ -52,7 +52,10 @@ def bring_up(host: Survey, driver: Driver, services: list[str], option_files: li
         return _ask_for_reboot(host, driver, reason)
     if _next_kernel_lacks(host, driver, foresee=run.check_mode):
         starts = "may start" if machine.boot_doubt else "starts"
-        run.pending.append(f"kernel {machine.next_kernel}, which the next boot {starts}, has no NVIDIA module.")
+        run.pending.append(
+            f"building the driver for kernel {machine.next_kernel}, which the next boot {starts}. That kernel has no "
+            "NVIDIA module, so install its headers or its signed modules before you reboot, and run again."
+        )
     return False
 
 
@@ -61,12 +64,16 @@ def _ask_for_reboot(host: Survey, driver: Driver, reason: str) -> bool:
     if not obstacle:
         host.run.act(f"reboot, because {reason}", interrupts=True)
         return True
+    remedy = "Drain this node and reboot it"
+    if _next_kernel_lacks(host, driver, foresee=host.run.check_mode):
+        release = host.machine.next_kernel
+        remedy = f"Before you reboot, install the headers or signed modules of kernel {release}, and run again"
     if host.loaded and host.packaged == host.loaded["version"] != driver.version:  # this run has moved it
         raise GpufleetError(
             f"Driver {driver.version} is now installed, and no new job can use the GPUs until a reboot, which was not "
-            f"done: {obstacle}. Drain this node and reboot it."
+            f"done: {obstacle}. {remedy}."
         )
-    host.run.postpone(f"a reboot, because {reason}. It was not done: {obstacle}.", cure="reboot")
+    host.run.postpone(f"a reboot, because {reason}. It was not done: {obstacle}. {remedy}.", cure="reboot")
     return False
 
 

@@ -3,6 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._driver import activation
 from ansible_collections.gpufleet.core.plugins.module_utils._driver.settings import DriverSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._system.machine_rules import Machine
@@ -42,3 +44,22 @@ def test_the_driver_roles_reboot(node, monkeypatch, facts, obstacle):
     )
     found = activation.reboot_obstacle(host, activation.Driver("595.1", None), foresee=False)
     assert obstacle in found if obstacle else found is None
+
+
+@pytest.mark.parametrize("lacks", [False, True])
+def test_no_reboot_is_advised_into_a_kernel_without_the_module(monkeypatch, lacks):
+    monkeypatch.setattr(activation, "_next_kernel_lacks", lambda *_, **__: lacks)
+    host = SimpleNamespace(
+        run=Run(),
+        machine=Machine([], OLD, next_kernel=NEW),
+        has_rebooted=False,
+        settings=DriverSettings(),
+        loaded={"version": "595.1"},
+        packaged="595.1",
+    )
+    activation._ask_for_reboot(host, activation.Driver("595.1", None), "the module's options have changed")
+    with pytest.raises(GpufleetError) as moved:
+        activation._ask_for_reboot(host, activation.Driver("595.2", None), "another driver is loaded")
+    for message in (host.run.pending[0], str(moved.value)):
+        assert ("Drain this node and reboot it" in message) != lacks
+        assert (f"Before you reboot, install the headers or signed modules of kernel {NEW}" in message) == lacks
