@@ -17,7 +17,7 @@ _ACCOUNT = ("actions", "pending", "warnings", "diffs", "backup_files", "remember
 
 def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
     if root != "/":
-        raise GpufleetError("user and root cannot be combined. In an image, give the file's path instead.")
+        raise GpufleetError("The options user and root cannot be combined. In an image, give the file's path instead.")
     try:
         account = pwd.getpwnam(name)
     except KeyError:
@@ -38,7 +38,10 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
     try:
         answer = time_limit.call(in_child, _SECONDS)
     except TimeoutError:
-        raise GpufleetError(f"The work on {name}'s Docker did not end within {_SECONDS} s. Check their home.") from None
+        raise GpufleetError(
+            f"The work on {name}'s Docker did not end within {_SECONDS} s. Check that {name}'s home directory can be "
+            "read."
+        ) from None
     run.remember(*answer["remembered"])
     for action in answer["actions"]:
         run.act(f"as {name}: {action}", interrupts=action in answer["interruptions"])

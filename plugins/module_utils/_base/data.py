@@ -119,7 +119,7 @@ def check_request(settings: Table, absent: Sequence[KeyPath]) -> None:
         raise GpufleetError(f"settings: {TOO_DEEP}")
     for path in absent:
         if lookup(settings, path, MISSING) is not MISSING:
-            raise GpufleetError(f"{show(path)} is in both settings and absent. Take it out of one.")
+            raise GpufleetError(f"{show(path)} is in both settings and absent. Take it out of one of them.")
 
 
 def dotted_key_hints(data: Table, keys: Sequence[str | int]) -> list[str]:

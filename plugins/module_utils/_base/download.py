@@ -16,9 +16,12 @@ def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
             content = bytes(response.read(limit + 1))
             promised = int(response.headers.get("Content-Length", 0))
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise GpufleetError(f"Cannot fetch {url}: {error}. Check the address, or set gpufleet_proxy.") from error
+        raise GpufleetError(
+            f"Cannot fetch {url}: {error}. Check the address, and that this host can reach it. If the host needs a "
+            "proxy, set gpufleet_proxy."
+        ) from error
     if len(content) > limit:
         raise GpufleetError(f"{url} has more than {limit:,} bytes, so it is not the file expected. Check the address.")
     if len(content) < promised:
-        raise GpufleetError(f"{url} broke off after {len(content):,} of {promised:,} bytes. Run again.")
+        raise GpufleetError(f"The download of {url} broke off after {len(content):,} of {promised:,} bytes. Run again.")
     return content

@@ -41,7 +41,7 @@ def resolve(path: str, root: str = "/") -> str:
         )
     root, path = os.path.abspath(root), os.path.abspath(path)
     if not os.path.isdir(root):
-        raise GpufleetError(f"root {root} is not a directory. Check the path.")
+        raise GpufleetError(f"The root {root} is not a directory. Check the path.")
     if os.path.commonpath([root, path]) != root:
         raise GpufleetError(f"{path} is outside root {root}. Give the whole path, such as {under(root, path)}.")
     resolved = root
@@ -155,7 +155,10 @@ def locked(directory: str) -> Iterator[None]:
         descriptor = os.open(directory, os.O_RDONLY)
     try:
         if not wait_until(lambda: _try_lock(descriptor), _LOCK_SECONDS, interval=0.01):
-            raise GpufleetError(f"{directory}: still locked after {_LOCK_SECONDS} s. See lslocks for the holder.")
+            raise GpufleetError(
+                f"{directory}: still locked after {_LOCK_SECONDS} s by another process. Find that process with "
+                "`lslocks`, and run again once it has ended."
+            )
         _held.add(identity)
         yield
     finally:
@@ -180,7 +183,10 @@ def _try_lock(descriptor: int) -> bool:
 def check_writable(path: str) -> None:
     """Raise what writing would, so that check mode can say it too."""
     if os.path.exists(path) and not os.stat(path).st_mode & 0o222:
-        raise GpufleetError(f"{path}: read-only, so something else probably owns it. Change it there, or chmod u+w.")
+        raise GpufleetError(
+            f"{path}: read-only, so another tool probably manages it. Make the change with that tool, or allow the "
+            "edit with `chmod u+w`."
+        )
     directory = _nearest_existing(os.path.dirname(path))
     with explained(path, "write"):
         if not os.access(directory, os.W_OK):

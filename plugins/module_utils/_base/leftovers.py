@@ -44,7 +44,7 @@ def should_prune(run: Run, what: str, obstacle: Obstacle = lambda: None) -> bool
     try:
         reason = obstacle()
     except GpufleetError as error:
-        reason = f"whether that is safe is not known: {error}"
+        reason = f"whether pruning is safe is not known: {error}"
     if reason:
         run.pending.append(f"pruning {what}: {reason}")
     return not reason

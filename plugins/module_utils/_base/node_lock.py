@@ -47,8 +47,8 @@ def _refuse_others(owner: Owner, displaced: str | None) -> None:
     holder = load()
     if holder and holder["run"] not in (owner.run, displaced):
         raise VerdictError(
-            f"This node is locked by {holder['held_by']}. Let that end. If it was cut short, run that playbook again; "
-            "from another controller, with gpufleet_break_lock.",
+            f"This node is locked by {holder['held_by']}. Wait for that run to end. If it was cut short, run that "
+            "playbook again, and set gpufleet_break_lock if you do so from another Ansible controller.",
             {"holder": holder},
         )
 

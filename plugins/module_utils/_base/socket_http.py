@@ -32,6 +32,8 @@ def get(daemon: str, socket_path: str, path: str) -> bytes:
             raise http.client.HTTPException(body.decode(errors="replace"))
         return body if response.status == http.HTTPStatus.OK else b""
     except (OSError, http.client.HTTPException) as error:
-        raise GpufleetError(f"{daemon} does not answer on {socket_path}: {error}. See its journal.") from error
+        raise GpufleetError(
+            f"{daemon} does not answer on {socket_path}: {error}. See {daemon}'s log with journalctl."
+        ) from error
     finally:
         connection.close()

@@ -143,7 +143,9 @@ def load_companions(run: Run, machine: Machine, *, peermem: bool, now: bool) -> 
             continue
         result = None if run.check_mode else commands.run(["modprobe", name], timeout=180)
         if result and not result.ok:
-            run.pending.append(f"{name} does not load: {result.tail(2)}. {_COMPANION_REMEDIES[name]}.")
+            run.pending.append(
+                f"loading {name}, which modprobe refuses: {result.tail(2)}. {_COMPANION_REMEDIES[name]}."
+            )
         else:
             run.act(f"load {name}")
 

@@ -73,7 +73,9 @@ def _check_hardware(machine: Machine) -> None:
         if int(gpu.device_id, 16) < _FIRST_MAXWELL:
             raise GpufleetError(f"The {gpu} needs branch 470 or older. Install that by hand; the role then adopts it.")
         if new := next(filter(_needs_open, machine.gpus), None):
-            raise GpufleetError(f"No one driver serves both the {gpu} and the {new}. Take one out.")
+            raise GpufleetError(
+                f"No one driver serves both the {gpu} and the {new}. Take one of them out of the machine."
+            )
 
 
 def check_fit(machine: Machine, branch: int, modules: str | None) -> None:
@@ -84,16 +86,16 @@ def check_fit(machine: Machine, branch: int, modules: str | None) -> None:
         if is_before_turing(gpu) and branch > LAST_BEFORE_TURING:
             raise GpufleetError(f"Branch {branch} does not support the {gpu}. Use branch {LAST_BEFORE_TURING}.")
         if is_before_turing(gpu) and modules == "open":
-            raise GpufleetError(f"The open modules do not support the {gpu}. Use the proprietary ones.")
+            raise GpufleetError(f"The open modules do not support the {gpu}. Set nvidia_driver_modules to proprietary.")
         if _needs_open(gpu) and modules == "proprietary":
-            raise GpufleetError(f"The {gpu} works only with the open modules. Use those.")
+            raise GpufleetError(f"The {gpu} works only with the open modules. Set nvidia_driver_modules to open.")
         if _is_blackwell_or_later(gpu) and branch < _FIRST_FOR_BLACKWELL:
             raise GpufleetError(
-                f"Branch {branch} does not support the {gpu}. Use {_FIRST_FOR_BLACKWELL} or newer, as NVIDIA's "
-                "repository has."
+                f"Branch {branch} does not support the {gpu}. Use {_FIRST_FOR_BLACKWELL} or newer, from NVIDIA's "
+                "repository."
             )
     if branch > _LAST_PROPRIETARY and modules == "proprietary":
-        raise GpufleetError(f"Branch {branch} has open modules only. Use those, or branch 595.")
+        raise GpufleetError(f"Branch {branch} has open modules only. Use the open modules, or branch 595.")
 
 
 def _check_source(system: Distribution, machine: Machine, choice: Choice, old: Gpu | None) -> None:
@@ -101,13 +103,14 @@ def _check_source(system: Distribution, machine: Machine, choice: Choice, old: G
     if choice.branch < floor:
         remedy = f"Use {floor} or newer."
         if old and floor > LAST_BEFORE_TURING:
-            remedy = "Set nvidia_driver_source to distribution, and leave the branch unset."
-        raise GpufleetError(f"Branch {choice.branch} is not to be had for {system.repository}. {remedy}")
+            remedy = "Set nvidia_driver_source to distribution, and leave nvidia_driver_branch unset."
+        raise GpufleetError(f"Branch {choice.branch} is not available for {system.repository}. {remedy}")
     if (system.family, choice.source) != ("debian", "distribution"):
         return
     if choice.branch != system.own_branch:
         raise GpufleetError(
-            f"Debian {system.release} has only branch {system.own_branch}. Use that, or nvidia_driver_source: nvidia."
+            f"Debian {system.release} has only branch {system.own_branch}. Use that branch, or set "
+            "nvidia_driver_source to nvidia."
         )
     if machine.fabric or machine.has_multi_node_nvlink:
         raise GpufleetError(

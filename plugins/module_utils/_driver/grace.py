@@ -39,14 +39,17 @@ def ensure(run: Run, needed: Sequence[str], version: str, sites_options: str, *,
     if _MEMORY in lacking and versions.parse(version) < _FIRST_WITH_MEMORY_MODE:
         lacking.remove(_MEMORY)
         run.pending.append(
-            f"driver {version} cannot bring this GPU's memory online. Add memhp_default_state=online_movable to the "
-            "kernel's command line, or use branch 580 or newer."
+            f"bringing the GPUs' memory online, which driver {version} cannot do by itself. Add "
+            "memhp_default_state=online_movable to the kernel's command line, or use branch 580 or newer."
         )
     if is_own and not hardware.loaded_module():
         options += lacking
     elif lacking:
         line = f"options nvidia {' '.join(lacking)}"
-        run.pending.append(f"this GPU needs `{line}`. Add that to nvidia_driver_module_params, which takes a reboot.")
+        run.pending.append(
+            f"setting module options that these GPUs need. Add `{line}` to nvidia_driver_module_params, run again, "
+            "and reboot the node."
+        )
     if options:
         edit_text(run, PATH, lambda _: f"{_HEADING}options nvidia {' '.join(sorted(options))}\n")
     else:

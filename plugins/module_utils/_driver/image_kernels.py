@@ -32,7 +32,10 @@ def releases(packages: Packages, wanted: Sequence[str]) -> list[str]:
 
 def _newest(packages: Packages) -> list[str]:
     if not (names := kernel_package_rules.following(packages.installed)):
-        raise GpufleetError("The image has no package that follows new kernels. Name one in gpufleet_image_kernel.")
+        raise GpufleetError(
+            "The image has no package that follows new kernels, so the latest kernel cannot be chosen. Name a "
+            "kernel's release in gpufleet_image_kernel."
+        )
     newest = (f"{name}={offer.version}" for name in names for offer in packages.offers(name)[:1])
     return [request for request in newest if packages.is_newer(request)]
 
@@ -41,6 +44,7 @@ def _of_release(packages: Packages, release: str) -> list[str]:
     if not (wanted := packages.kernel(release)):
         raise GpufleetError(
             f"gpufleet_image_kernel is {release}, but the image has {', '.join(kernel.installed()) or 'none'}, and no "
-            f"repository offers that one. Name another, or {machine_rules.LATEST}.{packages.update_notes()}"
+            "repository offers that kernel. Set the variable to another release, or to "
+            f"{machine_rules.LATEST}.{packages.update_notes()}"
         )
     return wanted

@@ -204,8 +204,8 @@ def header_requests(run: Run, packages: Packages, machine: Machine) -> list[str]
         found = packages.headers(release) if lacking or "dkms" not in packages.installed else []
         if lacking and not found and release == machine.kernel:
             raise GpufleetError(
-                f"No repository offers the headers of kernel {release}, which the driver needs to build. "
-                f"Install them, or move to a current kernel.{packages.update_notes()}"
+                f"No repository offers the headers of kernel {release}, which the driver needs to build. Install the "
+                f"headers yourself, or move to a current kernel.{packages.update_notes()}"
             )
         requests += found
     if packages.platform.system.uses_apt:
@@ -214,7 +214,10 @@ def header_requests(run: Run, packages: Packages, machine: Machine) -> list[str]
             if version in packages.offered_versions(name):
                 requests.append(f"{name}={version}")
             else:
-                run.warnings.append(f"Install {name} with the next kernel, or that kernel gets no NVIDIA module.")
+                run.warnings.append(
+                    f"No repository offers {name} at the installed kernel's version. Install {name} with the next "
+                    "kernel, or that kernel gets no NVIDIA module."
+                )
     return requests
 
 
@@ -225,7 +228,10 @@ def _compilers(run: Run, packages: Packages, machine: Machine) -> list[str]:
         names += kernel_package_rules.compilers(kernel.configuration(release))
     lacking = [name for name in dict.fromkeys(names) if name not in packages.installed]
     if unoffered := [name for name in lacking if not packages.offers(name)]:
-        run.warnings.append(f"The kernel's modules are built with {', '.join(unoffered)}, which no repository offers.")
+        run.warnings.append(
+            f"The kernel's modules are built with {', '.join(unoffered)}, which no repository offers. The driver may "
+            "fail to build, so enable a repository that has the compiler."
+        )
     return [name for name in lacking if name not in unoffered]
 
 
@@ -268,5 +274,8 @@ def has_module(release: str, version: str) -> bool:
 
 def _compiler_errors(since: float) -> str:
     log = kernel.failed_build_log(since)
-    remedy = "Choose another branch or other modules, after a run with nvidia_driver_package_state: absent."
+    remedy = (
+        "Remove the driver by a run with nvidia_driver_package_state: absent. Then choose another "
+        "nvidia_driver_branch, or other nvidia_driver_modules."
+    )
     return f" {log} says:\n{build_log_text.errors(files.peek(log))}\n{remedy}" if log else ""

@@ -8,7 +8,7 @@ from . import boot, grace, secure_boot
 from .survey import Survey
 
 _MODPROBE_FOLDERS = tuple(f"{top}/modprobe.d/" for top in ("/etc", "/lib", "/usr/lib", "/usr/local/lib"))
-_IN_USE = "jobs may depend on it. Once none does, run `systemctl disable --now` on it."
+_IN_USE = "jobs may depend on this service. Once none does, turn it off with `systemctl disable --now`."
 
 
 def of_module_options(host: Survey, current: list[str]) -> list[str]:

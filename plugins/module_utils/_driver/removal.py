@@ -24,7 +24,7 @@ def remove_driver(run: Run, packages: Packages, version: str | None, *, is_drain
     if version and hardware.loaded_module() and run.act("unload the kernel module", interrupts=True):
         dependents.unload_driver()
     if hardware.loaded_module() and not (version and run.check_mode):
-        run.pending.append("a reboot, because the driver's module is still loaded")
+        run.pending.append("a reboot, because the driver's module is still loaded. Drain this node and reboot it.")
     return True
 
 
@@ -36,5 +36,8 @@ def _changes(run: Run, packages: Packages, version: str, *, is_drained: bool) ->
         return None
     changes = packages.removal(package_rules.of_version({**packages.installed, **packages.unfinished}, version))
     if others := [change.name for change in changes if not package_rules.is_of_family(change.name)]:
-        raise GpufleetError(f"Removing the driver would also remove {', '.join(others)}. Remove those first.")
+        raise GpufleetError(
+            f"Removing the driver would also remove {', '.join(others)}. Remove those packages yourself first, or "
+            "keep the driver."
+        )
     return changes

@@ -94,8 +94,9 @@ def check_kept(request: Request, version: str, modules: str | None, source: str 
     if is_another(request, version, modules, source):
         raise GpufleetError(
             f"This host has driver {version}{f' {modules}' if modules else ''}, not the one asked for, and replacing "
-            "it would break running jobs. Leave the branch, version, modules and source unset to keep it, or "
-            "remove it first, from a drained node, with nvidia_driver_package_state: absent."
+            "it would break running jobs. To keep it, unset nvidia_driver_branch, nvidia_driver_package_version, "
+            "nvidia_driver_modules and nvidia_driver_source. To replace it, drain the node and remove it first, with "
+            "nvidia_driver_package_state: absent."
         )
 
 

@@ -59,8 +59,9 @@ def ensure(
             )
         if path := boot_loader.held_kernel_file():
             run.pending.append(
-                f"a kernel that an upgrade has gone back from. {path} keeps the one before it, until upgrade.yml "
-                "has booted another, or you delete gpufleet's block there."
+                f"moving to a newer kernel, since an upgrade has gone back from one. {path} makes the node boot the "
+                "last kernel that worked. To end that, run upgrade.yml with another kernel, or delete gpufleet's "
+                "block in that file."
             )
         return _settle(host)._replace(next_kernel=host.machine.kernels[-1], can_hold=_can_hold(packages))
 
@@ -161,7 +162,10 @@ def _leave_to_bright(host: Survey, package: str) -> Outcome:
     version = versions.find(host.packages.installed[package])
     if version and request_rules.is_another(host.request, version, None, None):
         asked = f"in {host.goal.lock}" if host.goal.lock else "asked for"
-        raise GpufleetError(f"Bright's {package} brings driver {version}, not the one {asked}. Remove it first.")
+        raise GpufleetError(
+            f"Bright's {package} brings driver {version}, not the one {asked}. Remove that package first, or ask for "
+            f"driver {version}."
+        )
     host.run.warnings.append(f"Bright's {package} brings the driver, so no other was installed.")
     return _list_needs(host) if host.platform.lists_needs else Outcome(version, adopted=True)
 
@@ -177,7 +181,10 @@ def _leave_move_to_upgrade(host: Survey, version: str) -> None:
         choice_rules.check_fit(host.machine, request.branch or 0, request.modules)
         host.run.pending.append(f"{_move_to_pin(host, version)}. Run upgrade.yml.")
     elif not is_operators(host):
-        host.run.pending.append(f"{_move_to_pin(host, version)}. No package owns it, so use its own installer.")
+        host.run.pending.append(
+            f"{_move_to_pin(host, version)}. No package owns the installed driver, so replace it with its own "
+            "installer."
+        )
     host.keep_version()
 
 
@@ -198,8 +205,8 @@ def _check_present(host: Survey, version: str, modules: str | None) -> None:
         if not host.loaded:
             choice_rules.check_fit(host.machine, branch, modules)
     except GpufleetError as error:
-        remedy = "First remove it, with nvidia_driver_package_state: absent."
-        raise GpufleetError(f"Driver {version} is installed, and does not suit. {error} {remedy}") from error
+        remedy = "First remove the installed driver, with nvidia_driver_package_state: absent."
+        raise GpufleetError(f"Driver {version} is installed, and does not suit the GPUs. {error} {remedy}") from error
 
 
 def choose(host: Survey) -> Choice:
@@ -213,7 +220,7 @@ def choose(host: Survey) -> Choice:
         if request.branch not in (None, branch):
             raise GpufleetError(
                 f"This host has Canonical's libraries of branch {branch}, which do not work with {request.branch}. "
-                f"Leave the branch unset, or first remove {library} and what needs it."
+                f"Leave nvidia_driver_branch unset, or first remove {library} and what needs it."
             )
         request = request._replace(source="distribution", branch=branch)
     return choice_rules.choose(host.platform.system, host.machine, request)
@@ -261,7 +268,8 @@ def _rebuild_dependents(host: Survey) -> None:
 
     with nullcontext() if host.run.check_mode else host.packages.keeping_no_secrets():
         failures = dependents.rebuild(host.run, host.machine.kernels)
-    host.run.pending += [dependents.not_built(module, release, said) for (module, release), said in failures.items()]
+    for (module, release), said in failures.items():
+        host.run.pending.append(f"rebuilding {module}. {dependents.not_built(module, release, said)}")
 
 
 def _own_services(host: Survey) -> list[str]:
@@ -272,7 +280,8 @@ def _own_services(host: Survey) -> list[str]:
         services.append(boot.IMEX)
     elif host.imex:
         host.run.pending.append(
-            f"IMEX starts once {_IMEX_NODES} lists the nodes of the NVLink domain. gpu_fabric_imex_group writes it."
+            f"starting IMEX, which needs {_IMEX_NODES} to list the nodes of the NVLink domain. Write that file, or "
+            "set gpufleet_fabric and gpu_fabric_imex_group to have it written."
         )
     return services
 
@@ -303,9 +312,12 @@ def _version_to_have(host: Survey, installer: Installer) -> str:
     driver = activation.Driver(wanted, installer.choice)
     if host.loaded and (obstacle := activation.reboot_obstacle(host, driver, foresee=True)):
         if not host.request.version:
-            host.run.pending.append(f"moving the driver from {host.packaged} to {wanted}, with a reboot: {obstacle}.")
+            host.run.pending.append(
+                f"moving the driver from {host.packaged} to {wanted}. That needs a reboot, but {obstacle}. Run "
+                "upgrade.yml."
+            )
         else:
-            why = "" if host.settings.skip_reboot else f" It was not done by a reboot: {obstacle}."
+            why = "" if host.settings.skip_reboot else f" This run could not reboot the node: {obstacle}."
             host.run.pending.append(f"{_move_to_pin(host, host.packaged)}. Run upgrade.yml.{why}")
         return host.packaged
     return wanted
@@ -316,7 +328,10 @@ def _adopt(host: Survey, version: str) -> Outcome:
     run, packages, machine = host.run, host.packages, host.machine
     is_image = host.platform.is_image
     if host.settings.package_state == "latest":
-        run.warnings.append(f"Driver {version} was installed by other means, and is not updated.")
+        run.warnings.append(
+            f"Driver {version} was installed by other means, and is not updated by nvidia_driver_package_state: "
+            "latest. Update it with upgrade.yml, or with its own installer."
+        )
     can_build = bool(commands.which("dkms") and (host.packaged or os.path.isdir(f"/usr/src/nvidia-{version}")))
     requests = header_requests(run, packages, machine) if can_build and host.lacks_a_module() else []
     holds = bool(host.packaged and host.settings.hold)
@@ -324,7 +339,9 @@ def _adopt(host: Survey, version: str) -> Outcome:
         if packages.offers(name):
             requests.append(name)
         else:
-            run.pending.append(f"holding the driver, which needs {name}. No repository offers that.")
+            run.pending.append(
+                f"holding the driver, which needs {name}. No repository offers that package, so enable one that does."
+            )
             holds = False
     installs = bool(requests) and packages.may_install(requests)
     if installs:
@@ -350,7 +367,9 @@ def _report_fabric_manager(host: Survey, version: str) -> None:
     serves = state.active if host.loaded else state.enablement == "enabled"
     if not serves:
         remedy = f"See `systemctl status {boot.FABRIC_MANAGER}`" if state.exists else "Install it"
-        host.run.pending.append(f"CUDA fails here without Fabric Manager {version}, which does not run. {remedy}.")
+        host.run.pending.append(
+            f"starting Fabric Manager {version}, which does not run. CUDA fails here without Fabric Manager. {remedy}."
+        )
 
 
 def _remove(host: Survey, version: str | None) -> Outcome:

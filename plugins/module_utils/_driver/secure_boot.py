@@ -37,7 +37,10 @@ def check(platform: Platform, source: str, key: str, certificate: str, *, enforc
             raise GpufleetError(f"{path}: no such file on this host. Put the signing key and its certificate there.")
     # NVIDIA's packages bring a newer DKMS of their own.
     if ubuntu and platform.system.release == "22.04" and source == "distribution" and (key, certificate) != stock:
-        raise GpufleetError(f"The DKMS of Ubuntu 22.04 signs only with {' and '.join(stock)}. Put the key there.")
+        raise GpufleetError(
+            f"The DKMS of Ubuntu 22.04 signs only with {' and '.join(stock)}. Put your key and its certificate at "
+            "those paths, and name them in nvidia_driver_signing_key and nvidia_driver_signing_certificate."
+        )
     if enforced and not _is_trusted(platform, certificate):
         raise GpufleetError(
             f"Secure Boot is on, and {certificate} is not enrolled, so nothing was changed. "

@@ -67,7 +67,9 @@ def loads(text: str) -> Table:
         try:
             import tomli
         except ImportError as error:
-            raise GpufleetError("This Python has no TOML parser. On the controller, run: pip install tomli") from error
+            raise GpufleetError(
+                "This Python has no TOML parser. On the Ansible controller, run: pip install tomli"
+            ) from error
         parser = tomli
     table: Table = parser.loads(text)
     return table

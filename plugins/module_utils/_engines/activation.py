@@ -10,11 +10,15 @@ from .._base.run import Activation, Run
 from .._system import systemd
 
 _HARMLESS_FOLLOWERS = ("kubelet.service",)  # pods outlive it
+_ALLOW_STOP = "set gpufleet_allow_container_stop (in a module, allow_container_stop)"
 
 
 def possible_activation(run: Run, asked: Activation | None, root: str, path: str) -> Activation | None:
     if asked and not (root == "/" and systemd.is_running()):
-        run.warnings.append(f"activate was ignored: no running systemd belongs to {path}.")
+        run.warnings.append(
+            f"The option activate was ignored, since no running systemd belongs to {path}. The change takes effect "
+            "when the engine next starts."
+        )
         return None
     return asked
 
@@ -24,7 +28,9 @@ def should_start(run: Run, unit: systemd.Unit, state: systemd.State, *, file_cha
     if state.activity in ("failed", "activating"):
         return run.act(f"start {unit.name}, which has failed")
     if state.exists and file_changed:
-        run.pending.append(f"{unit.name} is stopped, and takes the change when it is next started")
+        run.pending.append(
+            f"applying the change. {unit.name} is stopped, and takes the change when it is next started."
+        )
     return False
 
 
@@ -51,16 +57,16 @@ def restart_action(unit: systemd.Unit, reasons: str, hazard: str | None, *, busy
 
 def postpone_restart(run: Run, unit: systemd.Unit, reasons: str, hazard: str) -> None:
     run.postpone(
-        f"{unit.name} needs a restart for {reasons}, which would interrupt work: {hazard}. "
-        "Run again once that has passed, or allow containers to be stopped.",
+        f"restarting {unit.name} for {reasons}, which would interrupt work: {hazard}. Run again once that is no "
+        f"longer so, or {_ALLOW_STOP}.",
         cure=f"restart {unit.name}",
     )
 
 
 def runtime_in_use(users: str) -> GpufleetError:
     return GpufleetError(
-        f"The runtime to remove is in use by {users}, so nothing was written. Wait for that to end, "
-        "or set allow_container_stop."
+        f"The runtime to remove is in use by {users}, so nothing was written. Run again once that work has ended, or "
+        f"{_ALLOW_STOP}."
     )
 
 
@@ -91,7 +97,8 @@ def _rejection(run: Run, program: str) -> str | None:
             return None  # it comes with the engine
         return (
             f"{toolkit_rules.CONFIG_PATH}: NVIDIA's runtime finds no runc or crun, and so would start no container. "
-            "Put the path of the engine's own into runtimes there, or into nvidia_container_toolkit_settings."
+            "Add the path of the engine's own runc or crun to runtimes in that file, or in "
+            "nvidia_container_toolkit_settings."
         )
     return (
         f"{toolkit_rules.CONFIG_PATH}: NVIDIA's runtime rejects this file, and so would start no container, with or "

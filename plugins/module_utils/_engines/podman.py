@@ -29,7 +29,7 @@ def warn_of_hook(run: Run) -> None:
 
 def edit(run: Run, root: str, request: RuntimeRequest, activation: Activation | None) -> None:
     if request.default or request.cdi is False:
-        raise GpufleetError("Podman gets GPUs through CDI alone. Leave default and cdi out.")
+        raise GpufleetError("Podman gets GPUs through CDI alone. Leave the options default and cdi out.")
     activation = possible_activation(run, activation, root, root)
     if root != "/":
         run.warnings.append("Podman needs no setting in an image: the CDI spec is generated at boot.")

@@ -83,7 +83,7 @@ def _report_lack(run: Run, *, is_needed: bool, in_slurm: bool) -> None:
     """Say that there is no engine. That is pending only if something asks for one, and Slurm's jobs need none."""
     lack = "no container engine is installed. Install one, or set gpu_runtime_install_docker."
     if is_needed:
-        run.pending.append(lack)
+        run.pending.append(f"giving containers the GPUs, since {lack}")
     elif not in_slurm:
         run.digest.notices.append(lack)
 
@@ -94,7 +94,10 @@ def _chosen(
     if settings.engines:
         named = [engine for engine in found if engine in settings.engines]
         if found and not named and not installs_docker:
-            run.pending.append(f"gpu_runtime_engines names none of the engines here, which are: {', '.join(found)}.")
+            run.pending.append(
+                "giving containers the GPUs. gpu_runtime_engines names none of the engines here, which are: "
+                f"{', '.join(found)}. Add one of them to that variable."
+            )
         return named
     if "containerd" not in found:
         return list(found)
@@ -107,8 +110,11 @@ def _chosen(
     from .cri import containerd
 
     if settings.state == "present" and not settings.enable_cri and containerd.has_cri_disabled():
-        lines = run.pending if has_kubelet else run.digest.notices
-        lines.append("containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri.")
+        reason = "containerd has CRI turned off, and was left so. For Kubernetes, set gpu_runtime_enable_cri."
+        if has_kubelet:
+            run.pending.append(f"giving pods the GPUs, since {reason}")
+        else:
+            run.digest.notices.append(reason)
         return others
     return list(found)
 
@@ -127,7 +133,7 @@ def _check_podman(run: Run, version: str | None) -> None:
     from . import podman
 
     if fault := podman.fault(version):
-        run.pending.append(fault)
+        run.pending.append(f"giving Podman the GPUs. {fault}")
     podman.warn_of_hook(run)
 
 
@@ -137,12 +143,13 @@ def _configure_snap(
     snap = SnapDocker()
     if request.present and not commands.which(snap.runtime_program):
         run.pending.append(
-            "this Docker snap has no NVIDIA runtime, and cannot use the host's. Run: snap refresh docker"
+            "giving the Docker snap the GPUs. This snap has no NVIDIA runtime, and cannot use the host's. Run: snap "
+            "refresh docker"
         )
         return
     if beside_package:
         run.pending.append(
-            "the Docker snap shares its socket with the packaged Docker, and was not activated. Remove one."
+            "activating the Docker snap, which shares its socket with the packaged Docker. Remove one of the two."
         )
     # The snap deletes its runtime when its own set-up fails, and would then not start with that as the default.
     own = request._replace(auto_default=False, auto_cdi=False)

@@ -23,9 +23,9 @@ def edit(
     user: str | None = None,
 ) -> None:
     if user and engine != "docker":
-        raise GpufleetError("user is for rootless Docker only. Leave it out.")
+        raise GpufleetError("The option user is for rootless Docker only. Leave it out.")
     if path and engine in ("podman", "k3s", "rke2"):
-        raise GpufleetError(f"{engine} has no file to name. Leave path out.")
+        raise GpufleetError(f"The option path does not apply to {engine}. Leave path out.")
     if engine == "containerd" and not path and (embedded := rancher.installed(root)):
         if systemd.command_line(containerd.UNIT, root):
             run.warnings.append(

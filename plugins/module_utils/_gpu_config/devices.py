@@ -20,7 +20,9 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     except TimeoutError:
         raise GpufleetError(f"{about} gave no answer within {_SECONDS} s. Run `gpufleet doctor`.") from None
     except GpufleetError as error:
-        raise GpufleetError(f"{about}: {error}. It needs root, and no other program on the GPU.") from error
+        raise GpufleetError(
+            f"{about}: {error}. Run with become, and check that no other program uses the GPU."
+        ) from error
 
 
 def read() -> list[dict[str, Any]]:

@@ -48,7 +48,10 @@ def _placed(index: int, layout: list[str], offered: Mapping[str, Any]) -> list[A
     try:
         return [(offered[name], place) for name, place in mig_rules.placements(layout, offered)]
     except GpufleetError as error:
-        raise GpufleetError(f"GPU {index} cannot have that MIG layout, so none was changed: {error}.") from error
+        raise GpufleetError(
+            f"GPU {index} cannot have that MIG layout, so none was changed: {error}. Correct the layout; `nvidia-smi "
+            "mig -lgip` lists the profiles."
+        ) from error
 
 
 def _turn_on(gpus: Sequence[dict[str, Any]], layouts: Mapping[int, mig_rules.Layout]) -> dict[int, bool]:
@@ -72,6 +75,8 @@ def _change(run: Run, index: int, layout: mig_rules.Layout, *, is_on: bool) -> N
         wanted = _placed(index, layout, devices.call(nvml_control.mig_profiles, index)) if layout else []
         devices.call(nvml_control.replace_instances, index, wanted)
     if not is_on or (layout is None and not devices.call(nvml_control.set_mig_mode, index, False)):
-        run.pending.append(f"a reboot, without which GPU {index} cannot change its MIG mode.")
+        run.pending.append(
+            f"a reboot, without which GPU {index} cannot change its MIG mode. Drain this node and reboot it."
+        )
     elif (found := mig_rules.present(devices.read()[index])) != layout:
         raise GpufleetError(f"GPU {index} has {mig_rules.describe(found)} after the change. See dmesg.")

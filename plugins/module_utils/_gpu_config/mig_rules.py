@@ -40,7 +40,10 @@ def wanted(gpus: Sequence[Gpu], entries: Sequence[Entry]) -> dict[int, Layout]:
             if gpu not in suiting or (gpu["mig"] is None and devices == "all"):
                 continue
             if gpu["mig"] is None and layout is not None:
-                raise GpufleetError(f"GPU {gpu['index']} ({gpu['model']}) has no MIG, so nothing was changed.")
+                raise GpufleetError(
+                    f"GPU {gpu['index']} ({gpu['model']}) has no MIG, so nothing was changed. Take that GPU out of "
+                    "the layout's devices."
+                )
             layouts[gpu["index"]] = layout
     return layouts
 
@@ -67,7 +70,9 @@ def _passes(gpu: Gpu, ids: list[int]) -> bool:
 def _layout(entry: Mapping[str, Any], place: str) -> Layout:
     has_keys = isinstance(entry, Mapping) and {"devices", "mig-enabled"} <= entry.keys() <= {*_KEYS}
     if not has_keys or entry["devices"] is None or not isinstance(entry["mig-enabled"], bool):
-        raise GpufleetError(f"The {place} needs devices and mig-enabled (true or false), and takes only {_KEYS}.")
+        raise GpufleetError(
+            f"The {place} needs devices and mig-enabled (true or false), and takes only the keys {', '.join(_KEYS)}."
+        )
     counts = entry.get("mig-devices") or {}
     if not isinstance(counts, dict) or not all(is_exactly(n, int) and 0 <= n <= 8 for n in counts.values()):
         raise GpufleetError(f"In the {place}, mig-devices must map profiles to counts, as in {{3g.40gb: 2}}.")
@@ -75,9 +80,14 @@ def _layout(entry: Mapping[str, Any], place: str) -> Layout:
         raise GpufleetError(f"The {place} has {wrong[0]}, which is no profile of a whole instance, such as 3g.40gb.")
     profiles = sorted(name.lower() for name, count in counts.items() for _round in range(count))
     if profiles and not entry["mig-enabled"]:
-        raise GpufleetError(f"The {place} has mig-devices, and MIG off. Keep one.")
+        raise GpufleetError(
+            f"The {place} has mig-devices, and MIG off. Set mig-enabled to true, or remove mig-devices."
+        )
     if (slices := sum(int(name[0]) for name in profiles)) > 7:
-        raise GpufleetError(f"The {place} needs {slices} slices, and a GPU has at most 7. Nothing was changed.")
+        raise GpufleetError(
+            f"The {place} needs {slices} slices, and a GPU has at most 7. Nothing was changed. Ask for fewer or "
+            "smaller instances."
+        )
     return profiles if entry["mig-enabled"] else None
 
 

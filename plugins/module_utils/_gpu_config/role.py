@@ -43,7 +43,10 @@ def ensure(run: Run, platform: Platform, settings: GpuConfigSettings) -> bool:
     elif not (driver_is_coming or platform.is_image):
         if settings.mig != gpu_state.load()["mig"]:
             _mark_regrouped(run)
-        run.pending.append("the GPUs' settings, which are checked and applied at the boot that loads the driver.")
+        run.pending.append(
+            "applying the GPUs' settings, since the driver is not loaded. They are checked and applied at the boot "
+            "that loads the driver."
+        )
     node_tool.install(run, platform.situation.progress)
     given = [{name: value for name, value in entry.items() if value is not None} for entry in settings.settings]
     edit_text(
@@ -93,7 +96,7 @@ def _mark_regrouped(run: Run) -> None:
 def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform, record: Callable[[], None]) -> bool:
     """Drain the node and change its layout, unless it has work. Say whether that was done."""
     if reason := _obstacle(platform):
-        run.pending.append(f"the MIG layout, {reason}")
+        run.pending.append(f"changing the MIG layout, {reason}")
         return False
     had_marker = os.path.exists(MIG_CHANGED)
     before = list(map(mig_rules.present, devices.read()))
@@ -101,7 +104,7 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform, reco
     is_done = False
     try:
         if reason := _obstacle(platform):
-            run.pending.append(f"the MIG layout, {reason}")
+            run.pending.append(f"changing the MIG layout, {reason}")
         else:
             _mark_regrouped(run)
             record()
@@ -117,19 +120,25 @@ def _partition(run: Run, layout: list[mig_rules.Entry], platform: Platform, reco
 def _obstacle(platform: Platform) -> str | None:
     """Say why the layout may not change. Any work counts, since a job need not have opened its GPU yet."""
     if daemons.is_running(daemons.NODE) and not platform.situation.slurm_follows:
-        return "since Slurm could not be told. Run site.yml with its role slurm_gpu, and both of Slurm's groups."
+        return (
+            "since Slurm could not be told of the new devices. Run site.yml without skipping slurm_gpu, with this "
+            "node in slurm_nodes and Slurm's controller in slurm_controllers."
+        )
     shared = platform.settings
     if not shared.drained_by_site and (reason := work.undrainable(allows_kubelet=True, shared=shared)):
         return f"since {reason}."
     found = list(dict.fromkeys([*(f"job {job}" for job in drain.jobs()), *work.on_node(every=False)]))
-    return f"while the node has {', '.join(found[:5])}. Drain it, and run again." if found else None
+    return f"since the node is in use by {', '.join(found[:5])}. Drain the node, and run again." if found else None
 
 
 def follow(run: Run, shared: SharedSettings) -> None:
     """Resume the node, once slurm_gpu has given Slurm the new devices."""
     request = diagnosis.sites_request(shared, shared.doctor_ignore)
     if errors := report_rules.errors(diagnosis.diagnose(request, catalogue.AFTER_MIG_CHANGE)):
-        run.pending.append(f"resuming this node in Slurm: {report_text.headline(errors[0])}.")
+        run.pending.append(
+            f"resuming this node in Slurm: {report_text.headline(errors[0])}. Mend what `gpufleet doctor` reports, "
+            "and run again."
+        )
     elif not run.check_mode:
         drain.resume(run, _PURPOSE)
         files.remove(MIG_CHANGED)

@@ -22,5 +22,5 @@ class GpuConfigSettings(Settings):
         [], "Entries with the options of the module gpu_settings. A later one outranks an earlier one."
     )
     mig: list[dict[str, Any]] = option([], "A layout, as the module gpu_mig takes it.")
-    mig_file: str = option("", "A file of nvidia-mig-parted's on the controller, in place of gpu_config_mig.")
+    mig_file: str = option("", "A file of nvidia-mig-parted's on the Ansible controller, in place of gpu_config_mig.")
     mig_name: str = option("", "Which layout of gpu_config_mig_file.")

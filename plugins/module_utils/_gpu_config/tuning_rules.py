@@ -60,7 +60,9 @@ def changes(gpu: Gpu, asked: Mapping[str, Any]) -> dict[str, Any]:
     wanted = {name: asked[name] for name in NAMES if asked.get(name) is not None}
     title = f"GPU {gpu['index']} ({gpu['model']})"
     if lacking := [name for name in wanted if gpu[name] is None]:
-        raise GpufleetError(f"{title} does not support {lacking[0]}, so nothing was set. Leave one of them out.")
+        raise GpufleetError(
+            f"{title} does not support {lacking[0]}, so nothing was set. Leave out that setting, or that GPU."
+        )
     if "power_limit" in wanted:
         least, most = gpu["power_range"]
         if not least <= wanted["power_limit"] <= most:
@@ -72,6 +74,7 @@ def changes(gpu: Gpu, asked: Mapping[str, Any]) -> dict[str, Any]:
         if graphics not in offered:
             nearest = sorted(sorted(offered, key=lambda clock: abs(clock - graphics))[:3])
             raise GpufleetError(
-                f"{title} has no graphics_clock of {graphics} MHz, so nothing was set. Near it: {nearest}."
+                f"{title} has no graphics_clock of {graphics} MHz, so nothing was set. The nearest that it takes are "
+                f"{nearest}."
             )
     return {name: value for name, value in wanted.items() if value != gpu[name]}

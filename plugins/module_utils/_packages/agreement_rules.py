@@ -69,7 +69,10 @@ def remarks(noun: str, standings: Mapping[str, Standing], agreed: Mapping[str, s
         version, chosen, others = agreed[host], outcomes[one.branch], kept.get(one.branch, set())
         if len(chosen) > 1 or (others and version not in others and not one.seeks_newest):
             rest = " and ".join(sorted((chosen | others) - {version}, key=versions.dpkg_order))
-            found[host] = f"no one {noun} version suits all hosts, so it has {version} where others have {rest}"
+            found[host] = (
+                f"no one {noun} version suits all hosts, so this host gets {version} where others have {rest}. Check "
+                "that their repositories offer the same versions"
+            )
         elif one.seeks_newest and (newest := max(one.choices, key=versions.dpkg_order)) != version:
             found[host] = f"{noun} {newest} is on offer, but {version} is the newest that all hosts can have"
     return found

@@ -34,7 +34,9 @@ def lacking(uses_apt: bool, folder: str, versions: Mapping[str, str]) -> list[st
 
 def _require_sound(uses_apt: bool, folder: str, versions: Mapping[str, str]) -> None:
     if missing := lacking(uses_apt, folder, versions):
-        raise GpufleetError(f"{folder} lacks a sound file of {', '.join(missing)}, so no package was moved. Run again.")
+        raise GpufleetError(
+            f"{folder} lacks an undamaged package file of {', '.join(missing)}, so no package was moved. Run again."
+        )
 
 
 def _files(uses_apt: bool, folder: str) -> list[str]:

@@ -138,7 +138,7 @@ class Packages(ABC):
         if exposed and not self.platform.settings.allow_container_stop:
             self.run.pending.append(
                 f"installing {' '.join(requests)}, which would reload systemd and so take the GPUs from containers "
-                f"{', '.join(exposed[:5])}. Run again once they have ended, or allow containers to be stopped."
+                f"{', '.join(exposed[:5])}. Run again once they have ended, or set gpufleet_allow_container_stop."
             )
             return False
         return True
@@ -198,14 +198,14 @@ class Packages(ABC):
             brought = versions.find(version or "")
             if family and family.is_core(name) and brought not in (None, self._steered_version):
                 raise GpufleetError(
-                    f"{family.noun} {self._steered_version} is retired: its packages now bring {name} {brought}. "
-                    "Ask for that branch, or another."
+                    f"{family.noun} {self._steered_version} is retired: its packages now bring {name} {brought}. Ask "
+                    "for that version's branch, or for another that is still maintained."
                 )
             if version is None or (kernel_package_rules.is_kernel(name) and not brings_kernel):
                 effect = f"bring the kernel {name} {version}" if version else f"remove {name}"
                 raise GpufleetError(
-                    f"Installing {' '.join(requests)} would {effect}, so it was not done. Do that yourself first; "
-                    "an image gets a kernel by gpufleet_image_kernel."
+                    f"Installing {' '.join(requests)} would {effect}, so it was not done. Make that change yourself "
+                    "first, and run again. In an image, choose the kernel with gpufleet_image_kernel."
                 )
 
     def _carry_out(

@@ -75,7 +75,8 @@ def with_overrides(stock: Repository, site: Overrides) -> Repository:
     for url in (stock.url, key_url):
         if re.match(r"\w+://[^/]*@", url):
             raise GpufleetError(
-                f"The {stock.name} address holds a password. Put it in /etc/apt/auth.conf.d, or in dnf.conf."
+                f"The {stock.name} address holds a password. Take the password out, and put it in "
+                "/etc/apt/auth.conf.d, or in dnf.conf."
             )
         if not re.fullmatch(r"(?:https?|file)://[^\s#\[\]]+", url):
             raise GpufleetError(f"{url!r} is not an http, https or file address without spaces. Correct it.")

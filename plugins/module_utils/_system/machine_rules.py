@@ -108,7 +108,9 @@ def image_kernel(installed: Sequence[str], asked: str, *, uses_apt: bool) -> str
         raise GpufleetError("The image has no kernel to build the driver for. Name one in gpufleet_image_kernel.")
     asked = "" if asked == LATEST else asked
     if asked and asked not in installed:
-        raise GpufleetError(f"gpufleet_image_kernel is {asked}, but the image has {', '.join(installed)}. Name one.")
+        raise GpufleetError(
+            f"gpufleet_image_kernel is {asked}, but the image has {', '.join(installed)}. Name one of those."
+        )
     return asked or _newest(installed, uses_apt=uses_apt)
 
 

@@ -82,12 +82,14 @@ class Platform(NamedTuple):
         if stated := self.settings.next_kernel:
             known = {*kernel.installed(), kernel.running()}
             if stated not in known:
-                raise GpufleetError(f"gpufleet_next_kernel is {stated}. Name one of {', '.join(sorted(known))}.")
+                raise GpufleetError(
+                    f"gpufleet_next_kernel is {stated}, which is not installed. Name one of {', '.join(sorted(known))}."
+                )
             return stated, ""
         try:
             return boot_loader.next_kernel(heeds_hold=heeds_hold), ""
         except GpufleetError as error:
-            remedy = "Mend that, or state it in gpufleet_next_kernel"
+            remedy = "Mend the boot loader, or name that kernel in gpufleet_next_kernel"
             return None, f"which kernel boots next is not known ({str(error).rstrip('.')}). {remedy}"
 
 

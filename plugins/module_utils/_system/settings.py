@@ -38,7 +38,7 @@ class SharedSettings(Settings):
     )
     image_strip: bool = option(False, "Remove from an image what belongs to one machine, and the package cache.")
     image_manifest: str = option(
-        "", "The manifest of a build to repeat, with its settings and versions, as a path on the controller."
+        "", "The manifest of a build to repeat, with its settings and versions, as a path on the Ansible controller."
     )
     image_secure_boot: bool = option(False, "The nodes that boot the image have Secure Boot on.")
     image_dgx: bool | None = automatic(
@@ -70,7 +70,8 @@ class SharedSettings(Settings):
     scheduler_kill: list[str] = option([], "The site's command that cancels its jobs, for C(gpufleet_drain_kill).")
     scheduler_timeout: int = option(60, "Seconds after which one of those commands counts as failed.")
     break_lock: bool = option(
-        False, "Take over an upgrade, a removal or an image's build that another controller began, and that has died."
+        False,
+        "Take over an upgrade, a removal or an image's build that another Ansible controller began, and that has died.",
     )
     next_kernel: str = option("", "The release of the kernel that the next boot starts, where GRUB cannot be asked.")
     remove_driver: bool = option(False, "Let the playbook C(remove) take off a driver that the role had installed.")
@@ -116,7 +117,7 @@ class ReportSettings(Settings):
     PREFIX = "gpufleet_"
 
     doctor_select: str = option("", "For doctor.yml, a JMESPath condition that chooses the nodes of the report.")
-    doctor_directory: str = option("gpufleet-report", "Where on the controller doctor.yml writes its reports.")
+    doctor_directory: str = option("gpufleet-report", "Where on the Ansible controller doctor.yml writes its reports.")
     doctor_become: bool = option(True, "Whether doctor.yml asks as root.")
     doctor_fail: bool = option(True, "Whether doctor.yml fails if a selected node has an error or gave no report.")
     doctor_cabling: bool | None = automatic(
@@ -126,7 +127,7 @@ class ReportSettings(Settings):
     doctor_cabling_timeout: int = option(
         300, "The most seconds that ibnetdiscover may take for a subnet in doctor.yml."
     )
-    needs_file: str | None = option(None, "A file on the controller in which needs.yml saves its list.")
+    needs_file: str | None = option(None, "A file on the Ansible controller in which needs.yml saves its list.")
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,9 @@ class SummarySettings(Settings):
 
     PREFIX = "gpufleet_"
 
-    summary_file: str = option("", "A file on the controller in which the summary is saved as JSON, in check mode too.")
+    summary_file: str = option(
+        "", "A file on the Ansible controller in which the summary is saved as JSON, in check mode too."
+    )
     fail_on: str = option(
         "error",
         "V(pending) also fails the run if work is pending, and V(change) if anything is changed, would be, or is "

@@ -130,7 +130,9 @@ class Unit:
         """Ask for properties. There are none where no manager runs, as in an image; a silent manager is an error."""
         result = commands.run(self._systemctl("show", f"--property={properties}"))
         if not result.stdout and (result.status == commands.TIMED_OUT or (not self.user and is_running())):
-            raise GpufleetError(f"systemd does not say how {self.name} is: {result.tail(2)}. See `systemctl status`.")
+            raise GpufleetError(
+                f"systemd does not report the state of {self.name}: {result.tail(2)}. See `systemctl status`."
+            )
         return result.stdout.splitlines()
 
     def _systemctl(self, *arguments: str) -> list[str]:

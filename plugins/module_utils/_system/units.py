@@ -18,7 +18,9 @@ def bring_up(run: Run, name: str, *, start: bool) -> None:
     unit = systemd.Unit(name)
     state = unit.state()
     if state.enablement.startswith("masked"):
-        run.warnings.append(f"{name} is masked, and was left so.")
+        run.warnings.append(
+            f"{name} is masked, and was left so. To have it run, use `systemctl unmask {name}` and run again."
+        )
         return
     enable(run, unit, state)
     if start and not state.active and run.act(f"start {name}"):

@@ -37,7 +37,10 @@ def ensure(run: Run, toolkit: Version, found: Facts, *, refresh: bool = True, st
     unit = cdi_units.generator_of(toolkit)
     state = unit.state()
     if state.enablement.startswith("masked"):
-        run.warnings.append(f"{unit.name} is masked, so the CDI spec is left to the site.")
+        run.warnings.append(
+            f"{unit.name} is masked, so the CDI spec is left to the site. Keep the spec current yourself, or unmask "
+            "that unit."
+        )
         return
     is_ready = found["state"] in ("ready", "degraded")
     has_devices = is_ready and bool(cdi_rules.spec_devices(found["gpus"]))  # MIG may be on, with no instances
@@ -126,9 +129,9 @@ def _warn_of_others(run: Run, ours: str) -> None:
                 specs[path] = spec
     if clashing := cdi_rules.clashing_specs({path: spec.names for path, spec in specs.items()}):
         run.warnings.append(
-            f"{' and '.join(clashing)} define the same GPUs, so engines resolve those in no spec. "
+            f"{' and '.join(clashing)} define the same GPUs, so container engines cannot use those GPUs through CDI. "
             f"Remove {' and '.join(path for path in clashing if path in others)}."
         )
     for path in others:
         if path in specs and path not in clashing and (gone := gone_paths(specs[path])):
-            run.warnings.append(f"{path} is stale: it names {gone[0]}, which is gone. Remove it.")
+            run.warnings.append(f"{path} is stale: it names {gone[0]}, which is gone. Remove {path}.")

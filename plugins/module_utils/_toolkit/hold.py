@@ -21,7 +21,8 @@ def _has_needs(packages: Packages) -> bool:
         return True
     if not all(map(packages.offers, lacking)):
         packages.run.pending.append(
-            f"holding the toolkit, which needs {', '.join(lacking)}. No repository offers that."
+            f"holding the toolkit, which needs {', '.join(lacking)}. No repository offers that package, so enable one "
+            "that does."
         )
         return False
     if may_install := packages.may_install(lacking):

@@ -48,7 +48,9 @@ def ensure(run: Run, platform: Platform, settings: ToolkitSettings) -> Outcome:
     with session(run, platform) as packages:
         earlier = packages.installed.get(PACKAGES[0])
         if is_brights(packages):
-            run.warnings.append(f"Bright's {_BRIGHTS} is installed, so no second toolkit was, and it was left alone.")
+            run.warnings.append(
+                f"Bright's {_BRIGHTS} is installed. It was left alone, and no second toolkit was installed."
+            )
             return Outcome()
         if goal := platform.situation.toolkit_goal:
             version = _install_and_hold(packages, settings, goal)
@@ -63,7 +65,10 @@ def ensure(run: Run, platform: Platform, settings: ToolkitSettings) -> Outcome:
     _configure(run, settings, installs=installs)
     gathered = facts.gather()  # the driver may have come since the play's start
     if gathered["problem"]:
-        run.pending.append(f"the driver's state is {gathered['state']}: {gathered['problem']}. See dmesg.")
+        run.pending.append(
+            f"setting up every GPU for containers, since the driver's state is {gathered['state']}: "
+            f"{gathered['problem']}. See dmesg, and run again once the GPUs answer."
+        )
     device_links.ensure(run, versions.parse(version), gathered)
     if settings.cdi:
         cdi.ensure(run, versions.parse(version), gathered, start=not platform.is_image)

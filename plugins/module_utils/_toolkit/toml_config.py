@@ -115,7 +115,10 @@ def parse_literals(literals: Any, path: KeyPath = ()) -> Any:
     try:
         return literals if isinstance(literals, bool) else toml_text.parse_value(str(literals))
     except ContentError as error:
-        raise GpufleetError(f"literals: {data.show(path)} is {literals!r}, which is not one TOML value.") from error
+        raise GpufleetError(
+            f"literals: {data.show(path)} is {literals!r}, which is not one TOML value. Write it as it would stand "
+            "after the = in the file."
+        ) from error
 
 
 def _typed_as(old: Any, new: Any) -> Any:

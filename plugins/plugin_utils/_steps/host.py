@@ -69,7 +69,11 @@ def probe_for_gpus(step: StepAction) -> Result:
         step._display.warning(f"{step.host} was skipped: {reason}.")
         return result
     if "PROBE_DRAINING" in found and not step.variable("__gpufleet_takes_lock"):
-        step.tell(Kind.NOTICE, "draining for an upgrade, which upgrade.yml finishes or gpu_upgrade_cancel calls off")
+        step.tell(
+            Kind.NOTICE,
+            "this node is draining for an upgrade. Run upgrade.yml to finish the upgrade, or with gpu_upgrade_cancel "
+            "to call it off",
+        )
     if notes.is_image and image_gpu:
         machine_rules.declared(image_gpu, "", secure_boot=False)  # a wrong name is refused before Python is installed
     if not notes.is_image:
@@ -92,7 +96,7 @@ def with_notes(step: StepAction, result: Result) -> Result:
     """Add what the playbooks' own conditions need."""
     notes = step.notes
     if notes.is_taken:
-        step.tell(Kind.PENDING, f"the whole node, since {notes.skip}")
+        step.tell(Kind.PENDING, f"all work on this node, since {notes.skip}")
     elif notes.skip:
         step.tell(Kind.NOTICE, f"skipped by the roles for GPUs: {notes.skip}")
     remarks = [f"Skipped, with no change: {notes.skip}."] if notes.skip else result.get("remarks", [])
@@ -108,7 +112,9 @@ def _probe(step: StepAction) -> dict[str, str]:
     probe = step._low_level_execute_command(f"{_PROBE}{' || '.join(tries)}; true", sudoable=False)
     found = key_value.parse(probe["stdout"])
     if "PROBE_MACHINE" not in found:
-        raise GpufleetError(f"Cannot run a shell command on this host: {probe['stderr'].strip()}")
+        raise GpufleetError(
+            f"Ansible cannot run a shell command on this host. Check the login and its shell: {probe['stderr'].strip()}"
+        )
     notes = step.notes
     notes.python = pythons[int(found["PROBE_PYTHON"])] if "PROBE_PYTHON" in found else ""
     notes.host_name = found["PROBE_NAME"]
@@ -122,7 +128,10 @@ def _unfinished_work(found: Mapping[str, str]) -> str | None:
     if "PROBE_UPGRADING" not in found:
         return locked and f"{locked}, and may be drained. If that run was cut short, run its playbook again"
     begun = "an upgrade has begun here, and has drained the node" + (f"; {locked}" if locked else "")
-    return f"{begun}. Unless that goes on, finish it with upgrade.yml, or call it off with gpu_upgrade_cancel"
+    return (
+        f"{begun}. If that upgrade is no longer running, finish it with upgrade.yml, or call it off with "
+        "gpu_upgrade_cancel"
+    )
 
 
 def _supported_system(step: StepAction, found: Mapping[str, str]) -> platform_rules.Distribution:

@@ -102,7 +102,7 @@ def test_other_systems_are_refused(os_id, version, architecture):
     [
         ("ubuntu2404", "k80", {}, "needs branch 470"),
         ("ubuntu2404", "p100", {"branch": 590}, "Pascal GPU .* Use branch 580"),
-        ("rhel9", "v100", {"modules": "open"}, "Use the proprietary"),
+        ("rhel9", "v100", {"modules": "open"}, "Set nvidia_driver_modules to proprietary"),
         ("rhel9", "b200", {"modules": "proprietary"}, "only with the open"),
         ("rhel9", "gh200", {"modules": "proprietary"}, "only with the open"),
         ("rhel9", "b200", {"branch": 550}, "570 or newer"),

@@ -36,7 +36,7 @@ def settle(kind, lock="", gpu="l4", is_image=False, **variables):
         ("own", {"branch": "595", "package_state": "latest"}, "branch 595, as nvidia_driver_branch asks. Run upgrade"),
         ("adopted", {"package_version": PIN}, f"{PIN}, as nvidia_driver_package_version asks. Run upgrade.yml."),
         ("adopted", {"package_version": PIN, "lock": "/lock.yml"}, "as /lock.yml asks. Run upgrade.yml."),
-        ("runfile", {"package_version": PIN, "lock": "/lock.yml"}, "use its own installer"),
+        ("runfile", {"package_version": PIN, "lock": "/lock.yml"}, "replace it with its own installer"),
     ],
 )
 def test_the_move_is_pending_and_the_driver_stays(kind, asked, words):

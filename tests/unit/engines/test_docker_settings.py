@@ -229,4 +229,4 @@ def test_a_pool_that_is_no_network_is_refused(edit):
 def test_without_dockerd_to_ask_an_unknown_key_draws_a_warning(tmp_path):
     run = Run(check_mode=True)
     edit_settings(run, Docker(root=str(tmp_path)), SettingsRequest({"log-drivr": "local", "default-shm-size": "1G"}))
-    assert ["log-drivr is not a key known" in warning for warning in run.warnings] == [True]
+    assert ["log-drivr is not a key that gpufleet knows" in warning for warning in run.warnings] == [True]

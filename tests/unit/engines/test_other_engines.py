@@ -124,7 +124,7 @@ def test_the_snap_is_edited_at_its_own_path_unless_the_package_is_there_too(tmp_
     [
         ("crio", {"user": "a"}, "for rootless Docker only"),
         ("docker", {"user": "a"}, "user and root cannot be combined"),
-        ("k3s", {"path": "/a"}, "no file to name"),
+        ("k3s", {"path": "/a"}, "path does not apply to k3s"),
         ("crio", {"path": "/etc/crio/crio.conf"}, "configured by drop-in"),
         ("podman", {}, "through CDI alone"),
     ],
@@ -144,7 +144,7 @@ def test_k3s_settings_are_found_where_its_unit_puts_them(tmp_path):
     write(tmp_path / "etc/k3s.yaml", "default-runtime: null\n")
     run = converged(tmp_path, editor(tmp_path, "k3s", cdi=False))
     assert run.actions == [f"create {tmp_path}/etc/k3s.yaml.d/99-gpufleet.yaml"]
-    assert "cdi was ignored" in run.warnings[0]
+    assert "turn CDI off was ignored" in run.warnings[0]
     text = '# nvidia is not wanted\ndefault_runtime_name = "runc"\n'
     template = write(tmp_path / "data/agent/etc/containerd/config.toml.tmpl", text)
     assert f"{template} replaces" in refusal(tmp_path, editor(tmp_path, "k3s"))

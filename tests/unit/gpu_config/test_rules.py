@@ -62,7 +62,7 @@ def test_a_query_that_selects_nothing_sets_nothing():
 
 def test_a_clock_that_the_gpu_lacks_names_its_neighbours():
     gpu = {**GPUS[0], "memory_clock": 5, "graphics_clock": 30, "clocks": {"5": [10, 20, 30, 40]}, "ecc": None}
-    with pytest.raises(GpufleetError, match=r"Near it: \[10, 20, 30\]"):
+    with pytest.raises(GpufleetError, match=r"The nearest that it takes are \[10, 20, 30\]"):
         tuning_rules.changes(gpu, {"graphics_clock": 19})
     with pytest.raises(GpufleetError, match="does not support ecc"):
         tuning_rules.changes(gpu, {"ecc": False})

@@ -53,7 +53,10 @@ def test_a_host_with_nothing_is_left_out():
         ({"a": seeks(L4, OLD), "b": has(OLD)}, {}),
         (
             {"a": H100, "b": has(NEW)},
-            {"a": f"no one driver version suits all hosts, so it has {MIDDLE} where others have {NEW}"},
+            {
+                "a": f"no one driver version suits all hosts, so this host gets {MIDDLE} where others have {NEW}. "
+                "Check that their repositories offer the same versions"
+            },
         ),
         (
             {"a": seeks(L4, MIDDLE), "b": seeks(has(MIDDLE), MIDDLE)},

@@ -27,7 +27,7 @@ def unknown():
         (False, lambda: None, (False, ["x"], [])),
         (True, lambda: None, (True, [], [])),
         (True, lambda: "busy", (False, [], ["pruning x: busy"])),
-        (True, unknown, (False, [], ["pruning x: whether that is safe is not known: no answer"])),
+        (True, unknown, (False, [], ["pruning x: whether pruning is safe is not known: no answer"])),
     ],
 )
 def test_only_what_is_known_to_be_safe_is_pruned(prunes, obstacle, outcome):

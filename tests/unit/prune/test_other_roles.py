@@ -161,7 +161,9 @@ def test_a_gpu_gets_its_earlier_values_back(runs, gpu):
         "memory_clock and graphics_clock of GPU 0",
     ]
     gpu["is_busy"] = True
-    assert runs.pruned(setting()).pending == ["compute_mode default on GPU 0, which is in use."]
+    assert runs.pruned(setting()).pending == [
+        "setting compute_mode default on GPU 0, which is in use. Run again once that GPU is idle."
+    ]
     gpu["is_busy"] = False
     runs.pruned(setting())
     assert (gpu, runs.entries) == (before, [])

@@ -22,7 +22,7 @@ def test_systemds_silence_is_not_a_stopped_unit(node, monkeypatch, reply, is_use
     node.answer("show", "ActiveState=active", reply)
     assert unit.state().active
     if is_unknown:
-        with pytest.raises(GpufleetError, match="systemd does not say"):
+        with pytest.raises(GpufleetError, match="systemd does not report"):
             unit.state()
     else:
         assert not unit.state().exists

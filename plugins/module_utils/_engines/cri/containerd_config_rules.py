@@ -116,7 +116,11 @@ class Config(Sources):
         if not version:
             return
         if version not in _CRI_PLUGIN:
-            raise SourceError(path, ("version",), f"config version {version} is not known. Versions 1 to 4 are.")
+            raise SourceError(
+                path,
+                ("version",),
+                f"config version {version} is not known. gpufleet can edit only versions 1 to 4, so check the number.",
+            )
         if version > self.version or (version < self.version and not self.merges):
             raise SourceError(
                 path,
@@ -127,7 +131,7 @@ class Config(Sources):
         if self.installed and self.installed < _FIRST_READER.get(version, ()):
             installed = ".".join(map(str, self.installed))
             raise SourceError(
-                path, ("version",), f"containerd {installed} cannot read version {version}. Upgrade it first."
+                path, ("version",), f"containerd {installed} cannot read version {version}. Upgrade containerd first."
             )
 
     def _check_names(self, path: str) -> None:

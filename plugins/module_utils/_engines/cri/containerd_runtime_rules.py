@@ -110,7 +110,8 @@ def _enable_cri(config: Config, *, allowed: bool) -> None:
                 path,
                 ("disabled_plugins",),
                 f"disabled_plugins turns CRI off ({names[0]}), so no runtime here would be used. For Kubernetes, set "
-                "enable_cri. Docker does not use these settings: configure engine docker instead.",
+                "gpu_runtime_enable_cri (in a module, enable_cri). Docker does not read these settings, so for "
+                "Docker configure engine docker instead.",
             )
         config.put(path, ("disabled_plugins",), [n for n in config.tables[path]["disabled_plugins"] if n not in names])
 
@@ -122,15 +123,15 @@ def _add(config: Config, request: RuntimeRequest) -> None:
     _check_old_keys(config, request)
     if masked := config.masked_files:
         config.warnings.append(
-            f"In containerd 1.x the CRI section of {config.cri_files[0]} replaces that of {', '.join(masked)}, "
-            "whose settings have no effect. Move them there."
+            f"In containerd 1.x the CRI section of {config.cri_files[0]} replaces that of {', '.join(masked)}, whose "
+            f"settings have no effect. Move them into {config.cri_files[0]}."
         )
     may_be_on = not config.installed and "enable_cdi" not in config.cri
     if request.cdi is not None and (cdi_is_on(config) != request.cdi or (may_be_on and not request.cdi)):
         if not () < config.installed < (1, 7):
             _put(config, _CDI, request.cdi)
         elif not request.auto_cdi:
-            config.warnings.append("containerd has no CDI before 1.7. The nvidia runtime works without.")
+            config.warnings.append("containerd has no CDI before 1.7. The nvidia runtime works without CDI.")
     earlier_default = lookup(config.cri, DEFAULT)
     if request.default:
         _put(config, DEFAULT, NAME)

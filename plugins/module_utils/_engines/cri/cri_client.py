@@ -71,7 +71,9 @@ def call(socket_path: str, method: str, request: bytes) -> bytes:
             )
             body, trailers = _answer(connection)
     except (OSError, struct.error) as error:
-        raise GpufleetError(f"The container runtime does not answer on {socket_path}: {error}.") from error
+        raise GpufleetError(
+            f"The container runtime does not answer on {socket_path}: {error}. See its journal."
+        ) from error
     found = _STATUS.search(trailers)
     status = (found[1] or found[2]) if found else b""
     if status in (b"0", b"") and len(body) >= 5 and int.from_bytes(body[1:5], "big") == len(body) - 5:

@@ -28,10 +28,12 @@ def edit(run: Run, path: str | None, root: str, request: RuntimeRequest, activat
     activation = possible_activation(run, activation, root, path)
     directory = os.path.dirname(path)
     if os.path.basename(path) == "crio.conf":
-        raise GpufleetError(f"{path}: CRI-O is configured by drop-in. Leave path out, or name a file in crio.conf.d.")
+        raise GpufleetError(
+            f"{path}: CRI-O is configured by drop-in. Leave the option path out, or name a file in crio.conf.d."
+        )
     if activation and files.resolve(directory) != files.resolve(_DIRECTORY):
         raise GpufleetError(
-            f"{UNIT.name} does not read {path}, so it cannot be activated. Name a file in {_DIRECTORY}."
+            f"{UNIT.name} does not read {path}, so that file cannot be activated. Name a file in {_DIRECTORY}."
         )
 
     with toml_files.opened(run, root) as group:

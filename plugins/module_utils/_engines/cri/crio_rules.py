@@ -20,7 +20,7 @@ def apply(sources: Sources, drop_in: str, request: RuntimeRequest) -> RuntimeReq
     chosen = _effective(sources, _DEFAULT, str)
     request = request.resolved(None if chosen in _STOCK else chosen)
     if request.cdi is False:
-        sources.warnings.append("CDI cannot be turned off in CRI-O.")
+        sources.warnings.append("CDI cannot be turned off in CRI-O, so it stays on.")
     for path in sources.tables:
         if request.drops_default and sources.get(path, _DEFAULT, str) == NAME:
             sources.remove(path, _DEFAULT)

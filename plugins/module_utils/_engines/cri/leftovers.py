@@ -50,7 +50,10 @@ class Pruner:
 
         def obstacle(key: KeyPath) -> str | None:
             if key == _DISABLED:
-                return "no pod could run without CRI. If none is to, put cri back there, and restart containerd."
+                return (
+                    "no pod could run without CRI. If this node is to run no pods, put cri back into "
+                    "disabled_plugins, and restart containerd."
+                )
             runtimes = lookup(config.cri, RUNTIMES, {})
             is_gone = (chosen or "runc") not in runtimes and not (config.merges and chosen in (None, "runc"))
             return _lack_of(chosen or "runc") if key[2:] == DEFAULT and is_gone else None

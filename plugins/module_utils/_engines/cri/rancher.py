@@ -47,9 +47,12 @@ def edit(run: Run, name: str, root: str, request: RuntimeRequest, activation: Ac
     request = request.resolved(chosen)
     is_against_site = request.drops_default if chosen == NAME else request.default
     if chosen and is_against_site:
-        raise GpufleetError(f"{name}'s own settings have default-runtime {chosen} ({site.origin}). Change it there.")
+        raise GpufleetError(
+            f"{name}'s own settings have default-runtime {chosen} ({site.origin}), which is not what was asked for. "
+            "Change it there."
+        )
     if request.present and request.cdi is False:
-        run.warnings.append(f"cdi was ignored: {name} decides that itself.")
+        run.warnings.append(f"The request to turn CDI off was ignored: {name} decides that itself.")
     if request.present:
         _check_template(directory, request)
         if root == "/":

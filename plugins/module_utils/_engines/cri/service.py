@@ -74,6 +74,6 @@ class CriService:
         paths = ", ".join(file.path for file in changed)
         restored = f"The earlier {paths} was restored" if changed else "No file had changed"
         return GpufleetError(
-            f"{self.unit.name} did not come back with what was asked. {restored}, and it "
+            f"{self.unit.name} did not come back with what was asked. {restored}, and the service "
             f"{'runs' if running else 'is DOWN'}. Its log:\n{log}"
         )

@@ -44,7 +44,10 @@ class DockerApi:
     def has_clients(self) -> bool:
         rows = [line.split() for line in peek(sysfs.at("/proc/net/unix")).splitlines()]
         if not rows:
-            raise GpufleetError("/proc/net/unix cannot be read, so whether Docker has clients is not known.")
+            raise GpufleetError(
+                "/proc/net/unix cannot be read, so whether Docker has clients is not known. Check that /proc is "
+                "mounted."
+            )
         connected = {row[7] for row in rows if len(row) > 7 and row[5] == "03" and row[7].startswith("/")}
         return os.path.realpath(self.socket_path) in map(os.path.realpath, connected)
 

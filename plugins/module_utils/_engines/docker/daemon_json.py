@@ -48,7 +48,7 @@ def edit_runtime(
     version = versions.parse(docker.version)
     if request.present and request.cdi and not runtime_rules.reads_cdi(version):
         run.warnings.append(
-            f"Docker {docker.version} has no CDI, which came with 25. The nvidia runtime works without."
+            f"Docker {docker.version} has no CDI, which came with 25. The nvidia runtime works without CDI."
         )
     program = fault_rules.flag_runtimes(docker.flags).get(NAME, docker.runtime_program)
     default_by_flag = bool(flag_values(docker.flags, "default-runtime"))
@@ -97,8 +97,8 @@ def edit(
     activation = possible_activation(run, activation, docker.root, docker.path)
     if activation and not docker.is_the_units_file:
         raise GpufleetError(
-            f"{docker.unit.name} does not read {docker.path}, so it cannot be activated. Check path; for a rootless "
-            "Docker, set user."
+            f"{docker.unit.name} does not read {docker.path}, so that file cannot be activated. Check the option "
+            "path; for a rootless Docker, set user."
         )
     is_live = docker.root == "/" and docker.is_the_units_file and systemd.is_running()
     with editing(run, docker.path, lambda: bool(change({})[0]), docker.root) as file:
@@ -138,7 +138,8 @@ def _check(file: ConfigFile, docker: Docker, old: Table, new: Table) -> None:
         )
     if not _can_validate(docker):
         file.run.warnings += [
-            f"{docker.path}: {key} is not a key known here, and Docker does not start on one that it does not know."
+            f"{docker.path}: {key} is not a key that gpufleet knows. Check its spelling, since Docker does not start "
+            "with an unknown key."
             for key in fault_rules.unknown_keys(new)
         ]
 

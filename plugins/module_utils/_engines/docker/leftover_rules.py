@@ -15,7 +15,7 @@ _HOLD_DATA = frozenset(
     "userns-remap".split()
 )
 _NETWORKS = ("bip", "bip6", "default-address-pools", "fixed-cidr", "fixed-cidr-v6")
-_BY_HAND = "with docker_daemon_config"
+_BY_HAND = "with the module docker_daemon_config"
 
 
 def is_asked(key: KeyPath, kept: Table, resolved: RuntimeRequest, *, has_kubelet: bool) -> bool:
@@ -33,14 +33,23 @@ def obstacle(
     """Say why a key has to stay. `fresh` is the file without any leftover."""
     top = str(key[0])
     if top in _HOLD_DATA or key == ("features", "containerd-snapshotter"):
-        return f"Docker would no longer find its images and containers. Move those, and take it out {_BY_HAND}."
+        return (
+            "Docker would no longer find its images and containers. Move those, and then remove the setting "
+            f"{_BY_HAND}."
+        )
     if top == "exec-opts" and has_kubelet:
-        return f"the kubelet needs Docker's cgroup driver. Drain the node, and change both, Docker's {_BY_HAND}."
+        return (
+            "the kubelet needs Docker's cgroup driver. Drain the node, change the kubelet's driver, and change "
+            f"Docker's {_BY_HAND}."
+        )
     if top in _NETWORKS and request.role and request.role.site_networks:
-        return f"Docker's own choice may overlap gpu_runtime_site_networks. Check that, and take it out {_BY_HAND}."
+        return (
+            "Docker would then choose its own networks, which may overlap gpu_runtime_site_networks. Check that they "
+            f"do not, and remove the setting {_BY_HAND}."
+        )
     hosts = flag_values(flags, "host") or fresh.get("hosts") or []
     if top.startswith(("tls", "authorization-")) and any(str(host).startswith("tcp://") for host in hosts):
-        return "Docker would listen on the network without it. First take tcp:// out of its hosts."
+        return "Docker would listen on the network without this protection. First take tcp:// out of Docker's hosts."
     fault = fault_rules.first_fault(fresh, flags)
     if fault and (fault.key[0] == top or (fault.key[0], top) == ("default-runtime", "runtimes")):
         return f"Docker would not start: {fault.message}"

@@ -50,7 +50,10 @@ def _use_of_runtime(docker: Docker, config: Table, names: Collection[object]) ->
         return None
     socket_path = docker.socket(config)
     if not (socket_path and docker.unit.state().active):
-        return "Docker cannot be asked which containers use it. Run again once it runs, on a local socket."
+        return (
+            "Docker cannot be asked which containers use this runtime. Run again once Docker runs and listens on a "
+            "local socket."
+        )
 
     def get(path: str) -> Any:
         return json.loads(socket_http.get("Docker", socket_path, path) or "null")
@@ -60,4 +63,8 @@ def _use_of_runtime(docker: Docker, config: Table, names: Collection[object]) ->
         raise GpufleetError(f"Docker gives no list of its containers on {socket_path}. See its journal.")
     containers = filter(None, (get(f"/containers/{summary['Id']}/json") for summary in listed))
     users = [container for container in containers if container["HostConfig"]["Runtime"] in names]
-    return f"run again once the containers that use it are removed: {activation_rules.names(users)}" if users else None
+    return (
+        f"run again once the containers that use this runtime are removed: {activation_rules.names(users)}"
+        if users
+        else None
+    )

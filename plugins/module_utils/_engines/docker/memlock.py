@@ -37,8 +37,8 @@ def asked_keys(run: Run, docker: Docker, config: Table) -> list[str]:
     if all(limit in (-1, (1 << 63) - 1) for limit in limits):
         return [KEY]
     notice = (
-        f"{docker.unit.name} sets its ulimits by flags, so containers' locked memory was left limited. "
-        "Add --default-ulimit memlock=-1 there."
+        f"{docker.unit.name} sets its ulimits by flags, so containers' locked memory was left limited. Add "
+        "--default-ulimit memlock=-1 to those flags."
         if by_flag
         else f"{docker.path} limits containers' locked memory to {limits[0]} bytes, which was kept, and RDMA may fail "
         "in them. To lift it, put memlock: -1 into gpu_runtime_docker_ulimits."

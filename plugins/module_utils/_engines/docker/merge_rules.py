@@ -54,7 +54,7 @@ def apply(current: Table, settings: Table, absent: Sequence[KeyPath] = (), repla
             result[key] = _merged((key,), old, value)
     for path in absent:
         if not same(_without(result, path), result):
-            raise GpufleetError(f"{show(path)} is in both settings and absent. Take it out of one.")
+            raise GpufleetError(f"{show(path)} is in both settings and absent. Take it out of one of them.")
     return result
 
 
@@ -78,7 +78,7 @@ def _merged(path: tuple[str, ...], old: Any, new: Any) -> Any:
     if isinstance(new, (dict, list)) and old and type(old) is not type(new):
         raise ContentError(
             f"{show(path)} is not {'a mapping' if isinstance(new, dict) else 'a list'} in the file, so merging would "
-            "lose what it holds. Correct it there, or name it in replace."
+            "lose what it holds. Correct it in the file, or name it in the option replace."
         )
     if not isinstance(new, dict):
         return new

@@ -125,7 +125,7 @@ class DockerService:
         if keys := activation_rules.disruptive_keys(config, self._daemon(config, self.info), to_restart):
             return f"{activation_rules.names(containers)} cannot be carried across a change of {_listed(keys)}"
         if self.note.at_start is None:
-            return "the file was edited by other means after Docker started, so what a restart would do is unknown"
+            return "daemon.json was edited by other means after Docker started, so what a restart would do is unknown"
         if flag_values(self.flags, "live-restore") and not self.info["LiveRestoreEnabled"]:
             return "a flag turns live-restore off"
         hazard = activation_rules.restart_hazard(
@@ -249,7 +249,8 @@ class DockerService:
     def _api_for(self, config: Table) -> DockerApi:
         if not (socket_path := self.docker.socket(config)):
             raise GpufleetError(
-                "Docker listens on no local socket, so the change cannot be confirmed. Leave activate off."
+                "Docker listens on no local socket, so the change cannot be confirmed. Add a unix:// address to "
+                "Docker's hosts, or use a module with activate off."
             )
         return DockerApi(socket_path)
 
