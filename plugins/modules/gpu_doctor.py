@@ -10,7 +10,7 @@ short_description: Say why a container or job sees no GPU
 version_added: 0.1.0
 description:
   - Checks the node from the PCI bus to Slurm, and names the first cause of a fault with its evidence and its fix.
-  - It changes nothing, and does not need root. What it could not check is listed. The findings are in docs/doctor.md.
+  - It changes nothing, and does not need root. What it could not check is listed. The findings are in docs/findings.md.
 author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common.doctor

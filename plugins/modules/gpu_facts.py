@@ -15,7 +15,7 @@ author: The gpufleet project (!UNKNOWN)
 extends_documentation_fragment:
   - gpufleet.core._common.libraries
 requirements:
-  - nvidia-ml-py on the controller
+  - nvidia-ml-py on the Ansible controller
 attributes:
   check_mode:
     description: Runs the same in check mode.

@@ -25,7 +25,7 @@ options:
     elements: dict
     default: []
   config_file:
-    description: Such a file on the controller, in place of O(layout).
+    description: Such a file on the Ansible controller, in place of O(layout).
     type: str
   config_name:
     description: Which of its C(mig-configs).

@@ -63,7 +63,7 @@ EXAMPLES = r"""
         - {type: h100, count: 4, socket: 1}
   register: gres
 
-- name: Tell the controller
+- name: Tell Slurm's controller
   gpufleet.core.slurm_config:
     settings: {GresTypes: gpu}
     nodes: "{{ gres.nodes }}"

@@ -20,7 +20,7 @@ extends_documentation_fragment:
   - gpufleet.core._common.settings
   - gpufleet.core._common.libraries
 requirements:
-  - tomli on the controller, for nodes with Python older than 3.11
+  - tomli on the Ansible controller, for nodes with Python older than 3.11
 options:
   path:
     description: The file.
