@@ -47,6 +47,7 @@ def call(run: Run, name: str, root: str, work: Callable[[Run], object]) -> None:
         run.act(f"as {name}: {action}", interrupts=action in answer["interruptions"])
     run.pending += [f"as {name}: {line}" for line in answer["pending"]]
     run.digest.leftovers += answer["leftovers"]
+    run.digest.notices += answer["notices"]
     run.warnings += answer["warnings"]
     run.diffs += answer["diffs"]
     run.backup_files += answer["backup_files"]

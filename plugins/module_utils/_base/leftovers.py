@@ -47,6 +47,8 @@ def should_prune(run: Run, what: str, obstacle: Obstacle = lambda: None) -> bool
         reason = f"whether pruning is safe is not known: {error}"
     if reason:
         run.pending.append(f"pruning {what}: {reason}")
+    elif not os.path.isabs(what):  # a whole file is named among the changes
+        run.digest.notices.append(f"the prune includes {what}")
     return not reason
 
 
