@@ -56,6 +56,12 @@ def after_removal(runs, file):
     return file.read_bytes().decode()
 
 
+def test_a_prune_names_the_keys_that_go(runs, file):
+    runs.run(role(runs, docker_shm_size="8g"))
+    assert runs.run(role(runs)).digest.notices == []
+    assert runs.pruned(role(runs)).digest.notices == [f"the prune includes default-shm-size in {file}"]
+
+
 @pytest.mark.parametrize("variables", VARIABLES)
 def test_the_file_is_as_if_the_variable_had_never_been_set(runs, file, variables):
     runs.run(role(runs))
