@@ -57,7 +57,8 @@ argument_specs:
         type: bool
         default: false
       gpufleet_image_manifest:
-        description: The manifest of a build to repeat, with its settings and versions, as a path on the controller.
+        description: The manifest of a build to repeat, with its settings and versions, as a path on the Ansible
+          controller.
         type: str
         default: ''
       gpufleet_image_secure_boot:
@@ -135,8 +136,8 @@ argument_specs:
         type: int
         default: 60
       gpufleet_break_lock:
-        description: Take over an upgrade, a removal or an image's build that another controller began, and that
-          has died.
+        description: Take over an upgrade, a removal or an image's build that another Ansible controller began,
+          and that has died.
         type: bool
         default: false
       gpufleet_next_kernel:
@@ -207,7 +208,7 @@ argument_specs:
         type: str
         default: ''
       gpufleet_doctor_directory:
-        description: Where on the controller doctor.yml writes its reports.
+        description: Where on the Ansible controller doctor.yml writes its reports.
         type: str
         default: gpufleet-report
       gpufleet_doctor_become:
@@ -228,10 +229,10 @@ argument_specs:
         type: int
         default: 300
       gpufleet_needs_file:
-        description: A file on the controller in which needs.yml saves its list.
+        description: A file on the Ansible controller in which needs.yml saves its list.
         type: str
       gpufleet_summary_file:
-        description: A file on the controller in which the summary is saved as JSON, in check mode too.
+        description: A file on the Ansible controller in which the summary is saved as JSON, in check mode too.
         type: str
         default: ''
       gpufleet_fail_on:

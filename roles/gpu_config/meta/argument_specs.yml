@@ -19,7 +19,7 @@ argument_specs:
         elements: dict
         default: []
       gpu_config_mig_file:
-        description: A file of nvidia-mig-parted's on the controller, in place of gpu_config_mig.
+        description: A file of nvidia-mig-parted's on the Ansible controller, in place of gpu_config_mig.
         type: str
         default: ''
       gpu_config_mig_name:
