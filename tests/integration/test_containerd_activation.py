@@ -125,7 +125,7 @@ def test_a_result_that_does_not_load_is_rolled_back(lab):
     reset_containerd(node, {"config.toml": SITE})
     failure = configure(node).failure
     node.sh(f"rm {guard}; systemctl daemon-reload")
-    assert f"The earlier {PATH} was restored, and it runs" in failure
+    assert f"The earlier {PATH} was restored, and the service runs" in failure
     assert PROGRAM in failure.partition("Its log")[2]
     assert (node.read(PATH), cri_loads(node)) == (SITE, True)
 
