@@ -1,5 +1,5 @@
 ---
-# A Slurm cluster for jobs that span nodes. See docs/multi-node.md.
+# A Slurm cluster for jobs that span nodes. See docs/guides/multi-node.md.
 all:
   vars:
     ansible_user: admin  # with sudo

@@ -200,7 +200,10 @@ class TestVerify:
         checkout = packaging.clone(FOLDER / "guide")
         guides.point_at(LAB, checkout)
         (checkout / "base.tar").symlink_to(TARBALL)
-        assert '"gpu": "hgx-h100"' in guides.follow(guides.script("guides/image.md"), checkout)
+        said = guides.follow(guides.script("guides/image.md"), checkout)
+        guides.assert_shown(*guides.blocks_of("guides/image.md", "text"), said)
+        summary = said.partition("Fleet summary")[2].partition("PLAY RECAP")[0]
+        assert ("driver 595.71.05" in summary, "toolkit 1.20.2-1" in summary) == (True, True), summary
         assert "nvidia" in (checkout / "node-image/etc/docker/daemon.json").read_text()
 
     def test_declared_gpus_go_into_the_images_gres_conf(self):
