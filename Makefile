@@ -66,6 +66,7 @@ bench: $(VENV)/test-tools
 docs: setup $(VENV)/release-tools
 	PYTHONPATH=collections $(BIN)/python -m tests.release.role_files
 	PYTHONPATH=collections $(BIN)/python -m tests.release.surface
+	PYTHONPATH=collections $(BIN)/python -m tests.release.findings
 	$(BIN)/python -m tests.release.reference
 
 dist: setup

@@ -92,6 +92,7 @@ SLOW = [
     _integration("guides"),
     _integration("guide_accept"),
     _integration("guides_busy_cluster"),
+    _integration("guide_try"),
     _scenario("engines"),
     _scenario("kubernetes"),
     _integration("driver_fleet"),

@@ -75,7 +75,7 @@ def test_mitogen_finds_and_mends_drift(lab):
 
 def test_workstation(lab, desk):
     assert lab.at_desk.result().count("NVIDIA L4 (UUID") == 2
-    assert "No error was found on 2 GPUs" in lab.at_desk.result()
+    guides.assert_shown(*guides.Page("workstation.md").samples, lab.at_desk.result())
 
 
 def test_pull_applies_the_repository_mends_drift_and_leaves_other_hosts_alone(desk):

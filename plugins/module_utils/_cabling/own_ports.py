@@ -11,7 +11,7 @@ from .._system.settings import SharedSettings
 
 def describe(shared: SharedSettings) -> dict[str, list[dict[str, Any]]]:
     """List its rails, or without any its ports that have a link. Each has the fields of a HostPort but `host`."""
-    network = rdma.network(shared.rails)
+    network = rdma.network_in_time(shared.rails)
     found: list[tuple[int | None, Port]] = [(rail.number, rail.port) for rail in network.rails]
     if not found:
         found = [(None, port) for port in network.ports if port.may_be_rail and port.has_link]

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from .._base import shapes, time_limit
+from .._base.errors import GpufleetError
 from .._base.files import names_in, peek
 from . import gpu_rules, hardware, rail_rules, sysfs
 from .rdma_rules import INFINIBAND, Network, Port
@@ -14,6 +16,20 @@ from .rdma_rules import INFINIBAND, Network, Port
 CLASS = "/sys/class/infiniband"
 _PCI = "/sys/bus/pci/devices"
 _WITH_NVLINK_BRIDGES = ("blackwell", "rubin", "unknown")
+_SECONDS_TO_ANSWER = 20
+
+
+def network_in_time(named: Sequence[str] = ()) -> Network:
+    """For a caller with no time limit of its own. A port's state comes from the NIC's firmware, which can hang."""
+    try:
+        answer = time_limit.call(lambda: shapes.as_data(network(named)), _SECONDS_TO_ANSWER)
+    except TimeoutError:
+        raise GpufleetError(
+            f"A NIC's driver gave no answer within {_SECONDS_TO_ANSWER:g} s, so it is not known which rails are up. "
+            "See `dmesg`, and reset the NIC or reboot the node."
+        ) from None
+    found: Network = shapes.load(Network, answer)
+    return found
 
 
 def network(named: Sequence[str] = ()) -> Network:

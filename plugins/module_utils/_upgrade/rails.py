@@ -4,28 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._base import commands, time_limit
+from .._base import commands
 from .._base.errors import GpufleetError
 from .._system import rdma
 
 _EXCUSING = {"rdma", "rdma.missing", "rdma.down"}
-_SECONDS_TO_ANSWER = 20
 
 
 def up_now(named: Sequence[str]) -> list[int]:
     """Give their numbers, since another kernel or stack may give the devices other names."""
-
-    def read() -> list[int]:
-        return [rail.number for rail in rdma.network(named).rails if rail.port.is_active]
-
-    try:  # a port's state comes from the NIC's firmware, which can hang
-        numbers: list[int] = time_limit.call(read, _SECONDS_TO_ANSWER)
-    except TimeoutError:
-        raise GpufleetError(
-            f"A NIC's driver gave no answer within {_SECONDS_TO_ANSWER:g} s, so it is not known which rails are up. "
-            "See `dmesg`, and reset the NIC or reboot the node."
-        ) from None
-    return numbers
+    return [rail.number for rail in rdma.network_in_time(named).rails if rail.port.is_active]
 
 
 def require_back(before: Sequence[int], named: Sequence[str], timeout: float, ignore: Sequence[str]) -> None:

@@ -44,7 +44,7 @@ def test_one_that_was_down_before_is_not_awaited(lay_out):
 @pytest.fixture
 def hung_nic(monkeypatch):
     monkeypatch.setattr(rails.rdma, "network", lambda _named: signal.pause())
-    monkeypatch.setattr(rails, "_SECONDS_TO_ANSWER", 0.05)
+    monkeypatch.setattr(rails.rdma, "_SECONDS_TO_ANSWER", 0.05)
 
 
 def test_a_nic_that_hangs_stops_the_step_before_the_move_and_after_it(hung_nic):

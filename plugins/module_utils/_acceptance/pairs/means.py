@@ -28,7 +28,7 @@ def plan_of(settings: AcceptSettings) -> PairPlan:
 
 def offer(shared: SharedSettings, settings: AcceptSettings, ansibles_address: str) -> dict[str, Offer]:
     """Describe the node for the pairing, and refuse what is sure not to run, before it is drained."""
-    plan, network = plan_of(settings), rdma.network(shared.rails)
+    plan, network = plan_of(settings), rdma.network_in_time(shared.rails)
     if not (systemd.is_running() and commands.which("systemd-run")):
         raise GpufleetError(
             "The tests run as a unit of systemd, which is not running on this host. Test a node that systemd has "
@@ -79,7 +79,7 @@ def _usage() -> str:
 
 
 def end_of(part: str, plan: PairPlan, named: Sequence[str]) -> End:
-    for rail in rdma.network(named).rails:
+    for rail in rdma.network_in_time(named).rails:
         if rail_name(rail.number) == part:
             return _end(rail, plan, _usage())
     raise GpufleetError(f"{part} is gone.")
@@ -137,5 +137,5 @@ def side(plan: PairPlan, address: str) -> Side:
 
 def has_rdma(named: Sequence[str]) -> bool:
     """Say whether sockets would be a fall back."""
-    network = rdma.network(named)
+    network = rdma.network_in_time(named)
     return network.has_efa or any(rail.port.is_active for rail in network.rails)

@@ -1,0 +1,13 @@
+---
+minor_changes:
+  - The manual is organised by task, and each role's README has a play to paste.
+  - >-
+    ``gpufleet finding ID`` says what a finding of the doctor means and how to fix it. docs/findings.md lists them all.
+  - >-
+    Many errors, warnings and pending lines are reworded, to name their subject and the remedy. A script should go by exit
+    statuses, finding ids and the summary's file, and not by these words. Slurm's drain reasons keep their form.
+bugfixes:
+  - >-
+    The doctor's fix for ``slurm.drained`` names the node, and the one for ``cuda.failed`` no longer blames
+    ``CUDA_VISIBLE_DEVICES``, which the trial unsets.
+  - After a move of the driver, the run no longer advises a reboot into a kernel that has no NVIDIA module.
