@@ -11,3 +11,4 @@ bugfixes:
     The doctor's fix for ``slurm.drained`` names the node, and the one for ``cuda.failed`` no longer blames
     ``CUDA_VISIBLE_DEVICES``, which the trial unsets.
   - After a move of the driver, the run no longer advises a reboot into a kernel that has no NVIDIA module.
+  - A NIC that gives no answer within 20 s stops an upgrade, a test between nodes or the role ``gpu_fabric``, and no longer hangs it.

@@ -147,7 +147,7 @@ def _build(packages: Packages) -> bool:
 
 def _active_ports() -> int:
     """Count them, since the new stack may name them differently."""
-    return sum(port.is_active for port in rdma.ports())
+    return sum(port.is_active for port in rdma.network_in_time().ports)
 
 
 def _restart(packages: Packages, *, is_asked_for: bool) -> bool:

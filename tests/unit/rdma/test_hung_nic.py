@@ -13,7 +13,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._system.settings imp
 from tests.lab.standins import rdma_sysfs
 from tests.rails import h100
 
-PAIRS = AcceptSettings(pairs=["rails"])
+PAIRS = AcceptSettings(accept_pairs=["rails"])
 READERS = {
     "the cabling": lambda: own_ports.describe(SharedSettings()),
     "a restart of openibd": doca._active_ports,

@@ -33,7 +33,7 @@ def asked(platform: Platform, settings: JobSettings) -> dict[str, str]:
 
 def ensure(run: Run, platform: Platform, settings: JobSettings) -> None:
     values = asked(platform, settings)
-    network = rdma_rules.Network() if platform.is_image else rdma.network(platform.settings.rails)
+    network = rdma_rules.Network() if platform.is_image else rdma.network_in_time(platform.settings.rails)
     with editing(run, NCCL_CONF, strict=False) as file:
         conf = _parse(file)
         sites = conf.sites()
@@ -55,7 +55,7 @@ def follow_rails(run: Run) -> None:
         conf = _parse(file)
         if conf.block and HCA not in conf.sites():
             others = {key: value for key, value in conf.ours.items() if key != HCA}
-            _save(file, conf.with_ours({**_rails(run, rdma.network(), conf), **others}))
+            _save(file, conf.with_ours({**_rails(run, rdma.network_in_time(), conf), **others}))
 
 
 def drop(run: Run) -> None:
