@@ -1,6 +1,6 @@
 """docs/findings.md, from the doctor's catalogue and its texts. Run as a module, it writes the page anew."""
 
-from ansible_collections.gpufleet.core.plugins.module_utils._doctor import catalogue, meaning_text
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor import catalogue, meaning_text, meanings
 
 from tests.lab.client import CHECKOUT
 
@@ -28,10 +28,10 @@ def _section(check):
     more = f" See [{page.partition('#')[0]}]({page})." if page else ""
     rows = ["| Finding | Meaning | Severity | Fix |", "|---|---|---|---|"]
     for fault in catalogue.CHECKS[check].faults:
-        meaning = meaning_text.meaning_of(f"{check}.{fault}")
+        meaning = meanings.meaning_of(f"{check}.{fault}")
         cells = (f"`{check}.{fault}`", meaning.text, meaning.severity, meaning.fix)
         rows.append(f"| {' | '.join(cell.removesuffix('.') for cell in cells)} |")
-    return "\n".join([f"## {check}", "", meaning_text.purpose(check) + more, "", *rows, ""])
+    return "\n".join([f"## {check}", "", meanings.purpose(check) + more, "", *rows, ""])
 
 
 def _of_any_check():
@@ -39,7 +39,7 @@ def _of_any_check():
     for fault, (meaning, fix) in meaning_text.OF_ANY_CHECK.items():
         by_severity = {}
         for name, check in catalogue.CHECKS.items():
-            severity = meaning_text.meaning_of(f"{name}.{fault}").severity
+            severity = meanings.meaning_of(f"{name}.{fault}").severity
             if fault == "hung" and not check.probes:
                 severity = "Never reported, since these checks only judge what others have seen"
             by_severity.setdefault(severity, []).append(f"`{name}.{fault}`")

@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from .._base import printable
 from .._base.errors import GpufleetError
-from .._doctor import catalogue, meaning_text
+from .._doctor import catalogue, meaning_text, meanings
 
 
 def run(options: Namespace) -> int:
@@ -20,7 +20,7 @@ def run(options: Namespace) -> int:
         findings = [f"{check}.{fault}" for fault in catalogue.CHECKS[check].faults]
     else:
         raise GpufleetError(f"The doctor has no finding or check `{printable.line(name, 60)}`. {_hint(name)}")
-    about_check = meaning_text.purpose(check)
+    about_check = meanings.purpose(check)
     if page := meaning_text.TOPICS[check].page:
         about_check += f" The manual has more in docs/{page}."
     sys.stdout.write("\n\n".join([*map(_described, findings), about_check]) + "\n")
@@ -28,7 +28,7 @@ def run(options: Namespace) -> int:
 
 
 def _described(finding: str) -> str:
-    meaning = meaning_text.meaning_of(finding)
+    meaning = meanings.meaning_of(finding)
     return f"{finding}: {meaning.text}\n  Severity: {meaning.severity}.\n  Fix: {meaning.fix}"
 
 

@@ -6,7 +6,12 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._cli.main import main
-from ansible_collections.gpufleet.core.plugins.module_utils._doctor import catalogue, meaning_text, report_rules
+from ansible_collections.gpufleet.core.plugins.module_utils._doctor import (
+    catalogue,
+    meaning_text,
+    meanings,
+    report_rules,
+)
 from ansible_collections.gpufleet.core.plugins.module_utils._doctor.report_rules import Trouble, TroubleKind
 from ansible_collections.gpufleet.core.plugins.module_utils._health import slurm_health
 from ansible_collections.gpufleet.core.plugins.module_utils._system.check_rules import Finding
@@ -23,7 +28,7 @@ ROLES = "|".join(line.split()[1] for line in surface.listed() if line.startswith
 
 
 def stated(name):
-    meaning = meaning_text.meaning_of(name)
+    meaning = meanings.meaning_of(name)
     return {meaning.worst.value, "warning"} if meaning.mild_if else {meaning.worst.value}
 
 
@@ -77,7 +82,7 @@ def test_no_judge_spells_out_a_severity_that_is_not_stated():
 
 @pytest.mark.parametrize("check", catalogue.STANDARD)
 def test_a_check_is_said_to_drain_where_the_health_check_does(check):
-    report, said = node_report(finding(f"{check}.hung", "error")), meaning_text.purpose(check)
+    report, said = node_report(finding(f"{check}.hung", "error")), meanings.purpose(check)
     by_timer, at_gate = (bool(slurm_health.errors_to_drain_for(report, as_the_gate=one)) for one in (False, True))
     assert said.endswith(("and drains the node.", "drains the node, but does not hold the gate.")) == by_timer
     assert said.endswith("only there.") == (at_gate and not by_timer)
@@ -86,7 +91,7 @@ def test_a_check_is_said_to_drain_where_the_health_check_does(check):
 
 @pytest.mark.parametrize("check", ["job", "cuda", "container"])
 def test_a_check_that_the_health_check_never_makes_is_not_said_to_drain(check):
-    assert meaning_text.purpose(check).endswith("neither drains the node nor holds the gate.")
+    assert meanings.purpose(check).endswith("neither drains the node nor holds the gate.")
 
 
 def test_every_variable_in_a_text_or_in_a_judges_fix_exists():
