@@ -1,8 +1,9 @@
 import pytest
 
+from tests import guides, packaging
 from tests.imaging import build, inside
-from tests.lab import images, slurm
-from tests.lab.cache import write
+from tests.lab import by_hand, images, slurm
+from tests.lab.cache import run, write
 from tests.lab.client import Lab, running
 from tests.lab.slurm import as_user, wait_for
 from tests.playing import tasks
@@ -90,8 +91,8 @@ class TestConverge:
         assert not build(LAB, root, **SETTINGS, **KEYS[system]).ok().changed
 
 
-@pytest.mark.parametrize("system", RELEASES)
 class TestVerify:
+    @pytest.mark.parametrize("system", RELEASES)
     def test_two_nodes_join_and_run_jobs_with_the_sites_hooks_and_again_after_a_reset(self, system, tmp_path):
         nodes = dict.fromkeys(("gpu1", "gpu2"), f"l4+slurm+stateless@{FOLDER / system}")
         with running("joined", head=f"none+{system}+slurm+with-slurm", **nodes) as lab:
@@ -106,6 +107,7 @@ class TestVerify:
             assert len(identities) == 4
             assert [lab[name].sh("systemctl --failed --no-legend") for name in nodes] == ["", ""]
 
+    @pytest.mark.parametrize("system", RELEASES)
     def test_a_key_stays_in_the_image_only_while_the_site_asks(self, system, tmp_path):
         write(tmp_path / "key", key := bytes(range(128, 255)))
         kept = (root := FOLDER / system) / "etc/munge/munge.key"
@@ -113,3 +115,29 @@ class TestVerify:
         assert (kept.read_bytes(), inside(root, "stat", "-c%U %a", "/etc/munge/munge.key")) == (key, "munge 400")
         build(LAB, root, **SETTINGS).ok()
         assert not kept.exists()
+
+    def test_the_guide(self):
+        page, checkout = "guides/stateless.md", packaging.clone(FOLDER / "guide")
+        (files, gpu_line), (build_it, job) = guides.blocks_of(page, "text"), guides.blocks_of(page, "sh")
+        guides.point_at(LAB, checkout)
+        base = images.fresh("stateless", "guide-base", is_captured=True)
+        run("tar", "--create", "-f", checkout / "base.tar", "-C", base, ".")
+        # The lab has other names for the controller and the share.
+        (hosts,) = guides.blocks_of(page, "yaml")
+        write(checkout / "hosts.yml", hosts.replace(": head", ": head.lab").replace(" /shared/", " /srv/shared/"))
+        guides.follow(build_it, checkout)
+        booted = f"hgx-h100+slurm+stateless@{checkout / 'node-image'}"
+        with running("joined", head="none+slurm+with-slurm", gpu01=booted) as lab:
+            head, (slurm_conf, gres_conf) = lab["head"], files.split("# gres.conf")
+            head.sh(f"echo {lab['gpu01'].address} gpu01 >>/etc/hosts")
+            # The node has fewer cores and less memory than the page's.
+            own = "SlurmdParameters=config_overrides\n"
+            own += "NodeName=head NodeAddr={head}\nPartitionName=work Nodes=ALL Default=YES\n"
+            slurm.set_up_by_hand(head, [head], by_hand.HEAD + own)
+            head.sh("cat >>/etc/slurm/slurm.conf", slurm_conf)
+            head.write("/etc/slurm/gres.conf", gres_conf)
+            head.sh("systemctl restart slurmctld; install -Dm 600 /etc/munge/munge.key /srv/shared/secrets/munge.key")
+            wait_for(head, "sinfo -h -N -n gpu01 -t idle -r | grep .", 180)
+            said = as_user(head, job)
+        guides.assert_shown(gpu_line, said)
+        assert len(said.splitlines()) == 8
