@@ -56,6 +56,7 @@ def desk(lab):
 def test_slurm(lab):
     assert lab.slurm_output.count("(UUID: GPU-") == 2
     assert "3 nodes: 2 ok, 1 without a GPU" in lab.slurm_output
+    guides.assert_shown("".join(guides.blocks_of("guides/slurm.md", "text")), lab.slurm_output)
     assert "gpu02" in (lab.checkout / "gpufleet-report/doctor.html").read_text()
 
 
