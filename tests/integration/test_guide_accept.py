@@ -22,6 +22,7 @@ def lab(tmp_path_factory):
             by_hand.driver(lab[name])
             rdma.add_rails(lab[name])
             perftest.install(lab[name])
+            lab[name].sh("systemctl enable -q --no-reload munge slurmd")  # the roles leave a disabled one stopped
         lab.checkout = packaging.clone(tmp_path_factory.mktemp("checkout"))
         readers.settle_in(lab, lab.checkout, **yaml.safe_load(PAGE.quoted("slurm_gpu_require_acceptance: true")))
         example = (lab.checkout / "examples/inventories/slurm.yml").read_text()
