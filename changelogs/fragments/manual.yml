@@ -12,3 +12,6 @@ bugfixes:
     ``CUDA_VISIBLE_DEVICES``, which the trial unsets.
   - After a move of the driver, the run no longer advises a reboot into a kernel that has no NVIDIA module.
   - A NIC that gives no answer within 20 s stops an upgrade, a test between nodes or the role ``gpu_fabric``, and no longer hangs it.
+  - A preview no longer says that it would resume a new Slurm node whose slurmd is installed but disabled.
+  - A prune leaves Enroot alone while Slurm still loads a Pyxis, and keeps a hook that the site has put in place of ours.
+  - Pyxis is turned on only once Slurm's dynamic nodes have it too.

@@ -28,10 +28,11 @@ def admit(
     node = plan.nodes[member.name]
     name = node.name
     config = daemons.nodes_config()
-    is_coming = run.check_mode and (node.is_arriving or not daemons.is_running(daemons.NODE))
-    if not is_coming and not daemons.is_running(daemons.NODE):
+    is_running = daemons.is_running(daemons.NODE)
+    if not is_running and not (run.check_mode and _would_be_started(node)):
         run.pending.append(f"{_WAITS}, since its slurmd does not run. Start slurmd, and run again.")
         return
+    is_coming = run.check_mode and (node.is_arriving or not is_running)
     live = {} if is_coming else client.node(config, name)
     if live and not running_rules.is_joining(live):
         return  # someone else has resumed it, or given a reason of their own
@@ -57,6 +58,11 @@ def admit(
     reason = reason.replace('"', "'")
     if reason != running_rules.reason_of(live) and run.act(f"keep {name} drained ({reason})"):
         _update(config, name, "State=DRAIN", f"Reason={reason}")
+
+
+def _would_be_started(node: PlannedNode) -> bool:
+    """A run starts a slurmd that it installs or that is meant to run, and none that the site has disabled."""
+    return node.will_run or not daemons.NODE.state().exists
 
 
 def _lacks(run: Run, plan: Plan, node: PlannedNode, config: str) -> list[tuple[str, str]]:

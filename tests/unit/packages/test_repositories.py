@@ -63,6 +63,14 @@ def test_what_is_not_a_key_is_refused(raw):
         openpgp_text.keys(raw)
 
 
+def test_a_key_that_cannot_be_fetched_names_the_mirrors_variable(tmp_path):
+    stock = request_rules.repository(platform_rules.DISTRIBUTIONS["el", "9"], "x86_64", repository_rules.Overrides())
+    with pytest.raises(
+        GpufleetError, match=r"^Cannot fetch file:.* set nvidia_driver_repo_url, or nvidia_driver_key_url"
+    ):
+        packages.fetch_key(stock._replace(key_url=(tmp_path / "none").as_uri()))
+
+
 def test_rhel_10s_key_is_known_by_its_checksum(tmp_path):
     stock = request_rules.repository(platform_rules.DISTRIBUTIONS["el", "10"], "x86_64", repository_rules.Overrides())
     assert stock.key_checksum.startswith("afbea87d")

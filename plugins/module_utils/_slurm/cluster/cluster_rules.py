@@ -44,7 +44,10 @@ def plan(draft: Draft, controller: Host | None, nodes: Mapping[str, Host], clust
 
 def _start(draft: Draft, controller: Host, nodes: Mapping[str, Host], cluster: Cluster, *, has_cgroups: bool) -> None:
     if not nodes:
-        raise GpufleetError("A new cluster needs a node. Add one to slurm_nodes, and to --limit.")
+        raise GpufleetError(
+            "A new cluster needs a node, and this run has none left. If the nodes have failed, mend their errors. "
+            "Otherwise add one to slurm_nodes, and to --limit."
+        )
     stock = default_rules.new_cluster(controller, draft.version, has_cgroups=has_cgroups)
     settings = default_rules.overridden(stock, default_rules.translated(cluster.settings, draft.version))
     draft.main = edit_rules.apply(draft.main, settings)

@@ -68,7 +68,8 @@ def give_gpus(draft: Draft, nodes: Mapping[str, Host]) -> None:
                 unsafe.append(name)
     for why, names in unknown.items():
         draft.pending.append(
-            f"giving Slurm the GPUs of {listed(names)}, which are not known yet: {why}. Run again once that is mended."
+            f"giving Slurm the GPUs of {listed(names)}, which are not known yet: {why}. The first run that can see "
+            "them adds them, which may be the one that installs the driver."
         )
     if unsafe and not draft.may(f"correcting the GPUs of {listed(unsafe)}, which differ from those in Slurm's files"):
         for name in unsafe:

@@ -1,0 +1,33 @@
+"""A preview says that a new node is resumed only if the run would start its slurmd."""
+
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
+from ansible_collections.gpufleet.core.plugins.module_utils._health import admission
+from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
+
+MEMBER = SimpleNamespace(name="gpu3", settings=SimpleNamespace(resume_new_nodes=True))
+RESUMED = (["resume gpu3, once the doctor finds it fit"], [])
+DRAINED = ([], ["resuming the node, which stays drained, since its slurmd does not run. Start slurmd, and run again."])
+
+
+@pytest.mark.parametrize(
+    ("is_installed", "is_enabled", "check_mode", "outcome"),
+    [
+        (False, False, True, RESUMED),
+        (True, True, True, RESUMED),
+        (True, False, True, DRAINED),
+        (True, False, False, DRAINED),
+    ],
+)
+def test_with_no_slurmd_running(monkeypatch, is_installed, is_enabled, check_mode, outcome):
+    unit = SimpleNamespace(state=lambda: SimpleNamespace(exists=is_installed))
+    daemons = SimpleNamespace(NODE=unit, is_running=lambda _unit: False, nodes_config=lambda: "slurm.conf")
+    monkeypatch.setattr(admission, "daemons", daemons)
+    monkeypatch.setattr(admission, "_lacks", lambda *_arguments: [])
+    monkeypatch.setattr(admission.copies, "config_path", lambda _member: "slurm.conf")
+    plan = SimpleNamespace(nodes={"gpu3": SimpleNamespace(name="gpu3", is_arriving=True, will_run=is_enabled)})
+    run = Run(check_mode=check_mode)
+    admission.admit(run, SharedSettings(), plan, MEMBER, [])
+    assert (run.actions, run.pending) == outcome
