@@ -15,3 +15,8 @@ bugfixes:
   - A preview no longer says that it would resume a new Slurm node whose slurmd is installed but disabled.
   - A prune leaves Enroot alone while Slurm still loads a Pyxis, and keeps a hook that the site has put in place of ours.
   - Pyxis is turned on only once Slurm's dynamic nodes have it too.
+  - A preview names every prolog of the site's that a bare new node lacks.
+  - A preview fails, as the run does, on a node with fewer GPUs than ``gpufleet_expected_gpus``.
+  - By hand, ``gpufleet doctor``, ``wait`` and ``report`` expect as many GPUs as the node's health check. ``--gpus 0`` turns that off.
+  - A warning names each value of a partition that was set with ``scontrol``, and that an edited slurm.conf replaces.
+  - needs.yml lists Enroot's files before their checksums are known.

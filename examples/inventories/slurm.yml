@@ -10,5 +10,5 @@ slurm_nodes:
   hosts:
     gpu[01:02]:
   vars:
-    gpufleet_expected_gpus: 8  # so that a GPU which has left the bus is missed
+    gpufleet_expected_gpus: 8  # in each node. A node with fewer fails the run, and is drained
     # gpufleet_apptainer: true  # for containers in jobs

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: chroot
-short_description: Run tasks in a root directory on the controller, and leave the controller as it is
+short_description: Run tasks in a root directory on the Ansible controller, and leave that machine as it is
 description:
   - Each command gets its own mount, process, IPC and host name namespaces. So no mount and no process outlives it,
     however it ends.
@@ -106,7 +106,7 @@ class Connection(ConnectionBase):
     def put_file(self, in_path: str, out_path: str) -> None:
         super().put_file(in_path, out_path)
         if not os.path.exists(in_path):
-            raise AnsibleFileNotFound(f"{in_path}: no such file on the controller.")
+            raise AnsibleFileNotFound(f"{in_path}: no such file on the Ansible controller.")
         with open(in_path, "rb") as source:
             self._transfer(f"cat > {shlex.quote(out_path)}", stdin=source)
 

@@ -73,7 +73,7 @@ options:
     LIBRARIES = r"""
 options:
   controller_libraries:
-    description: Set by the action plugin, which sends Python libraries from the controller along. Leave it out.
+    description: Set by the action plugin, which sends Python libraries from the Ansible controller along. Leave it out.
     type: str
 """
 
@@ -101,5 +101,5 @@ attributes:
     description: Runs in check mode too.
     support: full
 requirements:
-  - nvidia-ml-py on the controller
+  - nvidia-ml-py on the Ansible controller
 """

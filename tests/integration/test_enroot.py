@@ -218,5 +218,6 @@ def test_needs_names_the_files_and_an_image_gets_enroot_but_no_login(lab):
     )
     assert "50-slurm-pmi.sh" in imaging.inside(root, "ls", "/etc/enroot/hooks.d")
     listing = {"__gpufleet_lists_needs": True, "enroot_version": enroot.OLDER}
+    listing["enroot_checksums"] = {"enroot.rpm": "THE 64 DIGITS"}  # which can be known only once the files are
     (needs,) = role(lab, "el", **listing).ok().listed("needs")
     assert f"http://mirror.lab/enroot/enroot+caps-{enroot.OLDER}-1.el8.{MACHINE}.rpm" in needs["packages"]

@@ -83,6 +83,11 @@ def test_adopt_previews_the_diffs_and_what_stays_pending(site, reader):
     assert_shown(ADOPT.samples[0], said)
 
 
+def test_adopt_previews_the_failure_that_a_wrong_number_of_gpus_would_cause(site, reader):
+    said = reader.run(f"{ADOPT.commands[0].strip()} -e gpufleet_expected_gpus=8", status=2)
+    assert_shown("gpu[01-02] failed: pci.missing: 2 of the 8 expected GPUs …gpufleet_expected_gpus…", said)
+
+
 def test_adopt_gives_slurm_the_gpus_and_leaves_the_rest_alone(site, reader):
     kept = "md5sum /etc/munge/munge.key; dpkg-query -W 'slurm*' nvidia-driver-cuda"
     plugins = "scontrol show config | grep -E '^(SelectType|ProctrackType|TaskPlugin) '"

@@ -112,7 +112,7 @@ def _install(packages: Packages, url: str, settings: ApptainerSettings) -> bool:
                 "Leave apptainer_version unset, or set apptainer_package_url."
             )
         elif url and (settings.package_url or version or not packages.offers(name)):
-            content = download.fetch(url, _MAX_PACKAGE_BYTES)
+            content = download.fetch(url, _MAX_PACKAGE_BYTES, mirror="apptainer_package_url")
             digest = hashlib.sha256(content).hexdigest()
             if settings.package_sha256.lower() not in ("", digest):
                 raise GpufleetError(

@@ -7,7 +7,8 @@ from .errors import GpufleetError
 _MAX_BYTES = 1 << 20
 
 
-def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
+def fetch(url: str, limit: int = _MAX_BYTES, *, mirror: str = "") -> bytes:
+    """`mirror` names the variable that gives another address."""
     import http.client  # late, since these are slow to import and most runs fetch nothing
     import urllib.request
 
@@ -16,9 +17,10 @@ def fetch(url: str, limit: int = _MAX_BYTES) -> bytes:
             content = bytes(response.read(limit + 1))
             promised = int(response.headers.get("Content-Length", 0))
     except (OSError, ValueError, http.client.HTTPException) as error:
+        otherwise = f" A mirror's address goes into {mirror}." if mirror else ""
         raise GpufleetError(
             f"Cannot fetch {url}: {error}. Check the address, and that this host can reach it. If the host needs a "
-            "proxy, set gpufleet_proxy."
+            f"proxy, set gpufleet_proxy.{otherwise}"
         ) from error
     if len(content) > limit:
         raise GpufleetError(f"{url} has more than {limit:,} bytes, so it is not the file expected. Check the address.")

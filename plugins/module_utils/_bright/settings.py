@@ -63,7 +63,7 @@ class BrightSettings(Settings):
         "none", "How they are found. none lists one resource for each device file.", choices=("none", "bcm", "nvml")
     )
     slurm_accounting: bool = option(
-        False, "Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts the controller."
+        False, "Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts slurmctld."
     )
     slurm_settings: dict[str, Any] = option({}, "More for slurm.conf, after Bright's section.")
     singularity: bool = option(

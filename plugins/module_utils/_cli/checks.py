@@ -21,7 +21,8 @@ def request_of(options: Namespace) -> diagnosis.Request:
     policy = diagnosis.Request(severity=severity, bulletins=options.bulletins or site_policy.bulletins())
     expected = site_policy.number("--expected-rails") if options.expected_rails is None else options.expected_rails
     policy = policy._replace(rails=options.rail or site_policy.values_of("--rail"), expected_rails=expected or 0)
-    return policy._replace(gpus=options.gpus, ignore=options.ignore, timeout=options.timeout)
+    gpus = site_policy.expected_gpus() if options.gpus is None else options.gpus
+    return policy._replace(gpus=gpus, ignore=options.ignore, timeout=options.timeout)
 
 
 def _doctor(options: Namespace) -> int:

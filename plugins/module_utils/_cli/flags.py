@@ -54,6 +54,7 @@ def add_severities(command: Any) -> None:
 
 def add_policy(command: Any) -> None:
     add_expectations(command)
+    command.set_defaults(gpus=None)  # so that the site's number counts
     add_severities(command)
     command.add_argument("--bulletins", default="", metavar="FILE", help="a newer table of security bulletins")
     command.add_argument(

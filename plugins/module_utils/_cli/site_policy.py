@@ -22,6 +22,11 @@ def bulletins() -> str:
     return "".join(values_of("--bulletins")[-1:])
 
 
+def expected_gpus() -> int:
+    is_ignored = not {"pci", "pci.missing"}.isdisjoint(values_of("--ignore"))
+    return 0 if is_ignored else number("--gpus") or 0
+
+
 def number(flag: str) -> int | None:
     values = values_of(flag)
     if values and not values[-1].isdecimal():

@@ -71,7 +71,8 @@ TOPICS = {
         {
             "missing": _error(
                 "The bus has fewer GPUs than `gpufleet_expected_gpus` or `--gpus` asks for.",
-                "Power-cycle the node, and count them with `lspci -d 10de:`. In a cloud, check the machine type.",
+                "If the node should have fewer, correct that number. Otherwise power-cycle it, and count them with "
+                "`lspci -d 10de:`. In a cloud, check the machine type.",
             ),
             "other_driver": _error(
                 "Another driver, usually nouveau, holds a GPU, so NVIDIA's cannot take it.",

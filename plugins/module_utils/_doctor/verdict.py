@@ -24,6 +24,14 @@ def examine_node(
     return examine(request, fail_on, cures)
 
 
+def count_gpus(run: Run, shared: SharedSettings, ignore: list[str]) -> dict[str, Any]:
+    """Give a `refusal` if GPUs are missing from the bus. No change that is being previewed would mend that."""
+    request = diagnosis.sites_request(shared, ignore)._replace(is_preview=run.check_mode)
+    found = diagnosis.diagnose(request, ["pci"])
+    missing = [error for error in report_rules.errors(found) if error["id"] == "pci.missing"]
+    return {"refusal": _refusal(missing[0]) if missing else ""}
+
+
 def examine(request: diagnosis.Request, fail_on: str, cures: Collection[str] = ()) -> dict[str, Any]:
     found = diagnosis.diagnose(request)
     result = {"report": found, "lines": list(filter(None, report_text.terminal(found).splitlines()))}
@@ -31,8 +39,12 @@ def examine(request: diagnosis.Request, fail_on: str, cures: Collection[str] = (
     if fail_on == "lasting_error":
         errors = [one for one in errors if not one["cured_by"]]
     if errors and fail_on != "never":
-        raise VerdictError("\n".join(["The GPUs are not usable.", *report_text.explained(errors[0])]), result)
+        raise VerdictError(_refusal(errors[0]), result)
     return result
+
+
+def _refusal(error: report_rules.ReportedFinding) -> str:
+    return "\n".join(["The GPUs are not usable.", *report_text.explained(error)])
 
 
 def _cure(finding: report_rules.ReportedFinding) -> str | None:

@@ -84,7 +84,8 @@ def _judge_pci(seen: Seen) -> Judgement:
             ERROR,
             f"{len(own)} of the {seen.request.gpus} expected GPUs are on the PCI bus",
             some(gpu.bus_id for gpu in own) or ["the bus has no NVIDIA GPU that the host may use"],
-            "Power-cycle the node and see `lspci -d 10de:`. In a cloud, check the machine type.",
+            "If the node should have fewer, correct gpufleet_expected_gpus (--gpus). Otherwise power-cycle it, and see "
+            "`lspci -d 10de:`. In a cloud, check the machine type.",
         )
     elif not bus.gpus:
         yield Absent()

@@ -85,7 +85,7 @@ def _fetched(platform: Platform, names: list[str], settings: EnrootSettings, scr
     wanted = source_rules.package_files(names, platform.system.uses_apt, platform.architecture, settings)
     os.chmod(scratch, 0o755)  # apt reads them as its own user
     for file, checksum in source_rules.checksums(wanted, settings).items():
-        content = download.fetch(file.url, _MAX_PACKAGE_BYTES)
+        content = download.fetch(file.url, _MAX_PACKAGE_BYTES, mirror="enroot_mirror")
         if (digest := hashlib.sha256(content).hexdigest()) != checksum:
             raise GpufleetError(
                 f"{file.url} has the checksum {digest}, and not the one in enroot_checksums, so nothing was installed. "

@@ -20,6 +20,8 @@ _DEPENDENCIES = ["curl", "gawk", "jq", "parallel", "squashfs-tools", "zstd"]
 def ensure(run: Run, platform: Platform, settings: EnrootSettings, certificate: str = "") -> None:
     """`certificate` is that of the cluster's registry, if the run knows it."""
     source_rules.check(settings)
+    if not platform.lists_needs:  # which names the files to take the checksums of
+        source_rules.check_checksums(settings)
     if settings.cache_days < 0:
         raise GpufleetError(f"enroot_cache_days is {settings.cache_days}. Give 0 or more.")
     values, logins = config_text.asked_values(settings.settings), logins_text.credentials(settings)

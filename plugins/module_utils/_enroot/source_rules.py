@@ -29,6 +29,9 @@ def check(settings: EnrootSettings) -> None:
             "enroot_mirror must be the address of the folder with the package files, with no login, such as "
             "http://mirror/enroot or file:///shared/enroot."
         )
+
+
+def check_checksums(settings: EnrootSettings) -> None:
     for name, checksum in settings.checksums.items():
         if not re.fullmatch(r"(?:sha256:)?[0-9a-f]{64}", str(checksum).strip().lower()):
             raise GpufleetError(f"enroot_checksums has no SHA-256 for {name}. Give the 64 digits from sha256sum.")

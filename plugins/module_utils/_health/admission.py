@@ -68,7 +68,8 @@ def _would_be_started(node: PlannedNode) -> bool:
 def _lacks(run: Run, plan: Plan, node: PlannedNode, config: str) -> list[tuple[str, str]]:
     """List what the node lacks, each with its remedy."""
     main = copies.planned("slurm.conf", plan, config)
-    lacking = scripts.missing(main, os.path.dirname(config if run.check_mode else daemons.nodes_config()))
+    folder = os.path.dirname(config if run.check_mode else daemons.nodes_config())
+    lacking = scripts.missing(main, folder, node.release)
     if run.check_mode:  # ours are still to come, and so is what a configless controller sends
         lacking = [
             (key, path)

@@ -225,13 +225,7 @@ class Packages(ABC):
 
 
 def fetch_key(repository: Repository) -> bytes:
-    try:
-        content = download.fetch(repository.key_url)
-    except GpufleetError as error:
-        prefix = repository.variables
-        raise GpufleetError(
-            f"{error} To use a mirror, set {prefix}_repo_url, or {prefix}_key_url for the key."
-        ) from error
+    content = download.fetch(repository.key_url, mirror=f"{repository.variables}_repo_url")
     with about(repository.key_url):
         keys = openpgp_text.keys(content)
     variable = f"{repository.variables}_key_fingerprint"

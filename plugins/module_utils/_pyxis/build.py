@@ -35,7 +35,7 @@ def is_current(wanted: str) -> bool:
 
 
 def fetch(source: Source) -> bytes:
-    content = download.fetch(source.url, _MAX_BYTES)
+    content = download.fetch(source.url, _MAX_BYTES, mirror="pyxis_source_url")
     if (digest := hashlib.sha256(content).hexdigest()) != source.sha256:
         raise GpufleetError(
             f"{source.url} has the checksum {digest}, and not {source.sha256}, so Pyxis was not built. Check "

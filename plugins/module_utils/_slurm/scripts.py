@@ -14,10 +14,13 @@ from .default_rules import OUR_SCRIPTS
 from .job_mode import hook_rules
 
 
-def missing(main: Document, folder: str) -> list[tuple[str, str]]:
-    """List each key and path that this node cannot run. One with no whole path is looked for in `folder`."""
+def missing(main: Document, folder: str, release: tuple[int, ...] = ()) -> list[tuple[str, str]]:
+    """List each key and path that this node cannot run. One with no whole path is looked for in `folder`.
+
+    `release` is that of Slurm, for a preview in which it is not installed yet.
+    """
     lacking = []
-    for key, pattern in hook_rules.needed_scripts(main, versions.parse(daemons.version())):
+    for key, pattern in hook_rules.needed_scripts(main, release or versions.parse(daemons.version())):
         found = glob.glob(os.path.join(glob.escape(folder), pattern))
         if not found or not all(os.path.isfile(path) and os.stat(path).st_mode & 0o111 for path in found):
             lacking.append((key, pattern))

@@ -135,6 +135,8 @@ def verify(step: StepAction) -> Result:
     in_cluster = situation.in_slurm or "slurm_controllers" in step.variables["group_names"]
     has_changes = notes.progress.changes_gpu_software or (in_cluster and _notes.is_marked(SLURM_HAS_WORK))
     if step.check_mode and has_changes:
+        if step.shared.expected_gpus and notes.python:
+            return _count_gpus(step)
         return skipped("the node still lacks what was previewed")
     if notes.verdict and not _notes.is_marked(LATE_CHANGE):
         result: Result = {"changed": False, **notes.verdict}
@@ -153,6 +155,13 @@ def verify(step: StepAction) -> Result:
     # A failed task would print the whole report, so the next one fails.
     remarks = result["lines"] if report["findings"] or report["unchecked"] else []
     return {**result, "failed": False, "refusal": refusal, "remarks": remarks}
+
+
+def _count_gpus(step: StepAction) -> Result:
+    result = step.call("_doctor.verdict.count_gpus", {"ignore": doctor_ignores(step)}, keeps_record=False)
+    if refusal := result.get("refusal"):
+        step.tell(Kind.FAILURE, refusal.partition("\n")[2])
+    return result
 
 
 def doctor_ignores(step: StepAction) -> list[str]:

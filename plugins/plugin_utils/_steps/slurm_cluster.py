@@ -82,7 +82,10 @@ def plan(step: StepAction, has_installed: bool = False) -> Result:
     else:
         function = "_slurm.cluster.planning.plan"
         arguments["are_releases_checked"] = has_installed
-    result = unplanned | _call_controller(step, function, arguments, _UNREACHABLE)
+    answer = _call_controller(step, function, arguments, _UNREACHABLE)
+    if answer.get("failed"):
+        return answer  # Ansible prints all of a failed result
+    result = unplanned | answer
     if "plan" not in result:
         return result
     made: Plan = shapes.load(Plan, result["plan"])

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
 from ansible_collections.gpufleet.core.plugins.module_utils._health import admission
+from ansible_collections.gpufleet.core.plugins.module_utils._slurm.conf.document_text import Document
 from ansible_collections.gpufleet.core.plugins.module_utils._system.settings import SharedSettings
 
 MEMBER = SimpleNamespace(name="gpu3", settings=SimpleNamespace(resume_new_nodes=True))
@@ -31,3 +32,13 @@ def test_with_no_slurmd_running(monkeypatch, is_installed, is_enabled, check_mod
     run = Run(check_mode=check_mode)
     admission.admit(run, SharedSettings(), plan, MEMBER, [])
     assert (run.actions, run.pending) == outcome
+
+
+def test_a_preview_misses_each_prolog_of_the_site_before_slurm_is_installed(monkeypatch, tmp_path):
+    text = f"Prolog={tmp_path}/prolog.d/*.sh\nProlog=/usr/local/lib/gpufleet/prolog\n"
+    main = Document("slurm.conf", {"slurm.conf": text}.get)
+    monkeypatch.setattr(admission.copies, "planned", lambda *_arguments: main)
+    monkeypatch.setattr(admission.daemons, "version", lambda: None)
+    plan, node = SimpleNamespace(config_server=""), SimpleNamespace(release=(24, 11), unplaced_in="")
+    lacks = admission._lacks(Run(check_mode=True), plan, node, "/etc/slurm/slurm.conf")
+    assert [cause for cause, _remedy in lacks] == [f"it lacks the site's Prolog {tmp_path}/prolog.d/*.sh"]

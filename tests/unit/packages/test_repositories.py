@@ -65,9 +65,7 @@ def test_what_is_not_a_key_is_refused(raw):
 
 def test_a_key_that_cannot_be_fetched_names_the_mirrors_variable(tmp_path):
     stock = request_rules.repository(platform_rules.DISTRIBUTIONS["el", "9"], "x86_64", repository_rules.Overrides())
-    with pytest.raises(
-        GpufleetError, match=r"^Cannot fetch file:.* set nvidia_driver_repo_url, or nvidia_driver_key_url"
-    ):
+    with pytest.raises(GpufleetError, match=r"^Cannot fetch file:.* goes into nvidia_driver_repo_url"):
         packages.fetch_key(stock._replace(key_url=(tmp_path / "none").as_uri()))
 
 

@@ -35,6 +35,17 @@ def test_the_timer_and_the_commands_get_them_unless_a_flag_says_otherwise(tmp_pa
     assert asked("doctor", "--rail=rxe0", "--expected-rails=0") == (["rxe0"], 0)
 
 
+@pytest.mark.parametrize(
+    ("ignore", "words", "expected"),
+    [([], [], 8), ([], ["--gpus=0"], 0), ([], ["--gpus=2"], 2), (["pci.missing"], [], 0)],
+)
+def test_so_does_the_expected_number_of_gpus(tmp_path, monkeypatch, ignore, words, expected):
+    monkeypatch.setattr(units_text, "OPTIONS_PATH", str(tmp_path / "health.env"))
+    text = units_text.options_text(HealthSettings(), SharedSettings(expected_gpus=8), ignore, drains=True)
+    (tmp_path / "health.env").write_text(text)
+    assert checks.request_of(arguments.parser().parse_args(["doctor", *words])).gpus == expected
+
+
 def test_without_them_the_timers_options_are_as_before():
     assert "rail" not in options(SharedSettings())
 

@@ -17,6 +17,7 @@ from ansible_collections.gpufleet.core.plugins.module_utils._slurm import (
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm.cluster import (
     drift_rules,
     live_rules,
+    shown_value_rules,
     spread_rules,
     state,
     topology_rules,
@@ -260,6 +261,38 @@ class TestLiveValues:
     def test_nodes_that_stay_awake(self, loaded, on_disk, live, kept):
         texts = [text and f"SuspendExcNodes={text}" for text in (loaded, on_disk)]
         assert self.kept(*texts, settings={"suspendexcnodes": live})[0]["settings"].get("SuspendExcNodes") == kept
+
+    @pytest.mark.parametrize(
+        ("loaded", "on_disk", "is_named"),
+        [
+            (None, "MaxTime=120", True),
+            (None, "MaxTime=240", False),
+            (None, "", False),
+            ("MaxTime=120", "MaxTime=120", False),
+            ("MaxTime=240", "MaxTime=120", False),
+            ("MaxTime=60", "MaxTime=120", True),
+            ("", "MaxTime=120", False),
+        ],
+    )
+    def test_a_partitions_running_value_that_gives_way_is_named(self, loaded, on_disk, is_named):
+        live = {"p": {"MaxTime": "04:00:00", "Nodes": "a", "GraceTime": "5"}}
+        texts = [text is not None and f"PartitionName=p Nodes=ALL {text}" for text in (loaded, on_disk)]
+        assert self.kept(*texts, partitions=live)[1] == (["PartitionName=p MaxTime=04:00:00"] if is_named else [])
+
+    @pytest.mark.parametrize(
+        ("key", "shown", "same", "other"),
+        [
+            ("MaxTime", "01:30:00", ["90", "89:01", "1:30:00", "0-1:30", "0-01:30:00"], ["1:30", "1-30", "INFINITE"]),
+            ("DefaultTime", "2-00:00:00", ["2-0", "48:00:00", "2880"], ["2", "2:00:00"]),
+            ("MaxTime", "UNLIMITED", ["INFINITE", "infinite", "-1"], ["0"]),
+            ("Default", "YES", ["yes", "True"], ["NO"]),
+            ("AllowGroups", "a,b", ["b,a"], ["a", "ALL"]),
+            ("OverSubscribe", "FORCE:4", ["FORCE", "force:4"], ["FORCE:2", "YES"]),
+            ("MaxMemPerNode", "UNLIMITED", ["0"], ["1000"]),
+        ],
+    )
+    def test_a_value_is_compared_by_its_meaning(self, key, shown, same, other):
+        assert [text for text in same + other if shown_value_rules.agree(key, shown, text)] == same
 
     @pytest.mark.parametrize(
         ("loaded", "on_disk", "kept"),

@@ -13,6 +13,7 @@ from ..._editors import hostlist
 from ..conf import value_rules
 from ..conf.document_text import Document
 from ..running_rules import Running
+from . import shown_value_rules
 from .plan_rules import Kept
 
 _POWER_SAVING = ("SuspendExcNodes", "SuspendExcParts", "SuspendExcStates")
@@ -56,6 +57,9 @@ def kept(running: Running, loaded: Document | None, found: Document, planned: Do
                 nodes[name] = values
     settings = {key: _exclusion(key, running, loaded, planned) for key in _POWER_SAVING}
     partitions = {name: _partition(name, live, loaded, planned) for name, live in running.partitions.items()}
+    for name, live in running.partitions.items():
+        if lost := _overruled(name, live, loaded, planned):
+            displaced.append(f"PartitionName={name} {' '.join(lost)}")
     stated = {key: value for key, value in settings.items() if value is not None}
     return {"settings": stated, "nodes": nodes, "partitions": partitions}, displaced
 
@@ -123,9 +127,29 @@ def _partition(name: str, live: Mapping[str, str], loaded: Document | None, plan
     return {key: value for key, value in live.items() if key not in _DERIVED and _family(key) not in edited}
 
 
+def _overruled(name: str, live: Mapping[str, str], loaded: Document | None, planned: Document) -> list[str]:
+    """List the running values that the file replaces, but for those that are known to come from its earlier text."""
+    earlier, wanted = _own(name, loaded) if loaded else {}, _own(name, planned)
+    staying = _partition(name, live, loaded, planned)
+    lost = []
+    for key, value in live.items():
+        if key in _DERIVED or key in staying or key.lower() not in wanted:
+            continue
+        if loaded and key.lower() not in earlier:  # a new key replaces Slurm's default, as it is meant to
+            continue
+        texts = [values[key.lower()] for values in (earlier, wanted) if key.lower() in values]
+        if not any(shown_value_rules.agree(key, value, text) for text in texts):
+            lost.append(f"{key}={_plain(value)}")
+    return lost
+
+
+def _own(partition: str, main: Document) -> Mapping[str, str]:
+    return main.partitions[partition].values if partition in main.partitions else {}
+
+
 def _stated(partition: str, main: Document) -> dict[str, str]:
     general = {key.lower(): main.get(key) for key in _FOR_ALL_PARTITIONS if main.get(key)}
-    return {**general, **(main.partitions[partition].values if partition in main.partitions else {})}
+    return {**general, **_own(partition, main)}
 
 
 def _family(key: str) -> str:

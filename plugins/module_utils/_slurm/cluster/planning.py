@@ -213,15 +213,12 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
     wanted = {name: copies.digest(text) for name, text in made.texts.items()}
     are_outdated = False
     leaving: dict[str, list[str]] = {}
+    foreign: dict[str, list[str]] = {}
     for host in hosts:
         have = host.copies
         share = copies.share(made, host, have, wanted, keeps_copies=not host.is_configless)
-        if share.foreign:
-            raise GpufleetError(
-                f"{', '.join(share.foreign)} on {host.name} differs from the copy on Slurm's controller, so no file of "
-                "Slurm's was changed. Make the two agree, or set slurm_gpu_overwrite_node_files to true, which "
-                f"replaces the copy on {host.name} and keeps a backup."
-            )
+        for name in share.foreign:
+            foreign.setdefault(name, []).append(host.name)
         for name in share.own:
             leaving.setdefault(name, []).append(host.name)
         needs_key = _needs_key(draft, made, host)
@@ -231,6 +228,13 @@ def _compare_hosts(draft: Draft, made: Plan, hosts: Sequence[Host]) -> bool:
         loaded = [name for name in share.written if not copies.is_hook(name)]
         if host.runs_slurmd and any(name not in have or have[name].meaning != wanted[name].meaning for name in loaded):
             made.activation = max(made.activation, _reloading(draft))
+    if foreign:
+        differing = "; ".join(f"{name} on {listed(names)}" for name, names in foreign.items())
+        raise GpufleetError(
+            f"{differing} differs from the copy on Slurm's controller, so no file of Slurm's was changed. Compare the "
+            "copies with diff and make them agree, or set slurm_gpu_overwrite_node_files to true, which replaces the "
+            "nodes' copies and keeps backups."
+        )
     draft.warnings += [
         f"{name} on {listed(names)} differs from the copy on Slurm's controller, and was left alone. Make the "
         "copies agree, or set slurm_gpu_overwrite_node_files to true, which replaces the file and keeps a backup."
@@ -280,7 +284,7 @@ def _check_running(draft: Draft, activation: Activation, stored: state.State) ->
     if loss := drift_rules.of_partitions(draft.main, running.partitions, loaded, is_restart=is_restart):
         raise GpufleetError(
             f"Reloading would make Slurm forget that {loss}, which {draft.path} does not say. No file of Slurm's was "
-            "changed. Write the same into that file, or undo it with scontrol."
+            "changed. Write the same into that file on every host that has it, or undo it with scontrol."
         )
     kept, displaced = live_rules.kept(running, loaded, found, draft.main)
     if displaced:
