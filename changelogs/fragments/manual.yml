@@ -20,3 +20,4 @@ bugfixes:
   - By hand, ``gpufleet doctor``, ``wait`` and ``report`` expect as many GPUs as the node's health check. ``--gpus 0`` turns that off.
   - A warning names each value of a partition that was set with ``scontrol``, and that an edited slurm.conf replaces.
   - needs.yml lists Enroot's files before their checksums are known.
+  - A preview fails, as the run does, if a host that has no Slurm yet cannot fetch Pyxis's archive.

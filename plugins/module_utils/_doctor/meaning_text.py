@@ -183,7 +183,8 @@ TOPICS = {
             ),
             "restricted": _warning(
                 "The device files' permissions keep some users out.",
-                "Put the users into the files' group, or set `NVreg_DeviceFileMode` to 0666 in "
+                "Put the users into the files' group, or run `chmod 666` on the files. If the mode comes back at a "
+                "boot, set `NVreg_DeviceFileMode` to 0666 in "
                 "`nvidia_driver_module_params`.",
             ),
         },

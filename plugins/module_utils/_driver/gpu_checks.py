@@ -135,7 +135,10 @@ def _judge_devices(seen: Seen) -> Judgement:
         yield Finding("devices.wrong_number", ERROR, f"{_UVM} is left from an earlier load", evidence, fix)
     elif private := [path for path, file in files.items() if not file["is_public"]]:
         evidence = some(f"{path} is not readable and writable by all" for path in private)
-        fix = "Put users into the files' group, or set NVreg_DeviceFileMode=0666 in nvidia_driver_module_params."
+        fix = (
+            "Put users into the files' group, or run `chmod 666` on the files. If the mode comes back at a boot, set "
+            "NVreg_DeviceFileMode=0666 in nvidia_driver_module_params."
+        )
         yield Finding("devices.restricted", WARNING, "not every user may open the GPUs", evidence, fix)
 
 

@@ -40,6 +40,7 @@ def look(run: Run, platform: Platform, request: Request) -> dict[str, Any]:
         elif platform.lists_needs:
             _list_needs(run, platform, request, None)
         elif run.check_mode and "slurm_gpu" in platform.situation.progress.changed:
+            build.fetch(pyxis_rules.source(settings))  # so that the preview fails where the run would
             run.act("install a compiler and Slurm's headers, build Pyxis and list it, once Slurm is installed")
         else:
             raise GpufleetError("This host has no Slurm to build Pyxis for. Install Slurm, or set pyxis_slurm_prefix.")

@@ -59,7 +59,7 @@ def not_on_offer(names: Collection[str], asked: str, offered: Collection[str]) -
     listed = ", ".join(sorted(offered, key=versions.parse)[-8:]) or "none"
     return GpufleetError(
         f"No repository offers {', '.join(sorted(names))} at {asked}. On offer: {listed}. Ask for a version that is on "
-        "offer, or add a repository that has yours."
+        "offer, or add a repository that has yours to the node. The roles give an adopted driver no repository."
     )
 
 

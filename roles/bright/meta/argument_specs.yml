@@ -122,7 +122,7 @@ argument_specs:
           - bcm
           - nvml
       bright_slurm_accounting:
-        description: Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts the controller.
+        description: Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts slurmctld.
         type: bool
         default: false
       bright_slurm_settings:
