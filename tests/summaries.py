@@ -8,7 +8,7 @@ _FRESH = {
     "actions": [*(f"write /etc/file{number}" for number in range(25)), _REBOOT],
     "digest": {"interruptions": [_REBOOT], "headlines": ["install driver 595.71.05"]},
 }
-_RESTART = "docker.service needs a restart for features.cdi, which would interrupt work: it would stop"
+_RESTART = "restarting docker.service for features.cdi, which would interrupt work: it would stop"
 
 
 def fleet_of(count):

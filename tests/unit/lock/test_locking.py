@@ -130,4 +130,7 @@ def test_the_notes_are_read_once_for_all_hosts_and_again_for_one_that_comes_late
     for one in steps:
         _notes.save(one.variables["inventory_hostname"], False, one.notes)
     late = offer("v1", NEW)
-    assert _agreement.take(late) == [f"no one driver version suits all hosts, so it has {NEW} where others have {OLD}"]
+    assert _agreement.take(late) == [
+        f"no one driver version suits all hosts, so this host gets {NEW} where others have {OLD}. "
+        "Check that their repositories offer the same versions"
+    ]

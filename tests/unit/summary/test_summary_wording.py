@@ -31,7 +31,7 @@ def test_a_thousand_hosts_with_five_outcomes_fit_a_screen():
         ["gpu[00401-00500]", "unreachable"],
         [
             "gpu[00201-00300]",
-            "pending: docker.service needs a restart for features.cdi, which would interrupt work: it would stop "
+            "pending: restarting docker.service for features.cdi, which would interrupt work: it would stop "
             "job-c8 (as on gpu00201, and 99 more like it)",
         ],
         ["gpu[00001-00100]", "would install driver 595.71.05 (25 changes in all)"],

@@ -104,7 +104,7 @@ def test_no_package_leaves_unless_its_successors_files_are_sound(node, folder, u
         write(folder / f"new/a.{'deb' if uses_apt else 'rpm'}", "")
     node.answer("^dpkg-deb --show" if uses_apt else "^rpm --query", "a 3" if fault == "other" else "a 2")
     node.answer("--contents|--checksig", FAILURE if fault == "damaged" else "")
-    with pytest.raises(GpufleetError, match="lacks a sound file of a") if fault else nullcontext():
+    with pytest.raises(GpufleetError, match="lacks an undamaged package file of a") if fault else nullcontext():
         package_files.install(uses_apt, str(folder / "new"), {"a": "2"}, ["b"], 0)
     assert len(node.called("^dpkg --|^rpm --(erase|upgrade)")) == (0 if fault else 2)
 
