@@ -27,7 +27,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Leave out a node that an upgrade or a removal has, and all if that is the controller
+    - name: Leave out a node that an upgrade or a removal has, and all if that is Slurm's controller
       ansible.builtin.meta: end_host
       when: >-
         __node.is_taken | default(false)

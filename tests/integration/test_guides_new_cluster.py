@@ -71,7 +71,7 @@ def last_line(said):
 
 def test_every_block_of_the_pages_is_used():
     counts = [(len(page.commands), len(page.samples), len(page.yaml)) for page in PAGES]
-    assert counts == [(2, 0, 1), (4, 1, 1), (3, 3, 0), (3, 1, 1)]
+    assert counts == [(2, 0, 1), (5, 1, 1), (3, 3, 0), (3, 1, 1)]
 
 
 def test_offline_lists_the_needs_and_changes_nothing(lab, reader):
@@ -113,8 +113,12 @@ def test_a_new_node_stays_drained_without_the_sites_prolog(lab, reader, job):
     wait_for(lab["head"], "sinfo -h -p long | grep -q gpu01")
     lab["gpu02"].sh("test ! -e /etc/slurm; test ! -e /proc/driver/nvidia")
     reader.paste(NODES.yaml[0])
-    said = reader.run(NODES.commands[0])
+    reader.run(NODES.commands[0])
+    lock = reader.checkout / "group_vars/all/gpufleet_lock.yml"
+    assert yaml.safe_load(lock.read_text())["gpufleet_lock"]["driver"] == loaded(lab["gpu01"])
+    said = reader.run(NODES.commands[1])
     assert state_of(lab, job) == ["RUNNING", "0"]
+    assert versions(lab["gpu02"]) == versions(lab["gpu01"])
     assert len({lab[name].read("/etc/slurm/slurm.conf") for name in HOSTS}) == 1
     assert "/opt/site/prolog" in lab["head"].sh(NODES.quoted("sinfo -R") + " -o %E -n gpu02")
     assert_shown(NODES.samples[0], said.rpartition("Fleet summary")[2])
@@ -122,9 +126,9 @@ def test_a_new_node_stays_drained_without_the_sites_prolog(lab, reader, job):
 
 def test_a_new_node_takes_jobs_once_it_has_the_prolog(lab, reader, job):
     give_the_prolog(lab["gpu02"])
-    reader.run(last_line(NODES.commands[0]))
+    assert_shown("gpu02 the new node has passed its checks, and takes jobs", reader.run(last_line(NODES.commands[1])))
     assert drained(lab["head"]) == ""
-    (gpu,) = reader.run(NODES.commands[1]).splitlines()
+    (gpu,) = reader.run(NODES.commands[2]).splitlines()
     assert gpu.split("UUID: ")[1] in lab["gpu02"].sh("nvidia-smi -L")
     assert lab["head"].sh("sinfo -h -p long -o %N") == "gpu[01-02]"
     assert state_of(lab, job) == ["RUNNING", "0"]
@@ -166,6 +170,7 @@ def test_no_gpu_tells_a_fault_of_the_node(lab, reader):
 
 
 def test_one_version_writes_the_lock_and_changes_no_node(lab, reader):
+    (reader.checkout / "group_vars/all/gpufleet_lock.yml").unlink()  # from adding the node
     before = fingerprints(lab)
     said = reader.run(ONE_VERSION.commands[0])
     assert fingerprints(lab) == before
@@ -179,7 +184,7 @@ def test_one_version_writes_the_lock_and_changes_no_node(lab, reader):
 
 def test_one_version_holds_the_toolkit(lab, reader):
     hold = "/etc/apt/preferences.d/gpufleet-nvidia-container-toolkit"
-    lab["gpu02"].sh(f"test ! -e {hold}")
+    lab["gpu01"].sh(f"test ! -e {hold}")  # gpu02 was added under a lock
     reader.run(ONE_VERSION.commands[1])
     for name in GPU_NODES:
         assert versions(lab[name])[1] in lab[name].read(hold)
@@ -200,9 +205,9 @@ def test_one_version_moves_the_nodes_to_an_edited_lock(lab, reader):
 def test_a_node_is_retired_after_its_job_and_beside_another(lab, reader, job):
     short = start_job(lab["head"], "-w", "gpu02", "-t", "20", "-o", "/dev/null", script=UNTIL_DRAINING)
     before = fingerprints(lab)
-    preview = reader.run(NODES.commands[2])
+    preview = reader.run(NODES.commands[3])
     after_preview = fingerprints(lab)
-    said = reader.run(NODES.commands[3])
+    said = reader.run(NODES.commands[4])
     assert after_preview == before
     assert_shown("-NodeName=gpu02 …", preview)
     assert (state_of(lab, short), state_of(lab, job)) == (["COMPLETED", "0"], ["RUNNING", "0"])

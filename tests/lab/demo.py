@@ -28,7 +28,8 @@ def show(lab, playbook_arguments):
     if lab["cpu1"].attempt("command -v srun").returncode == 0:
         print(f"cpu1$ {JOB}\n{lab['cpu1'].sh(JOB)}\n")
     print("These GPUs are SIMULATED, as are NVIDIA's packages. systemd, SSH, apt, Docker and Slurm are real.")
-    print(f"The lab stays up until `make clean`. Log in with: ssh -F {lab.ssh_config} gpu1")
+    print("The lab stays up until `python3 -m tests.lab down demo`.")
+    print(f"Log in with: ssh -F {lab.ssh_config} gpu1")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,8 @@ def _last_lines(report: JobReport) -> list[str]:
     if "job" in report:
         of_job.append(report["job"]["summary"] + (f" See {causes[0]}." if causes else ""))
     if found := [error for error in errors(report) if error["check"] != "job" or not of_job]:
-        return [*of_job, f"NOT USABLE. The first cause is {found[0]['id']}."]
+        whose = " The node itself has a fault." if of_job else ""
+        return [*of_job, f"NOT USABLE.{whose} The first cause is {found[0]['id']}."]
     if of_job and (causes or not report["usable"]):
         return of_job
     if report["usable"]:

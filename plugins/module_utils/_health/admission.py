@@ -46,6 +46,7 @@ def admit(
     if not obstacles and member.settings.resume_new_nodes:
         if run.act(f"resume {name}, once the doctor finds it fit"):
             _update(config, name, "State=RESUME" if "DOWN" in live["State"] else "State=UNDRAIN")
+            run.digest.notices.append("the new node has passed its checks, and takes jobs")
         return
     if obstacles:
         run.pending += [f"{_WAITS}: {cause}. {remedy}, and run again." for cause, remedy in obstacles]

@@ -40,8 +40,8 @@ def look(run: Run, platform: Platform, request: Request) -> dict[str, Any]:
         elif platform.lists_needs:
             _list_needs(run, platform, request, None)
         elif run.check_mode and "slurm_gpu" in platform.situation.progress.changed:
-            build.fetch(pyxis_rules.source(settings))  # so that the preview fails where the run would
             run.act("install a compiler and Slurm's headers, build Pyxis and list it, once Slurm is installed")
+            return {"awaits_slurm": True}
         else:
             raise GpufleetError("This host has no Slurm to build Pyxis for. Install Slurm, or set pyxis_slurm_prefix.")
         return {}
@@ -73,6 +73,11 @@ def look(run: Run, platform: Platform, request: Request) -> dict[str, Any]:
         "host_name": socket.gethostname(),
         "runs_slurmctld": daemons.is_running(daemons.CONTROLLER),
     }
+
+
+def try_source(request: Request) -> None:
+    """For the preview of a host that has no Slurm yet, so that it fails where the run would."""
+    build.fetch(pyxis_rules.source(request.settings))
 
 
 def make(run: Run, platform: Platform, request: Request) -> dict[str, bool]:

@@ -16,7 +16,8 @@ _WITHOUT_GPUDIRECT = ("GeForce", "TITAN")
 _MEMLOCK = {
     "slurmd": (
         "slurmd's jobs",
-        "Run the role gpu_fabric. Or give slurmd.service LimitMEMLOCK=infinity, and restart slurmd.",
+        "Run the role gpu_fabric, and do what it reports as pending. Or give slurmd.service LimitMEMLOCK=infinity, "
+        "and restart slurmd.",
     ),
     "job": (
         "this job",

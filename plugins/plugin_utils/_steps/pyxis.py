@@ -36,6 +36,10 @@ def agree(step: StepAction) -> Result:
 
 def build(step: StepAction) -> Result:
     looked, agreed = step.variables["__pyxis_looked"], step.variables["__pyxis_agreed"]
+    if looked.get("awaits_slurm"):
+        if agreed["owner"]:
+            return skipped("the site has a Pyxis of its own")
+        return step.call("_pyxis.role.try_source", _request(step))
     if step.in_image:
         return step.call("_pyxis.role.make", _request(step))
     if agreed["owner"] and not looked["has_ours"]:  # our line would be copied to that host, beside the site's

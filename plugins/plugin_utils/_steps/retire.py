@@ -83,9 +83,9 @@ def leave(step: StepAction) -> Result:
                 "this retired host cannot be reached. If it comes back, run retire.yml again, which stops its slurmd"
             )
         if name in step.variables["groups"].get("slurm_nodes", ()):
+            retired = "once this host is retired," if step.check_mode else "this host is retired, so"
             notices.append(
-                "this host is retired, so take it out of slurm_nodes in the inventory. Until then, site.yml names it "
-                "as pending"
+                f"{retired} take it out of slurm_nodes in the inventory. Until then, site.yml names it as pending"
             )
         for notice in notices:
             step.tell(Kind.NOTICE, notice, name)

@@ -9,7 +9,7 @@
   vars:
     __platform_result: "{{ __pyxis_looked }}"
 
-- name: Find the controller, and any Pyxis of the site's  # noqa: run-once[task]
+- name: Find Slurm's controller, and any Pyxis of the site's  # noqa: run-once[task]
   gpufleet.core._step:
     name: pyxis.agree
   run_once: true
@@ -19,7 +19,7 @@
   gpufleet.core._step:
     name: pyxis.build
   register: __pyxis_built
-  when: __pyxis_looked.has_work | default(false)
+  when: __pyxis_looked.has_work | default(false) or __pyxis_looked.awaits_slurm | default(false)
 
 - name: Report
   ansible.builtin.import_tasks: ../../_platform/tasks/report.yml
@@ -27,7 +27,7 @@
     __platform_result: "{{ __pyxis_built }}"
 
 # The controller comes first, since the others may share its file, or be sent it.
-- name: List Pyxis on the controller
+- name: List Pyxis on Slurm's controller
   gpufleet.core._step:
     name: pyxis.enlist
   throttle: 1

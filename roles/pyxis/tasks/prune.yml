@@ -1,6 +1,6 @@
 ---
 # The controller comes first, since the others may share its file, or be sent it.
-- name: Take Pyxis off the controller
+- name: Take Pyxis off Slurm's controller
   gpufleet.core._step:
     name: pyxis.prune
   register: __pyxis_pruned_first

@@ -18,7 +18,7 @@
     __platform_result: "{{ __slurm_gpu_outside }}"
   run_once: true
 
-- name: Write the controller's files  # noqa: run-once[task]
+- name: Write the files on Slurm's controller  # noqa: run-once[task]
   gpufleet.core._step:
     name: slurm_cluster.commit
   delegate_to: "{{ __slurm_gpu_controller }}"
@@ -31,7 +31,7 @@
     __platform_result: "{{ __slurm_gpu_done }}"
   run_once: true
 
-- name: Read the controller's key  # noqa: run-once[task]
+- name: Read the key on Slurm's controller  # noqa: run-once[task]
   gpufleet.core._step:
     name: slurm_cluster.read_key
   delegate_to: "{{ __slurm_gpu_controller }}"
@@ -44,7 +44,7 @@
   vars:
     __slurm_gpu_work: write
 
-- name: Have the controller take the files  # noqa: run-once[task]
+- name: Have Slurm's controller take the files  # noqa: run-once[task]
   gpufleet.core._step:
     name: slurm_cluster.on_controller
     work: apply

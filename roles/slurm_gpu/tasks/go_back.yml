@@ -4,7 +4,7 @@
   vars:
     __slurm_gpu_work: restore
 
-- name: Have the controller take them  # noqa: run-once[task]
+- name: Have Slurm's controller take them  # noqa: run-once[task]
   gpufleet.core._step:
     name: slurm_cluster.on_controller
     work: recover

@@ -1,5 +1,5 @@
 ---
-- name: Ask the controller for its release  # noqa: run-once[task]
+- name: Ask Slurm's controller for its release  # noqa: run-once[task]
   gpufleet.core._step:
     name: slurm_cluster.ask_release
   delegate_to: "{{ __slurm_gpu_controller }}"

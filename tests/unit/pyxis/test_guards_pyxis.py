@@ -3,22 +3,13 @@
 import hashlib
 import io
 import tarfile
-from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpufleet.core.plugins.module_utils._base import commands
 from ansible_collections.gpufleet.core.plugins.module_utils._base.errors import GpufleetError
 from ansible_collections.gpufleet.core.plugins.module_utils._base.run import Run
-from ansible_collections.gpufleet.core.plugins.module_utils._pyxis import (
-    build,
-    pyxis_rules,
-    reach,
-    removal,
-    role,
-    stack,
-)
+from ansible_collections.gpufleet.core.plugins.module_utils._pyxis import build, pyxis_rules, reach, removal, stack
 from ansible_collections.gpufleet.core.plugins.module_utils._pyxis.pyxis_rules import Source
-from ansible_collections.gpufleet.core.plugins.module_utils._pyxis.settings import PyxisSettings
 from ansible_collections.gpufleet.core.plugins.module_utils._pyxis.stack_text import Line
 from ansible_collections.gpufleet.core.plugins.module_utils._slurm import client, daemons
 
@@ -42,15 +33,6 @@ def test_only_an_archive_with_the_checksum_is_taken(tmp_path):
     assert build.fetch(Source(path.as_uri(), hashlib.sha256(b"source").hexdigest())) == b"source"
     with pytest.raises(GpufleetError, match=r"has the checksum \w+, and not 00, so Pyxis was not built"):
         build.fetch(Source(path.as_uri(), "00"))
-
-
-def test_a_preview_misses_the_archive_before_slurm_is_installed(tmp_path, monkeypatch):
-    monkeypatch.setattr(role, "_slurms_version", lambda _request: None)
-    situation = SimpleNamespace(progress=SimpleNamespace(changed={"slurm_gpu"}))
-    platform = SimpleNamespace(is_image=False, lists_needs=False, situation=situation)
-    settings = PyxisSettings(source_url=(tmp_path / "none.tar.gz").as_uri(), source_sha256="0" * 64)
-    with pytest.raises(GpufleetError, match=r"^Cannot fetch .* pyxis_source_url"):
-        role.look(Run(check_mode=True), platform, role.Request(settings, "", [], ""))
 
 
 def test_the_source_is_found_in_its_archive(tmp_path):

@@ -280,6 +280,25 @@ class TestLiveValues:
         assert self.kept(*texts, partitions=live)[1] == (["PartitionName=p MaxTime=04:00:00"] if is_named else [])
 
     @pytest.mark.parametrize(
+        ("on_disk", "key", "as_written", "by_scontrol"),
+        [
+            ("PartitionName=p DefMemPerGPU=1000", "JobDefaults", "DefMemPerGPU=1000", "DefMemPerGPU=8000"),
+            ("PartitionName=p DefCpuPerGPU=2", "JobDefaults", "DefCpuPerGPU=2", "DefCpuPerGPU=2,DefMemPerGPU=9"),
+            ("PartitionName=p Priority=10", "PriorityTier", "10", "50"),
+            ("PartitionName=p PriorityTier=5", "PriorityJobFactor", "1", "50"),
+            ("PartitionName=p DefMemPerCPU=1000", "DefMemPerNode", "UNLIMITED", "8000"),
+            ("PartitionName=p OverSubscribe=NO", "ExclusiveUser", "NO", "YES"),
+            ("PartitionName=p DenyAccounts=a", "AllowAccounts", "ALL", "b"),
+            ("PartitionName=p MaxNodes=1k", "MaxNodes", "1024", "1000"),
+            ("PreemptMode=requeue,gang\nPartitionName=p", "PreemptMode", "REQUEUE", "OFF"),
+            ("OverTimeLimit=5\nPartitionName=p", "OverTimeLimit", "NONE", "9"),
+        ],
+    )
+    def test_so_is_one_that_the_file_sets_through_another_key(self, on_disk, key, as_written, by_scontrol):
+        named = [self.kept(None, on_disk, partitions={"p": {key: value}})[1] for value in (as_written, by_scontrol)]
+        assert named == [[], [f"PartitionName=p {key}={by_scontrol}"]]
+
+    @pytest.mark.parametrize(
         ("key", "shown", "same", "other"),
         [
             ("MaxTime", "01:30:00", ["90", "89:01", "1:30:00", "0-1:30", "0-01:30:00"], ["1:30", "1-30", "INFINITE"]),

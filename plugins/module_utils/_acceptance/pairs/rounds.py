@@ -50,7 +50,7 @@ def wait(seconds: int, round_id: str) -> dict[str, Any]:
     commands.wait_until(lambda: not state.is_running(), seconds, 1)
     is_running, standing = state.is_running(), round_state.load()
     if not standing or standing.id != round_id:
-        raise GpufleetError("It was restarted in the middle of the tests in pairs.")
+        raise GpufleetError("The node was restarted in the middle of the tests in pairs. Run accept.yml again.")
     if is_running:
         return {"progress": standing.doing or "ending"}
     if standing.doing and progress.is_shutting_down():

@@ -70,7 +70,7 @@ class Draft:
         if self.is_new or (self.running.is_idle and (is_asked or self.allows_unsafe)):
             self.needs_idle = not self.is_new
             return True
-        remedy = "Run again" if is_asked or self.allows_unsafe else "Run with slurm_gpu_allow_unsafe_changes=true"
+        remedy = "Run again" if is_asked or self.allows_unsafe else "Run with -e slurm_gpu_allow_unsafe_changes=true"
         self.pending.append(f"{change}. That change is unsafe while Slurm has jobs. {remedy} once the queue is empty.")
         return False
 

@@ -129,27 +129,22 @@ def _partition(name: str, live: Mapping[str, str], loaded: Document | None, plan
 
 def _overruled(name: str, live: Mapping[str, str], loaded: Document | None, planned: Document) -> list[str]:
     """List the running values that the file replaces, but for those that are known to come from its earlier text."""
-    earlier, wanted = _own(name, loaded) if loaded else {}, _own(name, planned)
+    texts = [_stated(name, main) for main in (planned, loaded) if main]
     staying = _partition(name, live, loaded, planned)
     lost = []
     for key, value in live.items():
-        if key in _DERIVED or key in staying or key.lower() not in wanted:
+        if key in _DERIVED or key in staying or value == "NONE":  # with NONE, the cluster's value counts
             continue
-        if loaded and key.lower() not in earlier:  # a new key replaces Slurm's default, as it is meant to
-            continue
-        texts = [values[key.lower()] for values in (earlier, wanted) if key.lower() in values]
-        if not any(shown_value_rules.agree(key, value, text) for text in texts):
+        written = [shown_value_rules.written_for(key, stated) for stated in texts]
+        # A key that is new or deleted in the file is an edit, whose effect is meant.
+        if all(text is not None and not shown_value_rules.agree(key, value, text) for text in written):
             lost.append(f"{key}={_plain(value)}")
     return lost
 
 
-def _own(partition: str, main: Document) -> Mapping[str, str]:
-    return main.partitions[partition].values if partition in main.partitions else {}
-
-
 def _stated(partition: str, main: Document) -> dict[str, str]:
     general = {key.lower(): main.get(key) for key in _FOR_ALL_PARTITIONS if main.get(key)}
-    return {**general, **_own(partition, main)}
+    return {**general, **(main.partitions[partition].values if partition in main.partitions else {})}
 
 
 def _family(key: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from ..._base import files
 from ..._base.errors import GpufleetError
 from ..._base.run import Run
+from ..._system.check_rules import some
 from .. import client, copies, daemons, default_rules, keys, name_rules, release_rules, running_rules
 from ..conf import edited_files, gres_rules, value_rules
 from ..job_mode import hook_rules
@@ -82,7 +83,7 @@ def plan_with(
     if any("INVALID" in running.nodes.get(name, {}).get("State", "") for name in missed):
         made.activation = max(made.activation, _reloading(draft))
     if made.activation:
-        made.kept = _check_running(draft, made.activation, stored)
+        made.kept = _check_running(run, draft, made.activation, stored)
         _name_the_unreached(draft, nodes, inventory)
     made.concerns_all = bool(made.activation) or made.texts != made.before or made.known != stored.digests
     has_joiners = any(node.name in stored.joining for node in made.nodes.values())
@@ -101,7 +102,7 @@ def of_edit(run: Run, draft: Draft, inventory: Sequence[str], known: Sequence[st
         rehearsal.check_syntax(draft.main)
     made = _from_draft(draft, {}, texts, [*stored.digests, *known], activation=activation, stored=stored)
     if activation:
-        made.kept = _check_running(draft, activation, stored)
+        made.kept = _check_running(run, draft, activation, stored)
         _name_the_unreached(draft, {}, inventory)
     made.has_work = made.concerns_all = bool(activation)
     run.pending += draft.pending
@@ -271,7 +272,7 @@ def _needs_key(draft: Draft, made: Plan, host: Host) -> bool:
     return True
 
 
-def _check_running(draft: Draft, activation: Activation, stored: state.State) -> Kept:
+def _check_running(run: Run, draft: Draft, activation: Activation, stored: state.State) -> Kept:
     """Refuse what reading the files would end or lose, and give what has to be set again afterwards."""
     running, found = draft.running, draft.original.main
     if running.jobs and (hazard := drift_rules.under_jobs(found, running.settings, running.nodes)):
@@ -288,10 +289,12 @@ def _check_running(draft: Draft, activation: Activation, stored: state.State) ->
         )
     kept, displaced = live_rules.kept(running, loaded, found, draft.main)
     if displaced:
-        draft.warnings.append(
+        warning = (
             f"{draft.path} has other values than slurmctld runs with, and the file's values now take effect. To get an "
-            f"earlier value back, run `scontrol update` with: {'; '.join(displaced[:20])}"
+            f"earlier value back, run `scontrol update` with: {'; '.join(some(displaced, 20))}"
         )
+        draft.warnings.append(warning)
+        run.digest.notices.append(warning)  # the summary has no warnings, and this one must not be missed
     return live_rules.with_unfinished(kept, stored.kept) if stored.kept and loaded is found else kept
 
 
