@@ -12,7 +12,8 @@ from .._base.settings import Settings, automatic, option
 class BatchSettings(Settings):
     """Write a GPU job for Google Cloud Batch, or a pool for Azure Batch.
 
-    It runs on the controller, and contacts no cloud. docs/batch.md names the other roles' variables that it heeds.
+    It runs on the Ansible controller, and contacts no cloud.
+      the Ansible controller, and contacts no cloud. docs/batch.md names the other roles' variables that it heeds.
     """
 
     ROLE = "cloud_batch"

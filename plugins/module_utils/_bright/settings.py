@@ -32,7 +32,8 @@ class BrightSettings(Settings):
     kernel_parameters: str = option("", "Words to add to the image's kernel parameters.")
     category: str = option("dgx", "The nodes' category.")
     base_category: str = option(
-        "default", "The category that it is cloned from. Left at V(default), it is the nodes' own if they share one."
+        "default",
+        "The category that bright_category is cloned from. Left at V(default), it is the nodes' own if they share one.",
     )
     allow_loss: bool = option(
         False, "Move nodes even if their present category has roles, exclude lists or settings that the new one lacks."
@@ -41,7 +42,7 @@ class BrightSettings(Settings):
         [], "Host lists, such as dgx[01-08]. These alone are assigned, and so reimaged at their next boot."
     )
     network: str = option("internalnet", "Where nodes that Bright does not know yet get their addresses.")
-    macs: dict[str, Any] = option({}, "For those nodes, MAC addresses by name.")
+    macs: dict[str, Any] = option({}, "The MAC address of each node in bright_nodes, by its name.")
     bmc_address: str = option(
         "", "Each node's BMC, with %s for the node's name, as in %s-bmc. With no address, its boot order is left alone."
     )
@@ -60,7 +61,9 @@ class BrightSettings(Settings):
     slurm_oversubscribe: str = option("YES:8", "The oversubscription of bright_slurm_queue. Empty leaves it.")
     slurm_gpus: int = option(8, "The GPUs of each node.")
     slurm_autodetect: str = option(
-        "none", "How they are found. none lists one resource for each device file.", choices=("none", "bcm", "nvml")
+        "none",
+        "How Slurm finds the GPUs. none lists one resource for each device file.",
+        choices=("none", "bcm", "nvml"),
     )
     slurm_accounting: bool = option(
         False, "Have Slurm gather jobs' use and account for GPUs. It needs slurmdbd, and restarts slurmctld."

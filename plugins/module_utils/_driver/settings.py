@@ -57,7 +57,7 @@ class DriverSettings(Settings):
         "", "The whole text of nvidia_driver_module_file. Empty leaves a file that you name as it is."
     )
     module_file: str = option(
-        "", "The modprobe file for those options. Empty means /etc/modprobe.d/zz-gpufleet-nvidia.conf."
+        "", "The modprobe file for nvidia_driver_module_params. Empty means /etc/modprobe.d/zz-gpufleet-nvidia.conf."
     )
     signing_key: str = option("", "The private key that DKMS signs the modules with, as a path on the node.")
     signing_certificate: str = option(

@@ -34,7 +34,7 @@ class EnrootSettings(Settings):
     keep_containers: bool = option(True, "Let a user's named containers outlive that user's last job on the node.")
     cache_days: int = option(7, "The days for which an unused layer stays in a user's cache. 0 keeps none.")
     settings: dict[str, Any] = option({}, "Further keys of enroot.conf. Their values are text, and are not evaluated.")
-    hooks: list[str] = option(["50-slurm-pmi.sh", "50-slurm-pytorch.sh"], "Which of its optional hooks to enable.")
+    hooks: list[str] = option(["50-slurm-pmi.sh", "50-slurm-pytorch.sh"], "Which of Enroot's optional hooks to enable.")
     ngc_api_key: str = option("", "The key for nvcr.io.", secret=True)
     logins: dict[str, Any] = option({}, "For other registries, by host: username and password.", secret=True)
     login_group: str = option("", "The group whose members pull with those logins, and so can read them.")

@@ -23,7 +23,7 @@ class DgxImageSettings(Settings):
         "The needs to leave out.",
         choices=("time_sync", "nfs_server", "network", "slurm_client", "munge", "libssh2", "build_tools", "pip", "lvm"),
     )
-    extra_packages: list[str] = option([], "Further packages, by name, for the same transaction.")
+    extra_packages: list[str] = option([], "Further packages to install in the image, by name.")
     cuda: str = option("none", "What to install of CUDA.", choices=("none", "cublas", "toolkit"))
     cuda_version: str = option(
         "", "A CUDA version such as 12.8, in quotes. Empty takes the newest that the driver runs in full."

@@ -21,11 +21,11 @@ class RegistrySettings(Settings):
     host: str = option(
         "", "The inventory's name for the host that serves. Empty means the first of the group image_registries."
     )
-    name: str = option("", "The name under which nodes reach it. Empty means that host's full name.")
-    other_names: list[str] = option([], "More names and IPv4 addresses for its certificate.")
+    name: str = option("", "The name under which nodes reach the registry. Empty means that host's full name.")
+    other_names: list[str] = option([], "More names and IPv4 addresses for the registry's certificate.")
     port: int = option(5000, "Where anyone may pull, and nobody may push.")
     push_port: int = option(5001, "Where, on that host alone, the holder of its client certificate may push.")
-    storage: str = option("/var/lib/gpufleet-registry", "Where it keeps the images.")
+    storage: str = option("/var/lib/gpufleet-registry", "Where the registry keeps its images.")
     package: str = option(
         "", "The package with the registry. Empty means docker-registry, or with dnf docker-distribution."
     )

@@ -118,8 +118,8 @@ class SourceSettings(_Variables):
         "controller and headers. A package is a name, or name=version.",
     )
     repo_url: str = option("", "The site's repository of Slurm, a flat one for apt or one for dnf. Empty adds none.")
-    key_url: str = option("", "The key of that repository.")
-    key_fingerprint: str = option("", "The fingerprint that this key has to have.")
+    key_url: str = option("", "The address of the signing key of slurm_gpu_repo_url.")
+    key_fingerprint: str = option("", "The fingerprint that the key at slurm_gpu_key_url has to have.")
 
 
 @dataclass(frozen=True)

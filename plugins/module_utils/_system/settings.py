@@ -23,7 +23,7 @@ class SharedSettings(Settings):
     no_proxy: str = option("", "The hosts that are reached without it, with commas between.")
     add_epel: bool = option(True, "On the RHEL family, add EPEL where no repository offers a package.")
     epel_repo_url: str = option("", "A mirror of EPEL.")
-    epel_key_url: str = option("", "The address of its key.")
+    epel_key_url: str = option("", "The address of EPEL's signing key.")
     epel_key_fingerprint: str = option("", "For a mirror that signs with its own key.")
     image_gpu: str = option(
         "", "The GPU, system or PCI id that an image is for, such as V(h100), V(dgx-h100) or V(10de:2330)."
@@ -71,7 +71,8 @@ class SharedSettings(Settings):
     scheduler_timeout: int = option(60, "Seconds after which one of those commands counts as failed.")
     break_lock: bool = option(
         False,
-        "Take over an upgrade, a removal or an image's build that another Ansible controller began, and that has died.",
+        "Take over an upgrade, an acceptance, a removal or an image's build that another Ansible controller "
+        "began, and that has died.",
     )
     next_kernel: str = option("", "The release of the kernel that the next boot starts, where GRUB cannot be asked.")
     remove_driver: bool = option(False, "Let the playbook C(remove) take off a driver that the role had installed.")
@@ -187,7 +188,7 @@ class AcceptSettings(Settings):
 
     accept_level: int = option(2, "The level of C(dcgmi diag) in the acceptance tests, from 1 to 4. 0 leaves it out.")
     accept_dcgm_timeout: int = option(
-        0, "Seconds that it may take. 0 allows 10 minutes, 30 minutes, 2 hours or 6 hours, by the level."
+        0, "Seconds that DCGM's test may take. 0 allows 10 minutes, 30 minutes, 2 hours or 6 hours, by the level."
     )
     accept_dcgm_may_skip: list[str] = option([], "The main tests of DCGM that it may skip, such as V(memory).")
     accept_commands: list[dict[str, Any]] = option(
@@ -213,9 +214,13 @@ class AcceptSettings(Settings):
     accept_gpu_memory: bool | None = automatic("Whether C(ib_write_bw) uses the GPUs' memory.")
     accept_rail_options: list[str] = option([], "More arguments for C(ib_write_bw).")
     accept_mpirun: str = option("mpirun", "Open MPI's C(mpirun).")
-    accept_nccl_program: str = option("all_reduce_perf", "That of nccl-tests, built with this MPI.")
-    accept_nccl_environment: dict[str, Any] = option({}, "More variables for both, such as C(LD_LIBRARY_PATH).")
-    accept_nccl_user: str = option("nobody", "The account that runs them.")
+    accept_nccl_program: str = option(
+        "all_reduce_perf", "The all-reduce program of nccl-tests, built with the same MPI as mpirun."
+    )
+    accept_nccl_environment: dict[str, Any] = option(
+        {}, "More environment variables for mpirun and the all-reduce, such as C(LD_LIBRARY_PATH)."
+    )
+    accept_nccl_user: str = option("nobody", "The account that runs mpirun and the all-reduce.")
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ argument_specs:
         type: str
         default: ''
       gpufleet_epel_key_url:
-        description: The address of its key.
+        description: The address of EPEL's signing key.
         type: str
         default: ''
       gpufleet_epel_key_fingerprint:
@@ -136,8 +136,8 @@ argument_specs:
         type: int
         default: 60
       gpufleet_break_lock:
-        description: Take over an upgrade, a removal or an image's build that another Ansible controller began,
-          and that has died.
+        description: Take over an upgrade, an acceptance, a removal or an image's build that another Ansible controller
+          began, and that has died.
         type: bool
         default: false
       gpufleet_next_kernel:
@@ -266,7 +266,8 @@ argument_specs:
         type: int
         default: 2
       gpufleet_accept_dcgm_timeout:
-        description: Seconds that it may take. 0 allows 10 minutes, 30 minutes, 2 hours or 6 hours, by the level.
+        description: Seconds that DCGM's test may take. 0 allows 10 minutes, 30 minutes, 2 hours or 6 hours, by
+          the level.
         type: int
         default: 0
       gpufleet_accept_dcgm_may_skip:
@@ -349,14 +350,14 @@ argument_specs:
         type: str
         default: mpirun
       gpufleet_accept_nccl_program:
-        description: That of nccl-tests, built with this MPI.
+        description: The all-reduce program of nccl-tests, built with the same MPI as mpirun.
         type: str
         default: all_reduce_perf
       gpufleet_accept_nccl_environment:
-        description: More variables for both, such as C(LD_LIBRARY_PATH).
+        description: More environment variables for mpirun and the all-reduce, such as C(LD_LIBRARY_PATH).
         type: dict
         default: {}
       gpufleet_accept_nccl_user:
-        description: The account that runs them.
+        description: The account that runs mpirun and the all-reduce.
         type: str
         default: nobody

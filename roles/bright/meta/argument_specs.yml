@@ -37,8 +37,8 @@ argument_specs:
         type: str
         default: dgx
       bright_base_category:
-        description: The category that it is cloned from. Left at V(default), it is the nodes' own if they share
-          one.
+        description: The category that bright_category is cloned from. Left at V(default), it is the nodes' own
+          if they share one.
         type: str
         default: default
       bright_allow_loss:
@@ -56,7 +56,7 @@ argument_specs:
         type: str
         default: internalnet
       bright_macs:
-        description: For those nodes, MAC addresses by name.
+        description: The MAC address of each node in bright_nodes, by its name.
         type: dict
         default: {}
       bright_bmc_address:
@@ -114,7 +114,7 @@ argument_specs:
         type: int
         default: 8
       bright_slurm_autodetect:
-        description: How they are found. none lists one resource for each device file.
+        description: How Slurm finds the GPUs. none lists one resource for each device file.
         type: str
         default: none
         choices:

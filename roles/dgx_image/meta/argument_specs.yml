@@ -24,7 +24,7 @@ argument_specs:
           - pip
           - lvm
       dgx_image_extra_packages:
-        description: Further packages, by name, for the same transaction.
+        description: Further packages to install in the image, by name.
         type: list
         elements: str
         default: []

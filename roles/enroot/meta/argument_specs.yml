@@ -49,7 +49,7 @@ argument_specs:
         type: dict
         default: {}
       enroot_hooks:
-        description: Which of its optional hooks to enable.
+        description: Which of Enroot's optional hooks to enable.
         type: list
         elements: str
         default:

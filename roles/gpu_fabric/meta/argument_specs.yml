@@ -25,7 +25,7 @@ argument_specs:
         elements: str
         default: []
       gpu_fabric_nccl_settings:
-        description: Further keys for that file, such as C(NCCL_IB_GID_INDEX).
+        description: Further keys for /etc/nccl.conf, such as C(NCCL_IB_GID_INDEX).
         type: dict
         default: {}
       gpu_fabric_imex_group:
@@ -34,7 +34,7 @@ argument_specs:
         type: str
         default: ''
       gpu_fabric_imex_address:
-        description: This node's address in that list. Empty takes ansible_host, or else its name.
+        description: This node's address in IMEX's list of nodes. Empty takes ansible_host, or else its name.
         type: str
         default: ''
       gpu_fabric_imex_nodes:

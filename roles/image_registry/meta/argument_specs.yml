@@ -12,11 +12,11 @@ argument_specs:
         type: str
         default: ''
       image_registry_name:
-        description: The name under which nodes reach it. Empty means that host's full name.
+        description: The name under which nodes reach the registry. Empty means that host's full name.
         type: str
         default: ''
       image_registry_other_names:
-        description: More names and IPv4 addresses for its certificate.
+        description: More names and IPv4 addresses for the registry's certificate.
         type: list
         elements: str
         default: []
@@ -29,7 +29,7 @@ argument_specs:
         type: int
         default: 5001
       image_registry_storage:
-        description: Where it keeps the images.
+        description: Where the registry keeps its images.
         type: str
         default: /var/lib/gpufleet-registry
       image_registry_package:

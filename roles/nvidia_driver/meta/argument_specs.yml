@@ -79,7 +79,7 @@ argument_specs:
         type: str
         default: ''
       nvidia_driver_module_file:
-        description: The modprobe file for those options. Empty means /etc/modprobe.d/zz-gpufleet-nvidia.conf.
+        description: The modprobe file for nvidia_driver_module_params. Empty means /etc/modprobe.d/zz-gpufleet-nvidia.conf.
         type: str
         default: ''
       nvidia_driver_signing_key:

@@ -151,11 +151,11 @@ argument_specs:
         type: str
         default: ''
       slurm_gpu_key_url:
-        description: The key of that repository.
+        description: The address of the signing key of slurm_gpu_repo_url.
         type: str
         default: ''
       slurm_gpu_key_fingerprint:
-        description: The fingerprint that this key has to have.
+        description: The fingerprint that the key at slurm_gpu_key_url has to have.
         type: str
         default: ''
       slurm_gpu_config_server:

@@ -19,11 +19,13 @@ class JobSettings(Settings):
     nccl_socket_interfaces: list[str] = option(
         [], "For that file, the exact names of the interfaces over which NCCL's ranks find each other."
     )
-    nccl_settings: dict[str, Any] = option({}, "Further keys for that file, such as C(NCCL_IB_GID_INDEX).")
+    nccl_settings: dict[str, Any] = option({}, "Further keys for /etc/nccl.conf, such as C(NCCL_IB_GID_INDEX).")
     imex_group: str = option(
         "", "The inventory's group of the nodes that share this node's NVLink domain. It gives IMEX its list of nodes."
     )
-    imex_address: str = option("", "This node's address in that list. Empty takes ansible_host, or else its name.")
+    imex_address: str = option(
+        "", "This node's address in IMEX's list of nodes. Empty takes ansible_host, or else its name."
+    )
     imex_nodes: list[str] = option([], "The list's addresses in their order, in place of a group.")
     imex_replace: bool = option(False, "Whether to replace a list that the site has written, where it differs.")
     imex_restart: bool = option(
