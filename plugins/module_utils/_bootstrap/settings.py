@@ -13,7 +13,7 @@ class BatchSettings(Settings):
     """Write a GPU job for Google Cloud Batch, or a pool for Azure Batch.
 
     It runs on the Ansible controller, and contacts no cloud.
-      the Ansible controller, and contacts no cloud. docs/batch.md names the other roles' variables that it heeds.
+    docs/batch.md names the other roles' variables that it heeds.
     """
 
     ROLE = "cloud_batch"

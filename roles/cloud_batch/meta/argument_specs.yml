@@ -4,8 +4,8 @@ argument_specs:
   main:
     short_description: Write a GPU job for Google Cloud Batch, or a pool for Azure Batch
     description:
-      - It runs on the Ansible controller, and contacts no cloud. the Ansible controller, and contacts no cloud.
-        docs/batch.md names the other roles' variables that it heeds.
+      - It runs on the Ansible controller, and contacts no cloud. docs/batch.md names the other roles' variables
+        that it heeds.
     author: The gpufleet project
     options:
       cloud_batch_provider:
