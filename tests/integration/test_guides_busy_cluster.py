@@ -84,8 +84,13 @@ def test_adopt_previews_the_diffs_and_what_stays_pending(site, reader):
 
 
 def test_adopt_previews_the_failure_that_a_wrong_number_of_gpus_would_cause(site, reader):
-    said = reader.run(f"{ADOPT.commands[0].strip()} -e gpufleet_expected_gpus=8", status=2)
-    assert_shown("gpu[01-02] failed: pci.missing: 2 of the 8 expected GPUs …gpufleet_expected_gpus…", said)
+    reader.paste("slurm_nodes: {vars: {gpufleet_expected_gpus: 8}}")
+    try:
+        said = reader.run(ADOPT.commands[0], status=2)
+    finally:
+        reader.paste("slurm_nodes: {vars: {gpufleet_expected_gpus: 2}}")
+    cause = "2 of the 8 expected GPUs are on the PCI bus; 0000:31:00.0; 0000:32:00.0"
+    assert_shown(f"gpu[01-02] failed: ERROR pci.missing: {cause}. Fix: …gpufleet_expected_gpus…", said)
 
 
 def test_adopt_gives_slurm_the_gpus_and_leaves_the_rest_alone(site, reader):

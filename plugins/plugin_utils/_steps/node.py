@@ -149,7 +149,7 @@ def verify(step: StepAction) -> Result:
         return result
     report, refusal = result["report"], result.pop("msg", "")
     if refusal:
-        step.tell(Kind.FAILURE, refusal.partition("\n")[2])  # the cause, without the line that all nodes share
+        step.tell(Kind.FAILURE, _cause(refusal))
     for finding in () if refusal else report["findings"]:
         step.tell(Kind.NOTICE, f"the doctor's {finding['severity']} {finding['id']}: {finding['summary']}")
     # A failed task would print the whole report, so the next one fails.
@@ -160,8 +160,14 @@ def verify(step: StepAction) -> Result:
 def _count_gpus(step: StepAction) -> Result:
     result = step.call("_doctor.verdict.count_gpus", {"ignore": doctor_ignores(step)}, keeps_record=False)
     if refusal := result.get("refusal"):
-        step.tell(Kind.FAILURE, refusal.partition("\n")[2])
+        step.tell(Kind.FAILURE, _cause(refusal))
     return result
+
+
+def _cause(refusal: str) -> str:
+    """Put the finding, its evidence and its fix on one line, without the first line, which all nodes share."""
+    lines = [line.strip() for line in refusal.splitlines()[1:]]
+    return ". ".join(filter(None, ["; ".join(lines[:-1]), *lines[-1:]]))
 
 
 def doctor_ignores(step: StepAction) -> list[str]:
