@@ -9,7 +9,18 @@ from .._acceptance.api import proof, reason_rules
 from .._base import printable
 from .._base.run import Run
 from .._doctor.api import catalogue, diagnosis, report_text
-from .._slurm.api import OUR_SCRIPTS, Member, Plan, PlannedNode, client, copies, daemons, running_rules, scripts
+from .._slurm.api import (
+    OUR_SCRIPTS,
+    Member,
+    Plan,
+    PlannedNode,
+    client,
+    copies,
+    daemons,
+    reloading,
+    running_rules,
+    scripts,
+)
 from .._system.settings import AcceptSettings, SharedSettings
 
 _FOR_THE_SITE = f"ready, and {reason_rules.FOR_THE_SITE}"
@@ -29,7 +40,7 @@ def admit(
     name = node.name
     config = daemons.nodes_config()
     is_running = daemons.is_running(daemons.NODE)
-    if not is_running and not (run.check_mode and _would_be_started(node)):
+    if not is_running and not (run.check_mode and reloading.is_to_start(run, node)):
         run.pending.append(f"{_WAITS}, since its slurmd does not run. Start slurmd, and run again.")
         return
     is_coming = run.check_mode and (node.is_arriving or not is_running)
@@ -59,11 +70,6 @@ def admit(
     reason = reason.replace('"', "'")
     if reason != running_rules.reason_of(live) and run.act(f"keep {name} drained ({reason})"):
         _update(config, name, "State=DRAIN", f"Reason={reason}")
-
-
-def _would_be_started(node: PlannedNode) -> bool:
-    """A run starts a slurmd that it installs or that is meant to run, and none that the site has disabled."""
-    return node.will_run or not daemons.NODE.state().exists
 
 
 def _lacks(run: Run, plan: Plan, node: PlannedNode, config: str) -> list[tuple[str, str]]:

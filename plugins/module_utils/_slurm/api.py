@@ -13,7 +13,7 @@ from . import (
     scripts,
     trial,
 )
-from .cluster import controller, planning, state
+from .cluster import controller, planning, reloading, state
 from .cluster.draft_rules import Draft, listed
 from .cluster.member_rules import Member
 from .cluster.plan_rules import Activation, Findings, Plan, PlannedNode
@@ -54,6 +54,7 @@ __all__ = [
     "planning",
     "reason_of",
     "release_rules",
+    "reloading",
     "running_rules",
     "scripts",
     "spank",

@@ -25,7 +25,8 @@ DRAINED = ([], ["resuming the node, which stays drained, since its slurmd does n
 def test_with_no_slurmd_running(monkeypatch, is_installed, is_enabled, check_mode, outcome):
     unit = SimpleNamespace(state=lambda: SimpleNamespace(exists=is_installed))
     daemons = SimpleNamespace(NODE=unit, is_running=lambda _unit: False, nodes_config=lambda: "slurm.conf")
-    monkeypatch.setattr(admission, "daemons", daemons)
+    for module in (admission, admission.reloading):
+        monkeypatch.setattr(module, "daemons", daemons)
     monkeypatch.setattr(admission, "_lacks", lambda *_arguments: [])
     monkeypatch.setattr(admission.copies, "config_path", lambda _member: "slurm.conf")
     plan = SimpleNamespace(nodes={"gpu3": SimpleNamespace(name="gpu3", is_arriving=True, will_run=is_enabled)})

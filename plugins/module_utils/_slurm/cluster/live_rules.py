@@ -58,7 +58,7 @@ def kept(running: Running, loaded: Document | None, found: Document, planned: Do
     settings = {key: _exclusion(key, running, loaded, planned) for key in _POWER_SAVING}
     partitions = {name: _partition(name, live, loaded, planned) for name, live in running.partitions.items()}
     for name, live in running.partitions.items():
-        if lost := _overruled(name, live, loaded, planned):
+        if lost := _overruled(name, live, partitions[name], loaded, planned):
             displaced.append(f"PartitionName={name} {' '.join(lost)}")
     stated = {key: value for key, value in settings.items() if value is not None}
     return {"settings": stated, "nodes": nodes, "partitions": partitions}, displaced
@@ -127,10 +127,11 @@ def _partition(name: str, live: Mapping[str, str], loaded: Document | None, plan
     return {key: value for key, value in live.items() if key not in _DERIVED and _family(key) not in edited}
 
 
-def _overruled(name: str, live: Mapping[str, str], loaded: Document | None, planned: Document) -> list[str]:
+def _overruled(
+    name: str, live: Mapping[str, str], staying: Mapping[str, str], loaded: Document | None, planned: Document
+) -> list[str]:
     """List the running values that the file replaces, but for those that are known to come from its earlier text."""
     texts = [_stated(name, main) for main in (planned, loaded) if main]
-    staying = _partition(name, live, loaded, planned)
     lost = []
     for key, value in live.items():
         if key in _DERIVED or key in staying or value == "NONE":  # with NONE, the cluster's value counts

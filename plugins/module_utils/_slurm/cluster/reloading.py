@@ -66,16 +66,20 @@ def start(run: Run, node: PlannedNode, *, controller_is_up: bool) -> None:
     """Start a node's slurmd that is meant to run. A new node is drained by now."""
     if daemons.runs_as_node():
         return
-    is_coming = run.check_mode and not daemons.NODE.state().exists
     if node.is_joining and not controller_is_up:
         run.pending.append(
             "starting slurmd. A new node has to be drained first, and slurmctld does not run. Start slurmctld, and "
             "run again."
         )
-    elif not (node.will_run or is_coming):
+    elif not is_to_start(run, node):
         run.pending.append("loading Slurm's new files. slurmd is stopped, and loads them when you next start it.")
     elif run.act(f"start {daemons.NODE.name}"):
         daemons.NODE.require("start")
+
+
+def is_to_start(run: Run, node: PlannedNode) -> bool:
+    """A run starts a slurmd that it installs or that is meant to run, and none that the site has disabled."""
+    return node.will_run or (run.check_mode and not daemons.NODE.state().exists)
 
 
 def _restart_backup(run: Run) -> None:
