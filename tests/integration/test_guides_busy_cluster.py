@@ -7,7 +7,7 @@ from tests.guides import Page, Reader, assert_shown
 from tests.lab import by_hand
 from tests.lab.by_hand import DRIVER, NEXT_BRANCH, drained, loaded
 from tests.lab.client import running
-from tests.lab.slurm import SITE_PROLOG, start_job, wait_for
+from tests.lab.slurm import SITE_PROLOG, fingerprints, job_state, start_job, until_draining, wait_for
 from tests.sites.handmade import JOB, PARTITION, Site
 
 ADOPT, UPGRADE = Page("adopt.md"), Page("upgrade.md")
@@ -26,7 +26,6 @@ FILES = {
     "/opt/site/prolog": SITE_PROLOG,
 }
 LATER_EDIT = "# The site's later note\n"
-UNTIL_DRAINING = "until sinfo -h -n gpu01 -t draining -o %n | grep -q .; do sleep 0.5; done; sleep 2"
 
 
 @pytest.fixture(scope="module")
@@ -54,15 +53,6 @@ def slurms_files(site):
     }
 
 
-def fingerprints(site):
-    return [line for name in NODES for line in site[name].fingerprint() if "/var/lib/slurm" not in line]
-
-
-def state_of(site, job):
-    """With the number of its restarts."""
-    return site.head.sh(f"squeue -h -t all -j {job} -O state,restartcnt").split()
-
-
 def drivers(site):
     return [loaded(site[name]) for name in GPU_NODES]
 
@@ -75,9 +65,9 @@ def test_every_block_of_the_pages_is_used():
 
 
 def test_adopt_previews_the_diffs_and_what_stays_pending(site, reader):
-    before = fingerprints(site)
+    before = fingerprints(site, NODES)
     said = reader.run(ADOPT.commands[0])
-    assert fingerprints(site) == before
+    assert fingerprints(site, NODES) == before
     for file in ("slurm.conf", "gres.conf"):
         assert_shown(f"+++ after: …/etc/slurm/{file}…", said)
     assert_shown(ADOPT.samples[0], said)
@@ -99,7 +89,7 @@ def test_adopt_gives_slurm_the_gpus_and_leaves_the_rest_alone(site, reader):
     before = site["gpu01"].sh(f"{kept}; {plugins}")
     said = reader.run(ADOPT.commands[1])
     assert said.endswith(site["gpu01"].sh("nvidia-smi -L") + "\n")
-    assert state_of(site, site.job) == ["RUNNING", "0"]
+    assert job_state(site.head, site.job) == ["RUNNING", "0"]
     assert site["gpu01"].sh(f"{kept}; {plugins}") == before
     assert site["gpu01"].read("/var/log/site-prolog").split() == [str(int(site.job) + 1)]
     assert "NodeName=gpu02 Name=gpu File=/dev/nvidia[0-1]\n" in site.read("gpu02", "gres.conf")
@@ -110,7 +100,7 @@ def test_adopt_is_taken_off_under_the_same_job(site, reader):
     for name in NODES:
         site[name].sh("cat >>/etc/slurm/slurm.conf", LATER_EDIT)
     reader.run(ADOPT.commands[2])
-    assert state_of(site, site.job) == ["RUNNING", "0"]
+    assert job_state(site.head, site.job) == ["RUNNING", "0"]
     assert (drivers(site), drained(site.head)) == ([DRIVER, DRIVER], "")
     edited = {(name, "slurm.conf"): site.first_files[name, "slurm.conf"] + LATER_EDIT for name in NODES}
     assert slurms_files(site) == {**site.first_files, **edited}
@@ -118,26 +108,28 @@ def test_adopt_is_taken_off_under_the_same_job(site, reader):
 
 
 def test_upgrade_previews_the_idle_node_and_the_busy_one(site, reader):
-    before = fingerprints(site)
+    before = fingerprints(site, NODES)
     said = reader.run(UPGRADE.commands[0])
     other_branch = reader.run(f"{UPGRADE.commands[0].strip()} {UPGRADE.quoted('-e gpu_upgrade_driver=610')}")
-    assert (fingerprints(site), drained(site.head)) == (before, "")
+    assert (fingerprints(site, NODES), drained(site.head)) == (before, "")
     assert f"would upgrade driver {DRIVER} to {NEW}" in said
     assert f"would upgrade driver {DRIVER} to {NEXT_BRANCH}" in other_branch
     assert_shown(UPGRADE.samples[0], said)
 
 
 def test_upgrade_waits_for_a_short_job_and_not_for_a_long_one(site, reader):
-    short = start_job(site.head, "-w", "gpu01", "--exclusive", "-t", "20", "-o", "/dev/null", script=UNTIL_DRAINING)
+    short = start_job(
+        site.head, "-w", "gpu01", "--exclusive", "-t", "20", "-o", "/dev/null", script=until_draining("gpu01")
+    )
     said = reader.run(UPGRADE.commands[1], status=2)
-    assert (state_of(site, short), state_of(site, site.job)) == (["COMPLETED", "0"], ["RUNNING", "0"])
+    assert (job_state(site.head, short), job_state(site.head, site.job)) == (["COMPLETED", "0"], ["RUNNING", "0"])
     assert (drivers(site), drained(site.head)) == ([NEW, DRIVER], "")
     assert UPGRADE.quoted("The upgrade is not finished on gpu02.") in said
 
 
 def test_upgrade_without_waiting_leaves_the_busy_node_draining(site, reader):
     said = reader.run(UPGRADE.commands[2])
-    assert (state_of(site, site.job), site.shown("gpu02", "statelong")) == (["RUNNING", "0"], "draining")
+    assert (job_state(site.head, site.job), site.shown("gpu02", "statelong")) == (["RUNNING", "0"], "draining")
     assert_shown("Upgrade: 1 done, 1 draining, 0 to do, 0 failed.", said)
 
 
@@ -145,6 +137,6 @@ def test_upgrade_is_finished_by_a_run_after_the_job(site, reader):
     site.head.sh("touch /srv/shared/go")
     wait_for(site.head, 'test -z "$(squeue -h)"')
     said = reader.run(UPGRADE.commands[2])
-    assert state_of(site, site.job) == ["COMPLETED", "0"]
+    assert job_state(site.head, site.job) == ["COMPLETED", "0"]
     assert (drivers(site), drained(site.head)) == ([NEW, NEW], "")
     assert_shown(UPGRADE.samples[1], said)

@@ -10,7 +10,16 @@ from tests import packaging
 from tests.guides import Page, Reader, assert_shown
 from tests.lab.by_hand import NEXT_BRANCH, drained, loaded
 from tests.lab.client import running
-from tests.lab.slurm import SITE_PROLOG, start_job, submit, wait_for, wait_until_idle
+from tests.lab.slurm import (
+    SITE_PROLOG,
+    fingerprints,
+    job_state,
+    start_job,
+    submit,
+    until_draining,
+    wait_for,
+    wait_until_idle,
+)
 
 OFFLINE, NODES, NO_GPU, ONE_VERSION = PAGES = [
     Page(f"{name}.md") for name in ("offline", "nodes", "no-gpu", "one-version")
@@ -19,7 +28,6 @@ HOSTS = {"head": "none+with-slurm", "gpu01": "l4+slurm", "gpu02": "l4+slurm"}
 GPU_NODES = ("gpu01", "gpu02")
 MIRROR = "mirror.example.org"
 SITES_LINES = "Prolog=/opt/site/prolog\nPartitionName=long Nodes=gpu01\n"
-UNTIL_DRAINING = "until sinfo -h -n gpu02 -t draining -o %n | grep -q .; do sleep 0.5; done; sleep 2"
 OLDER_TOOLKIT = "1.19.1"
 
 
@@ -47,15 +55,6 @@ def job(lab):
     wait_until_idle(lab["head"])
 
 
-def fingerprints(lab):
-    return [line for name in HOSTS for line in lab[name].fingerprint() if "/var/lib/slurm" not in line]
-
-
-def state_of(lab, job):
-    """With the number of its restarts."""
-    return lab["head"].sh(f"squeue -h -t all -j {job} -O state,restartcnt").split()
-
-
 def versions(node):
     return loaded(node), node.sh("dpkg-query -W -f '${Version}' nvidia-container-toolkit").partition("-")[0]
 
@@ -75,9 +74,9 @@ def test_every_block_of_the_pages_is_used():
 
 
 def test_offline_lists_the_needs_and_changes_nothing(lab, reader):
-    before = fingerprints(lab)
+    before = fingerprints(lab, HOSTS)
     said = reader.run(OFFLINE.commands[0])
-    assert fingerprints(lab) == before
+    assert fingerprints(lab, HOSTS) == before
     text = (reader.checkout / "needs.json").read_text()
     needs = json.loads(text)
     assert (said.endswith(text), needs[OFFLINE.quoted("unanswered")]) == (True, [])
@@ -117,7 +116,7 @@ def test_a_new_node_stays_drained_without_the_sites_prolog(lab, reader, job):
     lock = reader.checkout / "group_vars/all/gpufleet_lock.yml"
     assert yaml.safe_load(lock.read_text())["gpufleet_lock"]["driver"] == loaded(lab["gpu01"])
     said = reader.run(NODES.commands[1])
-    assert state_of(lab, job) == ["RUNNING", "0"]
+    assert job_state(lab["head"], job) == ["RUNNING", "0"]
     assert versions(lab["gpu02"]) == versions(lab["gpu01"])
     assert len({lab[name].read("/etc/slurm/slurm.conf") for name in HOSTS}) == 1
     assert "/opt/site/prolog" in lab["head"].sh(NODES.quoted("sinfo -R") + " -o %E -n gpu02")
@@ -131,7 +130,7 @@ def test_a_new_node_takes_jobs_once_it_has_the_prolog(lab, reader, job):
     (gpu,) = reader.run(NODES.commands[2]).splitlines()
     assert gpu.split("UUID: ")[1] in lab["gpu02"].sh("nvidia-smi -L")
     assert lab["head"].sh("sinfo -h -p long -o %N") == "gpu[01-02]"
-    assert state_of(lab, job) == ["RUNNING", "0"]
+    assert job_state(lab["head"], job) == ["RUNNING", "0"]
 
 
 def test_no_gpu_answers_a_step(reader):
@@ -146,7 +145,7 @@ def test_no_gpu_finds_the_cause_in_a_batch_script(lab):
     job = submit(lab["head"], "-w", "gpu01", "--gres=gpu:1", "-o", "/tmp/output", script=script)
     wait_until_idle(lab["head"])
     said = lab["gpu01"].read("/tmp/output")
-    assert (state_of(lab, job), "the program ran" in said) == (["FAILED", "0"], False)
+    assert (job_state(lab["head"], job), "the program ran" in said) == (["FAILED", "0"], False)
     assert_shown(NO_GPU.samples[1], said)
     assert_shown(last_line(NO_GPU.samples[1]), last_line(said))
 
@@ -171,9 +170,9 @@ def test_no_gpu_tells_a_fault_of_the_node(lab, reader):
 
 def test_one_version_writes_the_lock_and_changes_no_node(lab, reader):
     (reader.checkout / "group_vars/all/gpufleet_lock.yml").unlink()  # from adding the node
-    before = fingerprints(lab)
+    before = fingerprints(lab, HOSTS)
     said = reader.run(ONE_VERSION.commands[0])
-    assert fingerprints(lab) == before
+    assert fingerprints(lab, HOSTS) == before
     path = ONE_VERSION.quoted("group_vars/all/gpufleet_lock.yml")
     text = (reader.checkout / path).read_text()
     driver, toolkit = versions(lab["gpu01"])
@@ -203,14 +202,14 @@ def test_one_version_moves_the_nodes_to_an_edited_lock(lab, reader):
 
 
 def test_a_node_is_retired_after_its_job_and_beside_another(lab, reader, job):
-    short = start_job(lab["head"], "-w", "gpu02", "-t", "20", "-o", "/dev/null", script=UNTIL_DRAINING)
-    before = fingerprints(lab)
+    short = start_job(lab["head"], "-w", "gpu02", "-t", "20", "-o", "/dev/null", script=until_draining("gpu02"))
+    before = fingerprints(lab, HOSTS)
     preview = reader.run(NODES.commands[3])
-    after_preview = fingerprints(lab)
+    after_preview = fingerprints(lab, HOSTS)
     said = reader.run(NODES.commands[4])
     assert after_preview == before
     assert_shown("-NodeName=gpu02 …", preview)
-    assert (state_of(lab, short), state_of(lab, job)) == (["COMPLETED", "0"], ["RUNNING", "0"])
+    assert (job_state(lab["head"], short), job_state(lab["head"], job)) == (["COMPLETED", "0"], ["RUNNING", "0"])
     listed = said.partition("NODELIST")[2]
     assert ("gpu01" in listed, "gpu02" in listed) == (True, False)
     assert lab["gpu02"].attempt("systemctl is-active slurmd").stdout == "inactive\n"

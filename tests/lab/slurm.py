@@ -92,3 +92,18 @@ def inventory(folder, head, nodes, **variables):
     groups = {"slurm_controllers": {"hosts": {head: None}}, "slurm_nodes": {"hosts": dict.fromkeys(nodes)}}
     (path := folder / "slurm.json").write_text(json.dumps({**groups, "all": {"vars": {**stock, **variables}}}))
     return "-i", path
+
+
+def job_state(node, job):
+    """With the number of its restarts."""
+    return node.sh(f"squeue -h -t all -j {job} -O state,restartcnt").split()
+
+
+def until_draining(name):
+    """A job's script that ends soon after its node has been drained."""
+    return f"until sinfo -h -n {name} -t draining -o %n | grep -q .; do sleep 0.5; done; sleep 2"
+
+
+def fingerprints(lab, names):
+    """Without Slurm's own state, which changes by itself."""
+    return [line for name in names for line in lab[name].fingerprint() if "/var/lib/slurm" not in line]
